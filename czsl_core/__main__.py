@@ -1,0 +1,5 @@
+import sys
+
+from czsl_core.cli import main
+
+sys.exit(main())

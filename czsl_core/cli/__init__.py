@@ -1,0 +1,52 @@
+"""The `czsl` command. Each subcommand is a module with `run(argv)`, imported only when called."""
+
+import importlib
+import logging
+import os
+import sys
+
+from czsl_core.errors import UserError
+
+COMMANDS = {
+    "predict": "name the object and its state in photos",
+    "inspect": "show a dataset's pairs, splits and problems",
+    "train": "train a model on labelled photos",
+    "evaluate": "measure a model with the standard CZSL protocol",
+    "benchmark": "compare methods over several seeds",
+    "sample": "generate a small dataset to try training on",
+    "app": "start the web app",
+    "cache": "list or clear the caches",
+    "push": "upload a model to the Hugging Face Hub",
+    "deploy": "create or update a Hugging Face Space",
+}
+
+
+def _usage() -> str:
+    rows = "\n".join(f"  {name:<10} {summary}" for name, summary in COMMANDS.items())
+    return f"usage: czsl COMMAND [options]\n\n{rows}\n\n'czsl COMMAND --help' lists the options."
+
+
+def main(argv: list[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
+    command, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("-h", "--help"):
+        print(_usage())
+        return 0
+    log, handler = logging.getLogger("czsl_core"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        if command not in COMMANDS:
+            raise UserError(f"There is no command '{command}': use one of {', '.join(COMMANDS)}.")
+        return int(importlib.import_module(f"czsl_core.cli.{command}").run(rest) or 0)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (UserError, OSError) as error:
+        print(f"czsl: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("czsl: stopped.", file=sys.stderr)
+        return 130
+    finally:
+        log.removeHandler(handler)

@@ -1,0 +1,52 @@
+"""A labelled set of photos, whatever form it came in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from czsl_core.vocabulary import Pair, Vocabulary
+
+Split = Literal["train", "val", "test"]
+SPLITS: tuple[Split, ...] = ("train", "val", "test")
+
+
+@dataclass(frozen=True)
+class Sample:
+    """One photo with its normalised words. `origin` says where it was listed, for messages."""
+
+    path: Path
+    attribute: str
+    object: str
+    split: Split
+    origin: str = ""
+
+    @property
+    def pair(self) -> Pair:
+        return self.attribute, self.object
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`listed_pairs` holds a benchmark's own pair lists, which may name pairs with no photo."""
+
+    name: str
+    samples: tuple[Sample, ...]
+    listed_pairs: Mapping[Split, frozenset[Pair]] = field(default_factory=dict)
+    split_was_made: bool = False
+    notes: tuple[str, ...] = ()
+
+    def split(self, split: Split) -> list[Sample]:
+        return [sample for sample in self.samples if sample.split == split]
+
+    def pairs(self, split: Split) -> frozenset[Pair]:
+        photographed = frozenset(sample.pair for sample in self.split(split))
+        return photographed | self.listed_pairs.get(split, frozenset())
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        """The words of every split, sorted, with the training pairs as the seen ones."""
+        pairs = [pair for split in SPLITS for pair in self.pairs(split)]
+        attributes, objects = sorted({a for a, _ in pairs}), sorted({o for _, o in pairs})
+        return Vocabulary.of(attributes, objects, self.pairs("train"))

@@ -1,0 +1,104 @@
+"""Attributes, objects and seen pairs, and how words are compared."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from czsl_core.errors import UserError
+
+Pair = tuple[str, str]
+
+MAX_WORDS = 5_000
+MAX_PAIRS = 1_000_000
+MAX_WORD_LENGTH = 100
+
+# The benchmarks write spaces as "_" or "." (Faux.Leather). A decimal point stays.
+_SEPARATORS = re.compile(r"(?:[\s_]|(?<!\d)\.|\.(?!\d))+")
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff\u00ad"))
+
+
+def normalise(word: str) -> str:
+    """The one spelling under which a word is compared, shown and put into a prompt."""
+    lowered = unicodedata.normalize("NFKC", word.translate(_INVISIBLE)).lower()
+    return _SEPARATORS.sub(" ", unicodedata.normalize("NFKC", lowered)).strip()
+
+
+def clean_words(words: Iterable[str] | str, kind: str) -> tuple[str, ...]:
+    """Normalise a list, or one string of comma-separated words, dropping blanks and repeats."""
+    if isinstance(words, str):
+        words = re.split(r"[,;\t\r\n]", unicodedata.normalize("NFKC", words))
+    cleaned = tuple(word for word in dict.fromkeys(map(normalise, words)) if word)
+    if not cleaned:
+        raise UserError(f"The list of {kind}s is empty: give at least one word.")
+    if len(cleaned) > MAX_WORDS:
+        raise UserError(f"{len(cleaned):,} {kind}s is past the limit of {MAX_WORDS:,}: use fewer.")
+    if len(longest := max(cleaned, key=len)) > MAX_WORD_LENGTH:
+        raise UserError(
+            f"The {kind} '{longest[:30]}…' is too long: use at most {MAX_WORD_LENGTH} characters."
+        )
+    return cleaned
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """An attribute x object grid. A pair's id is `attribute index * len(objects) + object index`."""
+
+    attributes: tuple[str, ...]
+    objects: tuple[str, ...]
+    seen: frozenset[Pair] = frozenset()
+
+    @classmethod
+    def of(
+        cls, attributes: Iterable[str] | str, objects: Iterable[str] | str, seen: Iterable[Pair] = ()
+    ) -> "Vocabulary":
+        """Build one from words as people type them. Seen pairs outside the grid are left out."""
+        rows, columns = clean_words(attributes, "attribute"), clean_words(objects, "object")
+        if len(rows) * len(columns) > MAX_PAIRS:
+            raise UserError(
+                f"{len(rows):,} attributes x {len(columns):,} objects is past the limit of "
+                f"{MAX_PAIRS:,} pairs: use fewer words."
+            )
+        grid = cls(rows, columns)
+        return cls(rows, columns, frozenset(pair for pair in seen if pair in grid))
+
+    def __len__(self) -> int:
+        return len(self.attributes) * len(self.objects)
+
+    def __contains__(self, pair: Pair) -> bool:
+        return pair[0] in self.attribute_index and pair[1] in self.object_index
+
+    @cached_property
+    def attribute_index(self) -> dict[str, int]:
+        return {word: index for index, word in enumerate(self.attributes)}
+
+    @cached_property
+    def object_index(self) -> dict[str, int]:
+        return {word: index for index, word in enumerate(self.objects)}
+
+    @cached_property
+    def seen_mask(self) -> NDArray[np.bool_]:
+        """True at the id of each seen pair."""
+        mask = np.zeros(len(self), dtype=bool)
+        mask[self.ids(self.seen)] = True
+        return mask
+
+    def ids(self, pairs: Iterable[Pair]) -> NDArray[np.int64]:
+        width = len(self.objects)
+        ids = [self.attribute_index[a] * width + self.object_index[o] for a, o in pairs]
+        return np.array(ids, dtype=np.int64)
+
+    def indices(self, ids: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """The attribute index and the object index of each pair id."""
+        return np.divmod(ids, len(self.objects))
+
+    def pairs(self, ids: NDArray[np.int64]) -> list[Pair]:
+        rows, columns = self.indices(ids)
+        return [
+            (self.attributes[a], self.objects[o])
+            for a, o in zip(rows.tolist(), columns.tolist(), strict=True)
+        ]
