@@ -1,0 +1,51 @@
+"""The flags of every command that reads a dataset."""
+
+import logging
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from czsl_core.data.checks import require_readable, unmeasurable_figures
+from czsl_core.data.dataset import SPLITS, Dataset, Split
+from czsl_core.data.loading import Columns, load_dataset
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(kw_only=True)
+class DataOptions:
+    data: Path
+    """A table (CSV, TSV or xlsx), a folder of labelled folders, a benchmark's folder, or a zip."""
+    image_column: str | None = None
+    """The table's column of photo paths, if it has an unusual name."""
+    attribute_column: str | None = None
+    """The table's column of attributes, if it has an unusual name."""
+    object_column: str | None = None
+    """The table's column of objects, if it has an unusual name."""
+    split_column: str | None = None
+    """The table's column of train, val and test, if it has an unusual name."""
+    skip_bad_photos: bool = False
+    """Go on without the photos that are missing or cannot be read."""
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(
+            self.image_column, self.attribute_column, self.object_column, self.split_column
+        )
+
+    def load(
+        self,
+        *,
+        seed: int = 0,
+        saved_split: Mapping[str, Split] | None = None,
+        splits: Collection[Split] = SPLITS,
+    ) -> Dataset:
+        """The dataset, with every photo in `splits` known to be readable."""
+        dataset = load_dataset(self.data, columns=self.columns, seed=seed, saved_split=saved_split)
+        for note in dataset.notes:
+            log.info(note)
+        dataset = require_readable(dataset, skip_bad=self.skip_bad_photos, splits=splits)
+        if "train" in splits:  # In evaluation it is the model that says which pairs are seen.
+            for sentence in unmeasurable_figures(dataset, splits):
+                log.warning(sentence)
+        return dataset

@@ -1,0 +1,106 @@
+"""`czsl inspect`: a dataset's pairs, splits and problems, with no model loaded."""
+
+import json
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import tyro
+
+from czsl_core.cli.data_options import DataOptions
+from czsl_core.data.checks import require_readable
+from czsl_core.data.inspection import Inspection, inspect_dataset
+from czsl_core.data.loading import load_dataset
+from czsl_core.data.wording import as_lines, counted
+
+_MAX_GRID_ROWS = 40
+_MAX_GRID_WIDTH = 100
+_MAX_LABEL = 18
+_PROBLEMS_SHOWN = 10
+
+
+@dataclass(kw_only=True)
+class Options(DataOptions):
+    """Show a dataset's pairs, splits and problems."""
+
+    seed: int = 0
+    """Seeds the split, where the data has none. Training with this seed makes the same one."""
+    json: bool = False
+    """Print one JSON object, with every pair and every problem."""
+
+
+def run(argv: list[str]) -> int:
+    options = tyro.cli(Options, args=argv, prog="czsl inspect")
+    dataset = load_dataset(options.data, columns=options.columns, seed=options.seed)
+    if options.skip_bad_photos:
+        dataset = require_readable(dataset, skip_bad=True)
+    inspection = inspect_dataset(dataset)
+    print(json.dumps(inspection.to_json()) if options.json else "\n\n".join(_report(inspection)))
+    return 0
+
+
+def _report(found: Inspection) -> Iterator[str]:
+    yield (
+        f"{found.name}: {counted(found.images, 'image')}, {counted(found.attributes, 'attribute')}, "
+        f"{counted(found.objects, 'object')}, {counted(found.pairs, 'pair')}"
+    )
+    yield _aligned(
+        [["split", "images", "seen pairs", "unseen pairs"]]
+        + [
+            [split, f"{counts.images:,}", f"{counts.seen_pairs:,}", f"{counts.unseen_pairs:,}"]
+            for split, counts in found.splits.items()
+        ]
+    )
+    if remarks := found.notes + found.unmeasurable:
+        yield "\n".join(remarks)
+    yield _grid(found)
+    by_kind = defaultdict(list)
+    for problem in found.problems:
+        by_kind[problem.kind].append(problem.message)
+    for kind, messages in by_kind.items():
+        yield f"Warning, {kind} ({len(messages):,}):{as_lines(messages, _PROBLEMS_SHOWN)}"
+    if any(len(messages) > _PROBLEMS_SHOWN for messages in by_kind.values()):
+        yield "--json lists every problem."
+    if not by_kind:
+        yield "No problems found."
+
+
+def _grid(found: Inspection) -> str:
+    """Objects down and attributes across, keeping the commonest words that fit a terminal."""
+    attribute_photos, object_photos = Counter[str](), Counter[str]()
+    for (attribute, object_), photos in found.grid.items():
+        attribute_photos[attribute] += photos.total()
+        object_photos[object_] += photos.total()
+    objects = sorted(word for word, _ in object_photos.most_common(_MAX_GRID_ROWS))
+
+    def cell(attribute: str, object_: str) -> str:
+        photos = found.grid.get((attribute, object_))
+        return f"{photos.total()}{' ' if photos['train'] else '*'}" if photos else ". "
+
+    labels = ["", *map(_shortened, objects)]
+    columns, width = {}, max(map(len, labels))
+    for attribute, _ in attribute_photos.most_common():
+        column = [f"{_shortened(attribute)} ", *(cell(attribute, object_) for object_ in objects)]
+        width += max(map(len, column)) + 1
+        if width > _MAX_GRID_WIDTH:
+            break
+        columns[attribute] = column
+    rows = list(zip(labels, *(columns[word] for word in sorted(columns)), strict=True))
+    caption = "Photos of each pair; * marks a pair unseen in training."
+    if (len(columns), len(objects)) != (len(attribute_photos), len(object_photos)):
+        caption += (
+            f"\nThese are the commonest {len(columns)} of {found.attributes:,} attributes and "
+            f"{len(objects)} of {found.objects:,} objects; --json has them all."
+        )
+    return f"{_aligned(rows, gap=' ')}\n{caption}"
+
+
+def _shortened(word: str) -> str:
+    return word if len(word) <= _MAX_LABEL else f"{word[: _MAX_LABEL - 1]}~"
+
+
+def _aligned(rows: Sequence[Sequence[str]], gap: str = "  ") -> str:
+    first, *rest = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        gap.join([row[0].ljust(first), *map(str.rjust, row[1:], rest)]).rstrip() for row in rows
+    )

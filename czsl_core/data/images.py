@@ -1,0 +1,169 @@
+"""The one photo loader, behind the page, the API, the command line and training."""
+
+import hashlib
+import io
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import pi_heif
+from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+
+from czsl_core.errors import UserError
+
+MAX_PIXELS = 250_000_000
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
+PHOTO_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
+    | {".avif", ".heic", ".heif", ".hif"}
+)
+
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+pi_heif.register_heif_opener()
+# Pillow's own limit would refuse the photos of a 200-megapixel phone.
+Image.MAX_IMAGE_PIXELS = MAX_PIXELS
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+class PhotoError(UserError):
+    """A photo that cannot be read. `reason` is the cause alone, for lists that name the photo."""
+
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(name, reason)
+        self.name, self.reason = name, reason
+
+    def __str__(self) -> str:
+        return f"Cannot read {self.name}: {self.reason}."
+
+
+def load_photo(
+    source: str | Path | bytes | Image.Image, min_side: int | None = None
+) -> Image.Image:
+    """A new, upright RGB image with no metadata, and with any transparency laid on white.
+
+    With `min_side`, a large JPEG is decoded faster, at a reduced size no smaller than that.
+    """
+    name = str(source) if isinstance(source, str | Path) else "the photo"
+    try:
+        if isinstance(source, Image.Image):
+            _check_size(source, name)
+            return _upright_rgb(source)
+        with _open(source, name) as stream, Image.open(stream, formats=FORMATS) as image:
+            _check_size(image, name)
+            if min_side:
+                image.draft(None, (min_side, min_side))
+            return _upright_rgb(image)
+    except PhotoError:
+        raise
+    except Exception as error:  # Each decoder has its own exceptions for a damaged file.
+        raise PhotoError(name, _reason(error)) from error
+
+
+def is_hidden(name: str) -> bool:
+    """Whether this is a dot file, or something that macOS or Office leaves behind."""
+    return name.startswith((".", "~$")) or name == "__MACOSX"
+
+
+def find_photos(folder: Path) -> Iterator[Path]:
+    """Every visible file with a photo's extension at any depth, in sorted order."""
+    return _walk(folder, frozenset())
+
+
+def content_hash(path: str | Path) -> str:
+    """A name for a file's bytes that outlasts moving and renaming it."""
+    with Path(path).open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
+
+
+def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+    real = folder.resolve()
+    if real in ancestors:  # A link back to a parent would never end.
+        return
+    for child in sorted(os.scandir(folder), key=lambda child: child.name):
+        if is_hidden(child.name):
+            continue
+        path = folder / child.name
+        if child.is_dir():
+            yield from _walk(path, ancestors | {real})
+        elif path.suffix.lower() in PHOTO_SUFFIXES:
+            yield path
+
+
+def _open(source: str | Path | bytes, name: str) -> BinaryIO:
+    if isinstance(source, bytes):
+        return io.BytesIO(source)
+    path = Path(source)
+    if not path.is_file():
+        raise PhotoError(name, "it is not a file" if path.exists() else "there is no such file")
+    if not path.stat().st_size:
+        raise PhotoError(name, "the file is empty")
+    return path.open("rb")
+
+
+def _check_size(image: Image.Image, name: str) -> None:
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    if not image.width * image.height:
+        raise PhotoError(name, "it has no pixels")
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, Image.DecompressionBombError):
+        return f"it is past the limit of {MAX_PIXELS // 10**6} megapixels, so scale it down"
+    if isinstance(error, UnidentifiedImageError):
+        return "it is damaged, or is not a JPEG, PNG, WebP, TIFF, BMP, GIF, AVIF or HEIC picture"
+    if isinstance(error, OSError) and error.strerror:
+        return error.strerror.lower()
+    if isinstance(error, MemoryError):
+        return "there is not enough memory for it, so scale it down"
+    return f"the file is damaged or cut short ({str(error).strip()})"
+
+
+def _upright_rgb(image: Image.Image) -> Image.Image:
+    image.load()  # First, because TIFF turns itself upright while loading, and drops the tag.
+    # ImageOps.exif_transpose also rewrites the metadata, which fails on some cameras' tags.
+    turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    rgb = _to_rgb(image)
+    rgb.info = {}
+    return rgb if turn is None else rgb.transpose(turn)
+
+
+def _to_rgb(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        image = _to_eight_bits(image)
+    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
+        # Printing inks are far from the plain formula's colours, and colours are attributes.
+        with suppress(ImageCms.PyCMSError):
+            srgb = ImageCms.createProfile("sRGB")
+            if shown := ImageCms.profileToProfile(
+                image, io.BytesIO(profile), srgb, outputMode="RGB"
+            ):
+                return shown
+    if image.has_transparency_data:
+        white = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(white, image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def _to_eight_bits(image: Image.Image) -> Image.Image:
+    """Scale deep greyscale, which Pillow's own conversion would clip to white."""
+    levels = np.nan_to_num(np.asarray(image, dtype=np.float32))
+    peak = float(levels.max())
+    white = next((level for level in (1, 255, 65_535) if peak <= level), peak)
+    grey = np.rint(levels.clip(0) * (255 / white)).astype(np.uint8)
+    if "transparency" in image.info:
+        grey[levels == image.info["transparency"]] = 255
+    return Image.fromarray(grey)

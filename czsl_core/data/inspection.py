@@ -1,0 +1,162 @@
+"""A dataset's counts, grid and problems, for `czsl inspect` and the app."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from czsl_core.data.checks import find_unreadable, unmeasurable_figures, untrained_words
+from czsl_core.data.dataset import SPLITS, Dataset, Sample, Split
+from czsl_core.data.splits import hash_photos
+from czsl_core.data.wording import counted, some_of
+from czsl_core.vocabulary import Pair, Vocabulary
+
+RARE_PAIR_PHOTOS = 3
+
+ProblemKind = Literal[
+    "unreadable", "leak", "conflict", "duplicate", "untrained-word", "one-word", "rare-pair"
+]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`message` names the rows or files. Only an unreadable photo stops training."""
+
+    kind: ProblemKind
+    message: str
+
+
+@dataclass(frozen=True)
+class SplitCounts:
+    images: int
+    seen_pairs: int
+    unseen_pairs: int
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """`grid` has the photos in each split for every pair that has any."""
+
+    name: str
+    images: int
+    attributes: int
+    objects: int
+    pairs: int
+    splits: dict[Split, SplitCounts]
+    split_was_made: bool
+    problems: tuple[Problem, ...]
+    unmeasurable: tuple[str, ...]
+    notes: tuple[str, ...]
+    vocabulary: Vocabulary
+    grid: dict[Pair, Counter[Split]]
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "images": self.images,
+            "attributes": self.attributes,
+            "objects": self.objects,
+            "pairs": self.pairs,
+            "seen_pairs": len(self.vocabulary.seen),
+            "splits": {split: asdict(counts) for split, counts in self.splits.items()},
+            "split_was_made": self.split_was_made,
+            "problems": [asdict(problem) for problem in self.problems],
+            "unmeasurable": list(self.unmeasurable),
+            "notes": list(self.notes),
+            "grid": [
+                {"attribute": attribute, "object": object_, **{s: photos[s] for s in SPLITS}}
+                for (attribute, object_), photos in self.grid.items()
+            ],
+        }
+
+
+def inspect_dataset(dataset: Dataset) -> Inspection:
+    """Count everything, and read every photo. A problem is reported, never raised."""
+    vocabulary = dataset.vocabulary
+    pairs = {split: dataset.pairs(split) for split in SPLITS}
+    by_pair: dict[Pair, list[Sample]] = defaultdict(list)
+    for sample in dataset.samples:
+        by_pair[sample.pair].append(sample)
+    unreadable = find_unreadable(dataset.samples)
+    return Inspection(
+        name=dataset.name,
+        images=len(dataset.samples),
+        attributes=len(vocabulary.attributes),
+        objects=len(vocabulary.objects),
+        pairs=len(frozenset[Pair]().union(*pairs.values())),
+        splits={
+            split: SplitCounts(
+                images=len(dataset.split(split)),
+                seen_pairs=len(pairs[split] & vocabulary.seen),
+                unseen_pairs=len(pairs[split] - vocabulary.seen),
+            )
+            for split in SPLITS
+        },
+        split_was_made=dataset.split_was_made,
+        problems=(
+            *(Problem("unreadable", line) for line in unreadable.values()),
+            *_copies([sample for sample in dataset.samples if sample not in unreadable]),
+            *_shared_unseen_pairs((pairs["val"] & pairs["test"]) - vocabulary.seen),
+            *_word_problems(dataset),
+            *_rare_pairs(by_pair),
+        ),
+        unmeasurable=tuple(unmeasurable_figures(dataset)),
+        notes=dataset.notes,
+        vocabulary=vocabulary,
+        grid={pair: Counter(s.split for s in by_pair[pair]) for pair in sorted(by_pair)},
+    )
+
+
+def _origins(samples: list[Sample]) -> str:
+    return some_of([sample.origin or sample.path.name for sample in samples], limit=4)
+
+
+def _copies(samples: list[Sample]) -> Iterator[Problem]:
+    hashes = hash_photos(sample.path for sample in samples)
+    by_content: dict[str | None, list[Sample]] = defaultdict(list)
+    for sample in samples:
+        by_content[hashes.get(sample.path)].append(sample)
+    for copies in by_content.values():
+        if len(copies) == 1:
+            continue
+        splits = [split for split in SPLITS if any(copy.split == split for copy in copies)]
+        labels = sorted({" ".join(copy.pair) for copy in copies})
+        where = _origins(copies)
+        if len(splits) > 1:
+            yield Problem("leak", f"{where}: the same photo is in {' and '.join(splits)}")
+        if len(labels) > 1:
+            yield Problem("conflict", f"{where}: the same photo is labelled {some_of(labels)}")
+        if len(splits) == len(labels) == 1:
+            yield Problem("duplicate", f"{where}: the same photo is listed {len(copies)} times")
+
+
+def _shared_unseen_pairs(shared: frozenset[Pair]) -> Iterator[Problem]:
+    if shared:
+        yield Problem(
+            "leak",
+            f"val and test share {counted(len(shared), 'unseen pair')}, which flatters the test "
+            f"figures: {some_of([' '.join(pair) for pair in sorted(shared)])}",
+        )
+
+
+def _word_problems(dataset: Dataset) -> Iterator[Problem]:
+    if not dataset.split("train"):
+        yield Problem("untrained-word", "there are no training photos, so this can only evaluate")
+        return
+    uses: dict[str, list[Sample]] = defaultdict(list)
+    for sample in dataset.samples:
+        uses[f"the attribute '{sample.attribute}'"].append(sample)
+        uses[f"the object '{sample.object}'"].append(sample)
+    for word in untrained_words(dataset):
+        where = _origins(uses[word]) or "the pair lists"
+        yield Problem("untrained-word", f"{where}: {word} has no training photo")
+    vocabulary = dataset.vocabulary
+    for kind, words in (("attribute", vocabulary.attributes), ("object", vocabulary.objects)):
+        if len(words) == 1:
+            yield Problem("one-word", f"every photo has the same {kind}, '{words[0]}'")
+
+
+def _rare_pairs(by_pair: dict[Pair, list[Sample]]) -> Iterator[Problem]:
+    for pair, samples in sorted(by_pair.items()):
+        if len(samples) < RARE_PAIR_PHOTOS:
+            photos = counted(len(samples), "photo")
+            yield Problem("rare-pair", f"{_origins(samples)}: '{' '.join(pair)}' has only {photos}")

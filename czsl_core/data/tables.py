@@ -1,0 +1,141 @@
+"""Rows of text from CSV, TSV and xlsx files, starting at the header wherever it is."""
+
+import csv
+import io
+import re
+import zipfile
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from czsl_core.errors import UserError
+from czsl_core.vocabulary import normalise
+
+MAX_TABLE_BYTES = 200_000_000
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+
+_DELIMITERS = ",;\t|"
+_HEADER_SEARCH_ROWS = 50
+
+
+@dataclass(frozen=True)
+class Row:
+    """`number` is the one that a spreadsheet shows beside the row."""
+
+    number: int
+    cells: list[str]
+
+    def __getitem__(self, column: int) -> str:
+        return self.cells[column] if column < len(self.cells) else ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """`name` is the sheet's, or the file's without its extension. Empty rows are left out."""
+
+    name: str
+    header: list[str]
+    rows: list[Row]
+
+
+HeaderScore = Callable[[list[str]], int]
+
+
+def heading(cell: str) -> str:
+    """The spelling under which column names are compared: "File name" is "file_name"."""
+    return re.sub(r"[ -]", "", normalise(cell))
+
+
+def read_text(path: Path) -> str:
+    _check_size(path, path.stat().st_size)
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UserError(
+            f"{path.name} is not UTF-8 text (see line {line}): save it again with the UTF-8 "
+            "encoding, which spreadsheets call 'CSV UTF-8', or as .xlsx."
+        ) from None
+
+
+def read_tables(path: Path, score: HeaderScore) -> list[Table]:
+    """A file's table, or one for each sheet that is not empty.
+
+    `score` counts the wanted columns in a row. The best row near the top is the header, and the
+    delimiter is the one that reveals it.
+    """
+    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+        raise UserError(f"{path.name} is in a format that is not read: save it as .xlsx or CSV.")
+    sheets = _workbook(path) if path.suffix.lower() == ".xlsx" else [_delimited(path, score)]
+    tables = []
+    for name, rows in sheets:
+        if rows:
+            top = max(range(len(rows))[:_HEADER_SEARCH_ROWS], key=lambda i: score(rows[i].cells))
+            header = rows[top].cells
+            # Tables that were joined end to end repeat their header.
+            tables.append(Table(name, header, [r for r in rows[top:] if r.cells != header]))
+    if not tables:
+        raise UserError(f"{path.name} is empty.")
+    return tables
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_TABLE_BYTES:
+        raise UserError(
+            f"{path.name} is past the limit of {MAX_TABLE_BYTES // 10**6} MB for a table: "
+            "remove the rows and columns that are not needed."
+        )
+
+
+def _filled_rows(records: Iterable[Iterable[object]]) -> Iterator[Row]:
+    for number, record in enumerate(records, start=1):
+        cells = ["" if cell is None else str(cell).strip().lstrip("\ufeff") for cell in record]
+        if any(cells):
+            yield Row(number, cells)
+
+
+def _delimited(path: Path, score: HeaderScore) -> tuple[str, list[Row]]:
+    text = read_text(path)
+    top = list(islice(filter(str.strip, io.StringIO(text)), _HEADER_SEARCH_ROWS))
+
+    def fit(delimiter: str) -> tuple[int, int]:
+        rows = [line.replace('"', "").split(delimiter, 1_000) for line in top]
+        return max(((score(row), len(row)) for row in rows), default=(0, 0))
+
+    delimiter = max(_DELIMITERS, key=fit)
+    # Strict, or a quote left open would swallow the rows below it. Stray spaces are no fault.
+    text = re.sub(rf'" +(?=[{delimiter}\n]|\Z)', '"', text)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    rows: list[Row] = []
+    try:
+        rows.extend(_filled_rows(reader))
+    except csv.Error as error:
+        raise UserError(
+            f"{path.name} cannot be read from row {rows[-1].number + 1 if rows else 1} on "
+            f"({error}): look there for a quotation mark that is not closed."
+        ) from None
+    return path.stem, rows
+
+
+def _workbook(path: Path) -> list[tuple[str, list[Row]]]:
+    import openpyxl  # Slow to import, and most tables are not workbooks.
+
+    try:
+        with path.open("rb") as stream:
+            _check_size(path, sum(part.file_size for part in zipfile.ZipFile(stream).infolist()))
+            sheets = openpyxl.load_workbook(stream, read_only=True, data_only=True).worksheets
+            for sheet in sheets:
+                sheet.reset_dimensions()  # Some programs record the wrong ones.
+            return [
+                (sheet.title, list(_filled_rows(sheet.iter_rows(values_only=True))))
+                for sheet in sheets
+                if sheet.sheet_state == "visible"
+            ]
+    except UserError:
+        raise
+    except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise.
+        raise UserError(
+            f"{path.name} is damaged, has a password or is not a workbook ({error}): "
+            "save it again as .xlsx or CSV."
+        ) from error
