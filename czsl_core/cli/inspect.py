@@ -41,8 +41,9 @@ def run(argv: list[str]) -> int:
 
 def _report(found: Inspection) -> Iterator[str]:
     yield (
-        f"{found.name}: {counted(found.images, 'image')}, {counted(found.attributes, 'attribute')}, "
-        f"{counted(found.objects, 'object')}, {counted(found.pairs, 'pair')}"
+        f"{found.name}: {counted(found.images, 'image')}, "
+        f"{counted(found.attributes, 'attribute')}, {counted(found.objects, 'object')}, "
+        f"{counted(found.pairs, 'pair')}"
     )
     yield _aligned(
         [["split", "images", "seen pairs", "unseen pairs"]]

@@ -27,7 +27,7 @@ def parse_pair_list(text: str, file_name: str) -> list[Pair]:
         elif words:
             raise UserError(
                 f"Line {number} of {file_name} ('{line.strip()[:60]}') is not an attribute and an "
-                "object: write two words, joining longer names with '_' as in 'navy_blue flip_flops'."
+                "object: write two words, joining longer names as in 'navy_blue flip_flops'."
             )
     return pairs
 

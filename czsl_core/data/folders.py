@@ -62,9 +62,9 @@ def _wrapper_depth(folders: Collection[Names]) -> int:
     """How many levels only wrap the dataset, as the top folder of a zip does."""
     depth = 0
     while len(shared := {names[depth] for names in folders}) == 1:
-        below = [names[depth + 1 :] for names in folders]
-        only_objects_below = all(len(names) == 1 == len(_words(names[0])) for names in below)
-        if not all(below) or only_objects_below or parse_split(shared.pop()):
+        folders = [names for names in folders if names[depth + 1 :]]
+        is_label = all(len(names) == depth + 2 and len(_words(names[-1])) == 1 for names in folders)
+        if is_label or parse_split(shared.pop()):
             break
         depth += 1
     return depth

@@ -1,6 +1,7 @@
 """Datasets listed in a table: one photo a row, with its attribute and its object."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
@@ -23,6 +24,7 @@ USUAL_NAMES = {
     "split": ("split", "set", "subset", "partition"),
 }
 _REQUIRED = ("image", "attribute", "object")
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b]")
 
 
 @dataclass(frozen=True)
@@ -144,11 +146,11 @@ def _is_comment(row: Row) -> bool:
 
 def _fault(row: Row, at: dict[str, int]) -> str | None:
     if blank := [role for role, column in at.items() if not normalise(row[column])]:
-        return f"no {' or '.join(blank)}"
+        return f"no {', no '.join(blank)}"
     if "split" in at and not parse_split(row[at["split"]]):
         return f"the split '{row[at['split']][:40]}' is not train, val or test"
-    if "\0" in row[at["image"]]:
-        return "the image is not a file name"
+    if garbled := [role for role, column in at.items() if _CONTROL.search(row[column])]:
+        return f"the {garbled[0]} holds an invisible control character; type it again"
     return None
 
 

@@ -176,7 +176,8 @@ def _restore(
         if entry.path not in hashes:  # Kept, so that the check of the photos names it.
             samples.append(entry.placed(entry.split or "test"))
         elif split := saved.get(hashes[entry.path]):
-            samples.append(entry.placed(split))
+            # Where the data names its own test photos, a saved split adds none to them.
+            samples.append(entry.placed(entry.split if entry.split and split == "test" else split))
     note = "Using the split saved with the model."
     if new := len(pool) - len(samples):
         note += f" Left out {counted(new, 'photo')} added or changed since."

@@ -1,0 +1,154 @@
+import io
+import pickle
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from czsl_core.data.examples import example_photos
+from czsl_core.data.images import PhotoError, content_hash, find_photos, load_photo
+
+
+def quadrants(size=(96, 64)):
+    image = Image.new("RGB", (2, 2))
+    image.putdata([(200, 30, 30), (30, 160, 60), (40, 60, 200), (255, 255, 255)])
+    return image.resize(size, Image.Resampling.NEAREST)
+
+
+def encoded(image, format, **options):
+    stream = io.BytesIO()
+    image.save(stream, format, **options)
+    return stream.getvalue()
+
+
+def assert_looks_like(loaded, expected, tolerance=5):
+    assert (loaded.mode, loaded.size) == ("RGB", expected.size)
+    assert np.abs(np.asarray(loaded, float) - np.asarray(expected, float)).mean() <= tolerance
+
+
+@pytest.mark.parametrize(
+    ("format", "mode"),
+    [
+        *((format, "RGB") for format in ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF")),
+        ("JPEG", "CMYK"),
+        ("TIFF", "CMYK"),
+        ("PNG", "P"),
+    ],
+)
+def test_every_form_gives_the_same_picture_whatever_its_name(tmp_path, format, mode):
+    data = encoded(quadrants().convert(mode, palette=Image.Palette.ADAPTIVE), format)
+    path = tmp_path / "été 100% [1], #2.jpg"
+    path.write_bytes(data)
+    for source in (path, str(path), data, Image.open(io.BytesIO(data))):
+        assert_looks_like(load_photo(source), quadrants())
+
+
+def test_heic_is_turned_upright_once():
+    path = Path(__file__).with_name("quadrants-sideways.heic")
+    assert_looks_like(load_photo(path), quadrants())
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_orientation_is_applied_once(format, orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    tagged = Image.open(io.BytesIO(encoded(quadrants(), "PNG", exif=exif)))
+    loaded = load_photo(encoded(quadrants(), format, exif=exif))
+    assert_looks_like(loaded, ImageOps.exif_transpose(tagged))
+    assert load_photo(loaded).tobytes() == loaded.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("format", "mode"), [("PNG", "RGBA"), ("PNG", "LA"), ("WEBP", "RGBA"), ("GIF", "RGBA")]
+)
+def test_transparency_lies_on_white(format, mode):
+    image = Image.new("RGBA", (32, 32), (0, 0, 0, 0))
+    image.paste((0, 0, 0, 255), (0, 0, 16, 32))
+    loaded = load_photo(encoded(image.convert(mode), format, lossless=True))
+    assert (loaded.getpixel((0, 0)), loaded.getpixel((31, 0))) == ((0, 0, 0), (255, 255, 255))
+
+
+@pytest.mark.parametrize(
+    ("format", "dtype", "scale"),
+    [
+        ("PNG", "uint8", 1),
+        ("PNG", "uint16", 257),
+        ("TIFF", ">u2", 257),
+        ("TIFF", "int32", 257),
+        ("TIFF", "float32", 1 / 255),
+    ],
+)
+def test_greyscale_of_any_depth_keeps_its_levels(format, dtype, scale):
+    grey = Image.linear_gradient("L")
+    deep = Image.fromarray((np.asarray(grey, float) * scale).astype(dtype))
+    assert_looks_like(load_photo(encoded(deep, format)), grey.convert("RGB"), tolerance=0)
+
+
+def test_a_pil_image_is_not_changed_or_shared():
+    original = quadrants()
+    original.info["note"] = "kept"
+    load_photo(original).paste("black", (0, 0, 96, 64))
+    assert (original.tobytes(), original.info) == (quadrants().tobytes(), {"note": "kept"})
+
+
+def test_reduced_decoding_keeps_both_sides_large_enough():
+    data = encoded(quadrants((2000, 1000)), "JPEG")
+    assert load_photo(data, min_side=224).size == (500, 250)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "no such file"),
+        (b"", "empty"),
+        (b"<html>404</html>", "is not a JPEG"),
+        (encoded(quadrants((400, 400)), "JPEG")[:-300], "cut short"),
+        (encoded(Image.effect_noise((64, 64), 50), "PNG")[:-300], "cut short"),
+    ],
+    ids=["missing", "empty", "text", "cut-jpeg", "cut-png"],
+)
+def test_a_bad_photo_is_named_with_the_cause(tmp_path, content, cause):
+    path = tmp_path / "bad.jpg"
+    if content is not None:
+        path.write_bytes(content)
+    with pytest.raises(PhotoError, match=rf"bad\.jpg: .*{cause}") as caught:
+        load_photo(path, min_side=1)
+    assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [16_000, 100_000])
+def test_too_many_pixels_are_refused_from_the_header(side):
+    png = bytearray(encoded(quadrants(), "PNG"))
+    png[16:24] = struct.pack(">II", side, side)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    with pytest.raises(PhotoError, match="250 megapixels"):
+        load_photo(bytes(png))
+
+
+def test_finding_photos_is_sorted_and_skips_clutter_and_loops(tmp_path, photo, table):
+    wanted = [photo("a/deep/x.HEIC"), photo("a/y.jpg"), photo("b.png")]
+    for clutter in ("a/._y.jpg", ".cache/z.png", "__MACOSX/a/y.jpg"):
+        photo(clutter)
+    table("", "a/Thumbs.db")
+    (tmp_path / "a/loop").symlink_to(tmp_path)
+    assert list(find_photos(tmp_path)) == wanted
+
+
+def test_the_hash_follows_the_content(tmp_path, photo):
+    before = content_hash(photo("a.png"))
+    moved = (tmp_path / "a.png").rename(tmp_path / "moved.png")
+    assert content_hash(moved) == before != content_hash(photo("b.png"))
+
+
+def test_the_examples_load_and_are_credited():
+    photos = example_photos()
+    credits = photos[0].with_name("CREDITS.md").read_text()
+    assert photos[0].name == "sliced-orange.png"
+    for path in photos:
+        assert min(load_photo(path).size) >= 224
+        assert f"`{path.name}`" in credits
