@@ -109,13 +109,12 @@ def _quoted(cells: Iterable[str]) -> str:
 
 def _entries(path: Path, table: Table, columns: Columns, *, one_of_several: bool) -> list[Entry]:
     at = _locate_columns(path, table, columns)
-    rows = [row for row in table.rows if not _is_comment(row)]
-    if "split" in at and not any(row[at["split"]] for row in rows):
+    if "split" in at and not any(row[at["split"]] for row in table.rows):
         del at["split"]
     whole_split: Split | None = parse_split(table.name) if one_of_several else None
     is_text = path.suffix.lower() != ".xlsx"
     entries, faults = [], []
-    for row in rows:
+    for row in table.rows:
         place = f"{table.name} row {row.number}" if one_of_several else f"row {row.number}"
         if is_text and any(row.cells[len(table.header) :]):
             faults.append(f"{place}: more cells than the header; quote any that holds a separator")
@@ -137,11 +136,6 @@ def _entries(path: Path, table: Table, columns: Columns, *, one_of_several: bool
             f"{path.name} has {counted(len(faults), 'row')} to mend or delete:{as_lines(faults)}"
         )
     return entries
-
-
-def _is_comment(row: Row) -> bool:
-    """A line that starts with "#", unless that is the start of a photo's name."""
-    return row[0].startswith("#") and (row[0].startswith("# ") or not any(row.cells[1:]))
 
 
 def _fault(row: Row, at: dict[str, int]) -> str | None:

@@ -13,6 +13,7 @@ from czsl_core.errors import UserError
 from czsl_core.vocabulary import normalise
 
 MAX_TABLE_BYTES = 200_000_000
+MAX_TABLE_ROWS = 1_048_576  # A spreadsheet's own limit.
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 
 _DELIMITERS = ",;\t|"
@@ -91,8 +92,15 @@ def _check_size(path: Path, size: int) -> None:
 def _filled_rows(records: Iterable[Iterable[object]]) -> Iterator[Row]:
     for number, record in enumerate(records, start=1):
         cells = ["" if cell is None else str(cell).strip().lstrip("\ufeff") for cell in record]
-        if any(cells):
+        if number > MAX_TABLE_ROWS:
+            raise UserError(f"The table is past the limit of {MAX_TABLE_ROWS:,} rows: use fewer.")
+        if any(cells) and not _is_remark(cells):
             yield Row(number, cells)
+
+
+def _is_remark(cells: list[str]) -> bool:
+    """A comment or a pasted code fence. A photo may still be called "#1.jpg"."""
+    return cells[0].startswith("# ") or (cells[0].startswith(("#", "```")) and not any(cells[1:]))
 
 
 def _delimited(path: Path, score: HeaderScore) -> tuple[str, list[Row]]:

@@ -41,6 +41,7 @@ SAVED_AS = {
     "split spellings": CLEAN.replace("train", "Training").replace("val", "dev"),
     "decomposed accents": CLEAN.replace("é", "e\u0301").replace("è", "e\u0300"),
     "repeated header": CLEAN.replace("p/b", "image,attribute,object,split\np/b"),
+    "code fence": f"```csv\n{CLEAN}```",
     "comment": CLEAN + "# checked, twice\n",
 }
 
@@ -154,7 +155,8 @@ def test_a_missing_dataset_is_named(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("module", "limit"), [(tables, "MAX_TABLE_BYTES"), (listing, "MAX_PHOTOS")]
+    ("module", "limit"),
+    [(tables, "MAX_TABLE_BYTES"), (tables, "MAX_TABLE_ROWS"), (listing, "MAX_PHOTOS")],
 )
 def test_a_table_past_a_limit_is_refused(table, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 2)
