@@ -16,6 +16,8 @@ Pair = tuple[str, str]
 MAX_WORDS = 5_000
 MAX_PAIRS = 1_000_000
 MAX_WORD_LENGTH = 100
+# A model with up to this many pairs validates on all of them, and its checkpoint holds them embedded.
+BUNDLED_PAIRS = 1_024
 
 # The benchmarks write spaces as "_" or "." (Faux.Leather). A decimal point stays.
 _SEPARATORS = re.compile(r"(?:[\s_]|(?<!\d)\.|\.(?!\d))+")
@@ -41,6 +43,8 @@ def clean_words(words: Iterable[str] | str, kind: str) -> tuple[str, ...]:
         raise UserError(
             f"The {kind} '{longest[:30]}…' is too long: use at most {MAX_WORD_LENGTH} characters."
         )
+    if odd := next((w for w in cleaned if any(unicodedata.category(c) == "Cc" for c in w)), None):
+        raise UserError(f"The {kind} {odd!r} holds a control character: type it again.")
     return cleaned
 
 
@@ -54,7 +58,10 @@ class Vocabulary:
 
     @classmethod
     def of(
-        cls, attributes: Iterable[str] | str, objects: Iterable[str] | str, seen: Iterable[Pair] = ()
+        cls,
+        attributes: Iterable[str] | str,
+        objects: Iterable[str] | str,
+        seen: Iterable[Pair] = (),
     ) -> "Vocabulary":
         """Build one from words as people type them. Seen pairs outside the grid are left out."""
         rows, columns = clean_words(attributes, "attribute"), clean_words(objects, "object")
@@ -63,8 +70,10 @@ class Vocabulary:
                 f"{len(rows):,} attributes x {len(columns):,} objects is past the limit of "
                 f"{MAX_PAIRS:,} pairs: use fewer words."
             )
-        grid = cls(rows, columns)
-        return cls(rows, columns, frozenset(pair for pair in seen if pair in grid))
+        return cls(rows, columns).with_seen(seen)
+
+    def with_seen(self, seen: Iterable[Pair]) -> "Vocabulary":
+        return Vocabulary(self.attributes, self.objects, frozenset(p for p in seen if p in self))
 
     def __len__(self) -> int:
         return len(self.attributes) * len(self.objects)

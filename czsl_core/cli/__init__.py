@@ -1,9 +1,12 @@
 """The `czsl` command. Each subcommand is a module with `run(argv)`, imported only when called."""
 
 import importlib
+import io
 import logging
 import os
 import sys
+
+from tqdm import tqdm
 
 from czsl_core.errors import UserError
 
@@ -21,6 +24,11 @@ COMMANDS = {
 }
 
 
+class _AboveProgressBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(self.format(record), file=sys.stderr)
+
+
 def _usage() -> str:
     rows = "\n".join(f"  {name:<10} {summary}" for name, summary in COMMANDS.items())
     return f"usage: czsl COMMAND [options]\n\n{rows}\n\n'czsl COMMAND --help' lists the options."
@@ -32,8 +40,10 @@ def main(argv: list[str] | None = None) -> int:
     if command in ("-h", "--help"):
         print(_usage())
         return 0
-    log, handler = logging.getLogger("czsl_core"), logging.StreamHandler()
-    log.setLevel(logging.INFO)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    log, handler = logging.getLogger("czsl_core"), _AboveProgressBars()
+    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     log.addHandler(handler)
     try:
         if command not in COMMANDS:

@@ -2,12 +2,13 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import tyro
 
 from czsl_core.cli.data_options import DataOptions
+from czsl_core.cli.text import aligned
 from czsl_core.data.checks import require_readable
 from czsl_core.data.inspection import Inspection, inspect_dataset
 from czsl_core.data.loading import load_dataset
@@ -45,7 +46,7 @@ def _report(found: Inspection) -> Iterator[str]:
         f"{counted(found.attributes, 'attribute')}, {counted(found.objects, 'object')}, "
         f"{counted(found.pairs, 'pair')}"
     )
-    yield _aligned(
+    yield aligned(
         [["split", "images", "seen pairs", "unseen pairs"]]
         + [
             [split, f"{counts.images:,}", f"{counts.seen_pairs:,}", f"{counts.unseen_pairs:,}"]
@@ -93,15 +94,8 @@ def _grid(found: Inspection) -> str:
             f"\nThese are the commonest {len(columns)} of {found.attributes:,} attributes and "
             f"{len(objects)} of {found.objects:,} objects; --json has them all."
         )
-    return f"{_aligned(rows, gap=' ')}\n{caption}"
+    return f"{aligned(rows, gap=' ')}\n{caption}"
 
 
 def _shortened(word: str) -> str:
     return word if len(word) <= _MAX_LABEL else f"{word[: _MAX_LABEL - 1]}~"
-
-
-def _aligned(rows: Sequence[Sequence[str]], gap: str = "  ") -> str:
-    first, *rest = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        gap.join([row[0].ljust(first), *map(str.rjust, row[1:], rest)]).rstrip() for row in rows
-    )

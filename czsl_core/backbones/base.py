@@ -1,0 +1,162 @@
+"""What every method needs of a frozen image-text model."""
+
+import copy
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from functools import cached_property, lru_cache
+from typing import ClassVar
+
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from czsl_core.errors import UserError
+
+Features = dict[int, Tensor]
+"""Frozen outputs: the tokens (B, T, W) after so many blocks, and the embedding (B, D) at POOLED."""
+POOLED = -1
+
+Box = tuple[float, float, float, float]
+
+
+class Backbone(ABC):
+    """Not a torch module, so a method can hold one without owning, moving or saving it."""
+
+    attention_layers: ClassVar[tuple[str, ...]] = ("q_proj", "k_proj", "v_proj", "out_proj")
+    mlp_layers: ClassVar[tuple[str, ...]]
+
+    model: nn.Module
+    blocks: nn.ModuleList
+    token_embedding: nn.Embedding
+    width: int
+    embedding_width: int
+    image_size: int
+    grid: tuple[int, int]
+    tokens_per_photo: int
+    preprocessing: str
+
+    def __init__(self, name: str, model: nn.Module, architecture: str) -> None:
+        self.name = name
+        self.model = model.eval().requires_grad_(False)
+        self.fingerprint = _fingerprint(model, architecture)
+        self.logit_scale = float(model.get_parameter("logit_scale").exp())
+        self.word_tokens = lru_cache(maxsize=2**14)(self._word_tokens)
+
+    @property
+    def device(self) -> torch.device:
+        return self.token_embedding.weight.device
+
+    @property
+    def depth(self) -> int:
+        return len(self.blocks)
+
+    @property
+    def decode_side(self) -> int:
+        """A JPEG may be decoded this small: enough for the resize to still do the smoothing."""
+        return self.image_size * 3 // 2
+
+    @abstractmethod
+    def preprocess(self, photo: Image.Image) -> Tensor:
+        """An RGB photo to pixels (3, S, S)."""
+
+    @abstractmethod
+    def visible_box(self, size: tuple[int, int]) -> Box:
+        """The (left, top, right, bottom) of a photo of this size that the patch grid covers."""
+
+    @abstractmethod
+    def embed_patches(self, pixels: Tensor) -> Tensor:
+        """Pixels (B, 3, S, S) to the first block's input (B, T, W)."""
+
+    @abstractmethod
+    def run_block(self, block: nn.Module, tokens: Tensor) -> Tensor:
+        """Run one image block, or a copy of one."""
+
+    @abstractmethod
+    def pool(self, tokens: Tensor) -> Tensor:
+        """The last block's output (B, T, W) to the image embedding (B, D)."""
+
+    @abstractmethod
+    def tokenize(self, text: str) -> list[int]:
+        """The library's own token ids, padded or cut to the whole context."""
+
+    @abstractmethod
+    def encode_text(self, ids: Tensor, embeddings: Tensor) -> Tensor:
+        """Run the text tower on embeddings (N, L, E) that stand for the ids (N, L), giving (N, D)."""
+
+    def context_for(self, tokens: int) -> int:
+        """How many positions the text tower must see to encode a prompt of so many tokens."""
+        return self._frame[3]
+
+    def copy_block(self, index: int) -> nn.Module:
+        """A copy for LoRA to change, with the layers that `attention_layers` names."""
+        return copy.deepcopy(self.blocks[index])
+
+    def patches(self, tokens: Tensor) -> Tensor:
+        """The tokens without any class token: (B, grid rows * grid columns, W)."""
+        return tokens[:, -self.grid[0] * self.grid[1] :]
+
+    def lower(self, pixels: Tensor, wanted: Collection[int]) -> Features:
+        """The wanted frozen outputs, running no more blocks than they need."""
+        return self.resume(self.embed_patches(pixels.to(self.device)), 0, wanted)
+
+    def resume(self, tokens: Tensor, depth: int, wanted: Collection[int]) -> Features:
+        """As `lower`, from the tokens after `depth` blocks."""
+        features = {depth: tokens} if depth in wanted else {}
+        for index in range(depth, self.depth if POOLED in wanted else max(wanted)):
+            tokens = self.run_block(self.blocks[index], tokens)
+            if index + 1 in wanted:
+                features[index + 1] = tokens
+        if POOLED in wanted:
+            features[POOLED] = self.pool(tokens)
+        return features
+
+    @cached_property
+    def _frame(self) -> tuple[list[int], list[int], int, int]:
+        """The tokens before and after any text, the padding token and the context's length."""
+        empty, word = self.tokenize(""), self.tokenize("a")
+        start = next(i for i, (a, b) in enumerate(zip(empty, word, strict=True)) if a != b)
+        padding = empty[-1]
+        return empty[:start], [t for t in empty[start:] if t != padding], padding, len(empty)
+
+    @property
+    def first_word_position(self) -> int:
+        return len(self._frame[0])
+
+    def _word_tokens(self, phrase: str) -> tuple[int, ...]:
+        opening, closing, padding, _ = self._frame
+        ids = self.tokenize(phrase)
+        while ids and ids[-1] == padding:
+            ids.pop()
+        return tuple(ids[len(opening) : len(ids) - len(closing)])
+
+    def check_fits(self, phrases: Collection[str]) -> int:
+        """The number of tokens in the prompt that these phrases make, if the tower can read it."""
+        opening, closing, _, context = self._frame
+        length = len(opening) + sum(len(self.word_tokens(p)) for p in phrases) + len(closing)
+        if length >= context:
+            raise UserError(
+                f"'{' '.join(phrases).strip()}' is too long for the text tower, which reads "
+                f"{context} tokens: shorten the attribute or the object."
+            )
+        return length
+
+    def prompt_ids(self, prompts: Collection[Collection[str]]) -> Tensor:
+        """Token ids (N, L) of prompts given as phrases, so that each phrase's place is known."""
+        opening, closing, padding, _ = self._frame
+        length = self.context_for(max(map(self.check_fits, prompts)))
+        rows = [
+            [*opening, *(t for phrase in prompt for t in self.word_tokens(phrase)), *closing]
+            for prompt in prompts
+        ]
+        padded = [row + [padding] * (length - len(row)) for row in rows]
+        return torch.tensor(padded, device=self.device)
+
+
+def _fingerprint(model: nn.Module, architecture: str) -> str:
+    """Identifies the weights from a sample of each tensor, whatever their names or precision."""
+    digests = []
+    for parameter in model.parameters():
+        sample = parameter.flatten()[:: parameter.numel() // 1024 | 1]
+        digests.append(hashlib.sha256(sample.half().cpu().numpy().tobytes()).digest())
+    return hashlib.sha256(b"".join([architecture.encode(), *sorted(digests)])).hexdigest()[:16]

@@ -1,0 +1,147 @@
+"""CLIP's vision transformers, through open_clip."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import open_clip
+import torch
+from open_clip.transform import PreprocessCfg, image_transform_v2
+from open_clip.transformer import VisionTransformer, text_global_pool
+from PIL import Image
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+
+from czsl_core.backbones.base import Backbone, Box
+from czsl_core.errors import UserError
+
+
+class Clip(Backbone):
+    mlp_layers = ("c_fc", "c_proj")
+
+    def __init__(
+        self, name: str, model: Any, tokenizer: Callable[[list[str]], Tensor], architecture: str
+    ) -> None:
+        super().__init__(name, model, architecture)
+        self._vision, self._tokenizer = model.visual, tokenizer
+        self._text = getattr(model, "text", model)
+        self.blocks = self._vision.transformer.resblocks
+        self.token_embedding = self._text.token_embedding
+        self.width, self.embedding_width = self._vision.transformer.width, self._vision.output_dim
+        self.image_size = self._vision.image_size[0]
+        self.grid = tuple(self._vision.grid_size)
+        self.tokens_per_photo = len(self._vision.positional_embedding)
+        given = getattr(self._vision, "preprocess_cfg", {"size": self.image_size})
+        self._preprocess_config = PreprocessCfg(**given)
+        self._transform = image_transform_v2(self._preprocess_config, is_train=False)
+        self.preprocessing = repr(self._preprocess_config)
+        self._pool_type = getattr(self._text, "text_pool_type", None) or self._text.pool_type
+        self._end = getattr(self._text, "text_eos_id", None) or getattr(self._text, "eos_id", None)
+
+    def preprocess(self, photo: Image.Image) -> Tensor:
+        # Scaling a long, thin photo by its short side before the crop would take gigabytes.
+        if max(photo.size) > 16 * min(photo.size):
+            photo = photo.crop(self.visible_box(photo.size))
+        return self._transform(photo)
+
+    def visible_box(self, size: tuple[int, int]) -> Box:
+        width, height = size
+        if self._preprocess_config.resize_mode == "squash":
+            return 0, 0, width, height
+        side = min(size)
+        return (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
+
+    def embed_patches(self, pixels: Tensor) -> Tensor:
+        return self._vision._embeds(pixels)
+
+    def run_block(self, block: nn.Module, tokens: Tensor) -> Tensor:
+        return block(tokens)
+
+    def pool(self, tokens: Tensor) -> Tensor:
+        return self._vision._pool(tokens)[0] @ self._vision.proj
+
+    def tokenize(self, text: str) -> list[int]:
+        return self._tokenizer([text])[0].tolist()
+
+    def context_for(self, tokens: int) -> int:
+        # In a causal tower nothing after the end token reaches it, so the cut is exact.
+        causal = self._text.attn_mask is not None and self._pool_type in ("argmax", "eos")
+        return tokens if causal else super().context_for(tokens)
+
+    def encode_text(self, ids: Tensor, embeddings: Tensor) -> Tensor:
+        text, length = self._text, ids.shape[1]
+        mask = None if text.attn_mask is None else text.attn_mask[:length, :length]
+        tokens = text.transformer(embeddings + text.positional_embedding[:length], attn_mask=mask)
+        pooled = text_global_pool(text.ln_final(tokens), ids, self._pool_type, self._end)
+        projection = text.text_projection
+        return projection(pooled) if isinstance(projection, nn.Linear) else pooled @ projection
+
+    def copy_block(self, index: int) -> nn.Module:
+        block = super().copy_block(index)
+        block.attn = SplitAttention(block.attn)
+        return block
+
+
+class SplitAttention(nn.Module):
+    """open_clip's attention with its fused weight as three layers, where LoRA can use dropout."""
+
+    def __init__(self, fused: Any) -> None:
+        super().__init__()
+        weights, biases = fused.in_proj_weight.chunk(3), fused.in_proj_bias.chunk(3)
+        self.q_proj, self.k_proj, self.v_proj = map(_linear, weights, biases)
+        self.ln_q, self.ln_k, self.ln_inner = fused.ln_q, fused.ln_k, fused.ln_inner
+        self.out_proj, self.heads = fused.out_proj, fused.num_heads
+
+    def forward(self, tokens: Tensor, **_: Any) -> Tensor:
+        query, key, value = (
+            layer(tokens).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for layer in (self.q_proj, self.k_proj, self.v_proj)
+        )
+        read = scaled_dot_product_attention(self.ln_q(query), self.ln_k(key), value)
+        return self.out_proj(self.ln_inner(read.transpose(1, 2).flatten(2)))
+
+
+def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
+    layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
+    layer.weight, layer.bias = (
+        nn.Parameter(weight.clone(), False),
+        nn.Parameter(bias.clone(), False),
+    )
+    return layer
+
+
+def load_clip(source: str, name: str) -> Clip:
+    """`source` is ARCHITECTURE, or ARCHITECTURE:WEIGHTS with a tag, a file or `random`."""
+    architecture, _, weights = source.partition(":")
+    config = open_clip.get_model_config(architecture)
+    if config is None:
+        raise UserError(
+            f"There is no backbone '{source}': use a SigLIP repo or folder, or an open_clip name "
+            "such as ViT-L-14-quickgelu."
+        )
+    tags = open_clip.list_pretrained_tags_by_model(architecture)
+    weights = weights or next(iter(tags), "")
+    if weights not in (*tags, "random") and not Path(weights).is_file():
+        raise UserError(
+            f"{architecture} has no weights '{weights}': put a file, 'random' or one of its tags "
+            f"({', '.join(tags)}) after a colon."
+        )
+    if (
+        "timm_model_name" in config.get("vision_cfg", {})
+        or "hf_model_name" in config.get("text_cfg", {})
+        or "multimodal_cfg" in config
+    ):
+        raise _not_a_vit(architecture)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        model = open_clip.create_model(architecture, None if weights == "random" else weights)
+    if not isinstance(getattr(model, "visual", None), VisionTransformer):
+        raise _not_a_vit(architecture)
+    return Clip(name, model, open_clip.get_tokenizer(architecture), architecture)
+
+
+def _not_a_vit(architecture: str) -> UserError:
+    return UserError(
+        f"{architecture} is not one of open_clip's own ViTs: use one such as ViT-B-32-quickgelu, "
+        "or give SigLIP by its transformers name."
+    )

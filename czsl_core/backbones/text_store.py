@@ -1,0 +1,73 @@
+"""Text embeddings, computed once for each set of weights and then remembered."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from czsl_core import progress, stores
+from czsl_core.paths import assets_dir
+
+Embeddings = dict[str, NDArray[np.float16]]
+"""Keyed by "weights' fingerprint:prompt"."""
+
+
+def embed_once(
+    keys: Sequence[str],
+    embed: Callable[[list[int]], Tensor],
+    *,
+    width: int,
+    chunk: int,
+    bundled: Mapping[str, NDArray[np.float16]],
+) -> Tensor:
+    """The embedding of each key, (N, D) in float16. `embed` is given the rows not yet known.
+
+    Fresh rows are rounded as stored ones are, so an answer never depends on what was cached.
+    """
+    table, missing = np.empty((len(keys), width), dtype=np.float16), []
+    for row, key in enumerate(keys):
+        if (known := recall(key, bundled)) is None:
+            missing.append(row)
+        else:
+            table[row] = known
+    if missing:
+        with progress.stage("embedding words", len(missing), "prompt") as advance:
+            for start in range(0, len(missing), chunk):
+                rows = missing[start : start + chunk]
+                table[rows] = embed(rows).cpu().numpy()
+                stores.put("text", {keys[row]: table[row].tobytes() for row in rows})
+                advance(len(rows))
+    return torch.from_numpy(table)
+
+
+def recall(key: str, bundled: Mapping[str, NDArray[np.float16]]) -> NDArray[np.float16] | None:
+    for source in (bundled, _shipped()):
+        if key in source:
+            return source[key]
+    stored = stores.store("text").get(key)
+    return None if stored is None else np.frombuffer(stored, dtype=np.float16)
+
+
+def pack(embeddings: Embeddings) -> bytes:
+    keys = np.frombuffer(json.dumps(list(embeddings)).encode(), dtype=np.uint8)
+    return safetensors.numpy.save({"keys": keys, "rows": np.stack(list(embeddings.values()))})
+
+
+def unpack(content: bytes) -> Embeddings:
+    tensors = safetensors.numpy.load(content)
+    return dict(zip(json.loads(tensors["keys"].tobytes()), tensors["rows"], strict=True))
+
+
+def shipped_file() -> Path:
+    return assets_dir() / "vocabularies" / "broad.safetensors"
+
+
+@cache
+def _shipped() -> Embeddings:
+    return unpack(shipped_file().read_bytes()) if shipped_file().exists() else {}

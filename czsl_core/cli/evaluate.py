@@ -1,0 +1,57 @@
+"""`czsl evaluate`."""
+
+import json
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+import tyro
+
+from czsl_core.catalogue import find_checkpoint, load_model
+from czsl_core.cli.data_options import DataOptions
+from czsl_core.cli.model_options import ModelOptions
+from czsl_core.cli.text import figures_table
+from czsl_core.data.dataset import Split
+from czsl_core.record import FilterKind, read_record
+from czsl_core.training.run import Run
+
+
+@dataclass(kw_only=True)
+class Options(ModelOptions, DataOptions):
+    """Measure a model with the standard CZSL protocol."""
+
+    split: Split = "test"
+    """The photos to score."""
+    world: Literal["closed", "open"] = "closed"
+    """The candidates: the training pairs and this split's, or every attribute with every object."""
+    filter: FilterKind = "none"
+    """Drop unlikely pairs from the open world. specificity needs a CDS model."""
+    seed: int | None = None
+    """Seeds a split that has to be made. By default the model's own saved split is used."""
+
+
+def run(argv: list[str]) -> int:
+    options = tyro.cli(Options, args=argv, prog="czsl evaluate")
+    seed, saved_split = options.seed, None
+    if options.model != "zero-shot" and seed is None:
+        folder = find_checkpoint(options.model)
+        seed, saved_split = read_record(folder).settings.seed, Run(folder).saved_split()
+    dataset = options.load(seed=seed or 0, saved_split=saved_split, splits=[options.split])
+
+    from czsl_core.evaluation import Evaluator
+
+    model = load_model(options.model, backbone=options.backbone)
+    evaluator = Evaluator(model, dataset, options.split)
+    evaluation = evaluator.run(options.world, options.filter, options.low, options.high)
+    if os.environ.get("RANK", "0") != "0":
+        return 0
+    figures, error = evaluation.metrics.figures(), evaluation.calibration_error
+    pairs, images = evaluation.candidate_count, len(evaluation.samples)
+    if options.json:
+        print(json.dumps(figures | {"pairs": pairs, "images": images, "ece": error}))
+        return 0
+    print(figures_table(f"{options.split}, {options.world} world", {model.name: figures}))
+    print(f"{images:,} photos among {pairs:,} pairs. Calibration error {error:.3f}.")
+    if figures["auc"] is None:
+        print("n/a: these figures need photos of both seen and unseen pairs.")
+    return 0

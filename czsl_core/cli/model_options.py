@@ -1,0 +1,19 @@
+"""The flags of every command that uses a model."""
+
+from dataclasses import dataclass
+
+from czsl_core.catalogue import DEFAULT_MODEL
+
+
+@dataclass(kw_only=True)
+class ModelOptions:
+    model: str = DEFAULT_MODEL
+    """zero-shot, baseline, cams, cds, a checkpoint folder, or a Hub repo such as user/name."""
+    backbone: str | None = None
+    """zero-shot's backbone, or where a trained model's is on this machine."""
+    low: float | None = None
+    """Drop unseen pairs below this, in place of the filter's validated threshold."""
+    high: float | None = None
+    """Drop unseen pairs above this, in place of the filter's validated threshold."""
+    json: bool = False
+    """Print JSON, not tables."""

@@ -1,0 +1,120 @@
+"""`czsl predict`."""
+
+import json
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Literal
+
+import tyro
+
+import czsl_core
+from czsl_core.cli.model_options import ModelOptions
+from czsl_core.cli.text import aligned, percent
+from czsl_core.data.images import find_photos
+from czsl_core.data.word_lists import read_vocabulary
+from czsl_core.errors import UserError
+from czsl_core.prediction import Prediction, WordScore
+from czsl_core.record import FilterKind
+from czsl_core.vocabulary import Vocabulary, clean_words
+
+
+@dataclass(kw_only=True)
+class Options(ModelOptions):
+    """Name the object and its state in each photo."""
+
+    photos: tyro.conf.Positional[tuple[str, ...]]
+    """Photos, or folders of them."""
+    top_k: int = 5
+    """How many pairs, attributes and objects to list."""
+    vocabulary: str = "auto"
+    """model, broad, a file of words, or auto: the model's words for its own objects, else broad."""
+    attributes: str | None = None
+    """Attributes to choose among, separated by commas."""
+    objects: str | None = None
+    """Objects to choose among, separated by commas."""
+    filter: FilterKind | Literal["auto"] = "auto"
+    """auto is the validated filter on the model's own words, and none on others."""
+    exhaustive: bool = False
+    """Embed every pair of a large vocabulary, not only a shortlist. The first run is slow."""
+
+
+def run(argv: list[str]) -> int:
+    options = tyro.cli(Options, args=argv, prog="czsl predict")
+    if not options.photos:
+        raise UserError("No photo was given: run 'czsl predict PHOTO_OR_FOLDER'.")
+    photos = chain(*map(_photos_in, options.photos))
+    words = _words(options)
+    predictor = czsl_core.load(options.model, backbone=options.backbone)
+    answers = predictor.predict_many(
+        photos,
+        options.top_k,
+        filter=options.filter,
+        low=options.low,
+        high=options.high,
+        exhaustive=options.exhaustive or None,
+        **words,
+    )
+    failed = False
+    for source, answer in answers:
+        if isinstance(answer, Prediction):
+            print(json.dumps(answer.to_dict()) if options.json else _describe(answer), flush=True)
+            continue
+        failed = True
+        if options.json:
+            print(json.dumps({"image": str(source), "error": str(answer)}), flush=True)
+        else:
+            print(f"czsl: {answer}", file=sys.stderr)
+    return int(failed)
+
+
+def _photos_in(given: str) -> Iterator[str | Path]:
+    if not Path(given).is_dir():
+        return iter([given])
+    found = find_photos(Path(given))
+    if (first := next(found, None)) is None:
+        raise UserError(f"The folder '{given}' holds no photos: give another.")
+    return chain([first], found)
+
+
+def _words(options: Options) -> dict:
+    """Read and check the words once, before the model takes seconds to load."""
+    named = options.vocabulary in ("auto", "model", "broad")
+    words: dict = {
+        "vocabulary": options.vocabulary if named else read_vocabulary(Path(options.vocabulary))
+    }
+    if options.attributes is not None and options.objects is not None:
+        return {"vocabulary": Vocabulary.of(options.attributes, options.objects)}
+    for kind, typed in (("attribute", options.attributes), ("object", options.objects)):
+        if typed is not None:
+            words[f"{kind}s"] = clean_words(typed, kind)
+    return words
+
+
+def _describe(prediction: Prediction) -> str:
+    branches = list(dict.fromkeys(chain(*(pair.branches for pair in prediction.pairs))))
+    pairs = [["pair", "score %", "", *branches]] + [
+        [
+            pair.name,
+            percent(pair.score),
+            "new word" if pair.new else "seen" if pair.seen else "unseen",
+            *(percent(pair.branches.get(branch)) for branch in branches),
+        ]
+        for pair in prediction.pairs
+    ]
+    among = f"{prediction.candidates:,} pairs of the {prediction.vocabulary} vocabulary"
+    if prediction.shortlist:
+        among = f"a shortlist of {prediction.shortlist} from {among}"
+    lines = [
+        *aligned(pairs).splitlines(),
+        f"attributes: {_listed(prediction.attributes)}",
+        f"objects: {_listed(prediction.objects)}",
+        f"Among {among}.",
+    ]
+    return f"{prediction.image}: {prediction.pairs[0].name}\n  " + "\n  ".join(lines) + "\n"
+
+
+def _listed(words: list[WordScore]) -> str:
+    return ", ".join(f"{w.name}{' (new)' * w.new} {percent(w.score)}%" for w in words)

@@ -1,0 +1,31 @@
+"""Tables for a terminal."""
+
+from collections.abc import Mapping, Sequence
+
+from czsl_core.record import Figures
+
+_HEADINGS = {
+    "seen": "seen",
+    "unseen": "unseen",
+    "hm": "HM",
+    "auc": "AUC",
+    "attr_acc": "attribute",
+    "obj_acc": "object",
+}
+
+
+def aligned(rows: Sequence[Sequence[str]], gap: str = "  ") -> str:
+    """The first column to the left, and the others to the right."""
+    first, *rest = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return "\n".join(
+        gap.join([row[0].ljust(first), *map(str.rjust, row[1:], rest)]).rstrip() for row in rows
+    )
+
+
+def percent(fraction: float | None) -> str:
+    return "n/a" if fraction is None else f"{100 * fraction:.1f}"
+
+
+def figures_table(title: str, rows: Mapping[str, Figures]) -> str:
+    body = [[name, *(percent(figures[key]) for key in _HEADINGS)] for name, figures in rows.items()]
+    return aligned([[f"{title} (%)", *_HEADINGS.values()], *body])

@@ -1,0 +1,70 @@
+"""`czsl train`, which is also `python train.py`."""
+
+import argparse
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import tyro
+
+from czsl_core.cli.data_options import DataOptions
+from czsl_core.cli.text import figures_table
+from czsl_core.presets import make_settings
+from czsl_core.settings import Settings
+from czsl_core.training.run import Run
+
+
+@dataclass(kw_only=True)
+class Options(DataOptions):
+    """Train a model. The defaults shown are those of the given --method and --preset."""
+
+    out: Path
+    """The folder for the checkpoint."""
+    resume: bool = False
+    """Go on from the last whole epoch of the run in --out, with its settings."""
+    overwrite: bool = False
+    """Replace the run in --out."""
+    json: bool = False
+    """Print the result as JSON."""
+    settings: tyro.conf.OmitArgPrefixes[Settings]
+
+
+def _defaults(argv: list[str]) -> Settings:
+    """The settings that the other flags override: the resumed run's, or the preset's."""
+    parser = argparse.ArgumentParser("czsl train", add_help=False, allow_abbrev=False)
+    for name in ("--method", "--preset", "--out"):
+        parser.add_argument(name)
+    parser.add_argument("--resume", action="store_true")
+    given, _ = parser.parse_known_args(argv)
+    if given.resume and given.out and (plan := Run(Path(given.out)).plan()):
+        return plan.settings
+    return make_settings(given.method or "cams", given.preset or "quick")
+
+
+def run(argv: list[str]) -> int:
+    default = Options(data=tyro.MISSING, out=tyro.MISSING, settings=_defaults(argv))
+    options = tyro.cli(Options, args=argv, default=default, prog="czsl train")
+    folder = Run(options.out)
+    folder.check_free(resume=options.resume, overwrite=options.overwrite)
+    saved_split = folder.saved_split() if options.resume else None
+    dataset = options.load(seed=options.settings.seed, saved_split=saved_split)
+
+    from czsl_core.training.trainer import train
+
+    record = train(
+        dataset, options.settings, options.out, resume=options.resume, overwrite=options.overwrite
+    )
+    if os.environ.get("RANK", "0") != "0":
+        return 0
+    if options.json:
+        print(
+            json.dumps(
+                {"out": str(options.out), "epoch": record.epoch, "validation": record.validation}
+            )
+        )
+        return 0
+    print(f"Saved epoch {record.epoch} of {record.method} in {options.out}.")
+    if record.validation:
+        print(figures_table("validation", record.validation))
+    return 0

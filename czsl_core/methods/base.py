@@ -1,0 +1,158 @@
+"""What the trainer, the evaluator and the predictor ask of a method."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, normalize
+
+from czsl_core.backbones.base import POOLED, Backbone, Features
+from czsl_core.methods.fusion import fuse
+from czsl_core.methods.prompts import Kind, Prompts
+from czsl_core.settings import Settings
+from czsl_core.vocabulary import Vocabulary
+
+Tables = Mapping[Kind, Tensor]
+"""Unit text embeddings (N, D) for each kind of prompt."""
+Targets = Mapping[Kind, Tensor]
+"""Each photo's row (B,) in each table."""
+
+
+def kind_of(branch: str) -> Kind:
+    """The table that a branch's embedding is compared with."""
+    return "attribute" if branch == "attribute" else "object" if branch == "object" else "pair"
+
+
+def unit(embedding: Tensor) -> Tensor:
+    return normalize(embedding.float(), dim=-1)
+
+
+@dataclass(frozen=True)
+class Encoding:
+    branches: dict[str, Tensor]
+    """One unit embedding (B, D) a branch."""
+    pooled: Tensor
+    """The image tower's own unit embedding (B, D), after any LoRA."""
+    attention: Tensor | None = None
+    """Where each latent unit looked in each block, (B, M, K, P), when maps are asked for."""
+    gate: Tensor | None = None
+    """How open each latent unit's gate was in each block, (B, M, K), from 0 to 1."""
+
+    def row(self, row: int) -> "Encoding":
+        """One photo's part, as a batch of one."""
+        part = slice(row, row + 1)
+        maps = (None if values is None else values[part] for values in (self.attention, self.gate))
+        return Encoding(
+            {name: e[part] for name, e in self.branches.items()}, self.pooled[part], *maps
+        )
+
+
+class Method(nn.Module):
+    """As it stands, a model with one pair branch on the frozen tower. Its parameters all train."""
+
+    branches: tuple[str, ...] = ("pair",)
+    warm_up_epochs = 0
+    """Epochs before the whole model is training. None of them is kept if a later one exists."""
+    prompts: Prompts
+    log_scale: Tensor
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        vocabulary: Vocabulary,
+        settings: Settings,
+        *,
+        learn_temperature: bool = False,
+    ) -> None:
+        super().__init__()
+        self.backbone, self.vocabulary, self.settings = backbone, vocabulary, settings
+        log_scale = torch.tensor(math.log(backbone.logit_scale))
+        if learn_temperature:
+            self.log_scale = nn.Parameter(log_scale)
+        else:
+            self.register_buffer("log_scale", log_scale, persistent=False)
+
+    @property
+    def reads(self) -> tuple[int, ...]:
+        """The frozen outputs that `forward` needs, which are what the activation cache keeps."""
+        return (POOLED,)
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        return tuple(dict.fromkeys(map(kind_of, self.branches)))
+
+    def forward(self, features: Features, *, maps: bool = False) -> Encoding:
+        pooled = unit(features[POOLED])
+        return Encoding({self.branches[0]: pooled}, pooled)
+
+    def logits(self, embeddings: Mapping[str, Tensor], tables: Tables) -> dict[str, Tensor]:
+        """Scaled cosines (B, rows) of each branch whose table is given."""
+        return {
+            branch: self.log_scale.exp() * embeddings[branch] @ tables[kind_of(branch)].T
+            for branch in self.branches
+            if kind_of(branch) in tables
+        }
+
+    def shares(self) -> tuple[dict[str, float], float]:
+        """The weight of each pair branch, and of the attribute and object branches together."""
+        return {self.branches[0]: 1.0}, 0.0
+
+    def fuse(self, logits: Mapping[str, Tensor], attributes: Tensor, objects: Tensor) -> Tensor:
+        """One score (B, N) for each pair, whose words are rows of the primitive tables."""
+        if len(self.branches) == 1 and self.kinds == ("pair",):
+            return logits[self.branches[0]]
+        shares, primitive_share = self.shares()
+        words = {"attribute": attributes, "object": objects}
+        primitives = [(logits[branch], word) for branch, word in words.items() if branch in logits]
+        pairs = {branch: logits[branch] for branch in shares}
+        return fuse(self.settings.fusion, pairs, shares, primitives, primitive_share)
+
+    def losses(self, encoding: Encoding, tables: Tables, targets: Targets) -> dict[str, Tensor]:
+        """Weighted means over the batch, which the trainer adds up."""
+        smoothing = self.settings.label_smoothing
+        return {
+            branch: cross_entropy(logits, targets[kind_of(branch)], label_smoothing=smoothing)
+            for branch, logits in self.logits(encoding.branches, tables).items()
+        }
+
+    def trained_by_losses(self) -> Iterable[tuple[str, nn.Parameter]]:
+        """The parameters for the trainer's optimiser."""
+        return ((name, p) for name, p in self.named_parameters() if p.requires_grad)
+
+    def start_training(self, targets: Targets) -> None:
+        """Called once, with the labels of every training photo."""
+
+    def observe(self, photos: Tensor, encoding: Encoding) -> None:
+        """Called with each piece of a step that this process ran, and the photos' positions."""
+
+    def after_step(self, random: torch.Generator) -> None:
+        """Called on every process after each step. The generator is the same on all of them."""
+
+    def after_epoch(self) -> None:
+        """Called on every process after each epoch's last step."""
+
+    def training_state(self) -> dict[str, Tensor]:
+        """What a resume needs beyond the weights."""
+        return {}
+
+    def load_training_state(self, state: Mapping[str, Tensor]) -> None:
+        """Take back what `training_state` gave."""
+
+    def weights(self) -> dict[str, Tensor]:
+        """The tensors that a checkpoint holds: no copy of the backbone's."""
+        frozen = {name for name, p in self.named_parameters() if not p.requires_grad}
+        return {name: t for name, t in self.state_dict().items() if name not in frozen}
+
+    def load_weights(self, weights: Mapping[str, Tensor]) -> None:
+        """Load all of them or, if any is missing, extra or of another shape, none."""
+        expected = {name: tensor.shape for name, tensor in self.weights().items()}
+        if expected != {name: tensor.shape for name, tensor in weights.items()}:
+            raise ValueError("its tensors do not match its settings")
+        self.load_state_dict(weights, strict=False)
+
+    def settle(self) -> None:
+        """Make the model final, for prediction."""
+        self.eval().requires_grad_(False)
+        self.prompts.settle()

@@ -1,0 +1,45 @@
+"""The CAMS paper's own baseline: soft prompts, and LoRA on the last M image blocks."""
+
+from czsl_core.backbones.base import Backbone, Features
+from czsl_core.methods.base import Encoding, Method, unit
+from czsl_core.methods.prompts import Prompts
+from czsl_core.methods.upper_blocks import UpperBlocks
+from czsl_core.settings import Settings
+from czsl_core.vocabulary import Vocabulary
+
+
+class Baseline(Method):
+    """CAMS's global branch alone. CAMS extends it, so the two share prompts and LoRA exactly."""
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        vocabulary: Vocabulary,
+        settings: Settings,
+        branches: tuple[str, ...] = ("global",),
+    ) -> None:
+        # With a frozen tower and output offsets, the baseline is CSP, fixed temperature and all.
+        tuned = settings.lora_rank > 0 or settings.words == "soft" or branches != ("global",)
+        super().__init__(backbone, vocabulary, settings, learn_temperature=tuned)
+        self.branches = branches
+        self.tower = UpperBlocks(backbone, settings, keep_tokens=branches != ("global",))
+        self.prompts = Prompts(
+            backbone,
+            vocabulary,
+            settings,
+            learned=self.kinds,
+            soft_prefixes=self.kinds,
+            share_words=True,
+        )
+
+    @property
+    def reads(self) -> tuple[int, ...]:
+        return self.tower.reads
+
+    def forward(self, features: Features, *, maps: bool = False) -> Encoding:
+        pooled = unit(self.tower(features)[1])
+        return Encoding({"global": pooled}, pooled)
+
+    def settle(self) -> None:
+        self.tower.merge()
+        super().settle()

@@ -1,0 +1,118 @@
+"""CAMS (Yang and others, 2025): gated cross-attention and multi-space disentanglement."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import dropout
+
+from czsl_core.backbones.base import Backbone, Features
+from czsl_core.methods.base import Encoding, Tables, Targets, kind_of, unit
+from czsl_core.methods.baseline import Baseline
+from czsl_core.methods.projection import Projection, head_width
+from czsl_core.settings import Settings
+from czsl_core.vocabulary import Vocabulary
+
+_BRANCHES = ("global", "composition", "attribute", "object")
+
+
+class GatedCrossAttention(nn.Module):
+    """Lets the latent units read one block's patches. One instance serves every upper block."""
+
+    def __init__(self, width: int, patch_width: int, settings: Settings) -> None:
+        super().__init__()
+        self.heads, self.gated = settings.heads, settings.gate
+        self.attention_dropout = settings.attention_dropout
+        self.latent_norm, self.patch_norm = nn.LayerNorm(width), nn.LayerNorm(patch_width)
+        self.to_query = nn.Linear(width, width, bias=False)
+        self.to_key = nn.Linear(patch_width, width, bias=False)
+        self.to_value = nn.Linear(patch_width, width, bias=False)
+        if self.gated:
+            self.query_gate = nn.Linear(width, width, bias=False)
+            self.read_gate = nn.Linear(width, width, bias=False)
+        self.to_output = nn.Linear(width, width, bias=False)
+        hidden = settings.space_expansion * width
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(width), nn.Linear(width, hidden), nn.GELU(), nn.Linear(hidden, width)
+        )
+
+    def forward(self, latents: Tensor, patches: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Latents (B, K, W) and patches (B, P, W') to new latents, weights (B, K, P), gate (B, K)."""
+        query, patches = self.to_query(self.latent_norm(latents)), self.patch_norm(patches)
+        read, weights = self.attend(query, self.to_key(patches), self.to_value(patches))  # Eq. 3
+        gate = torch.ones_like(read)
+        if self.gated:
+            gate = torch.sigmoid(self.query_gate(query) * self.read_gate(read))  # Eq. 5
+        latents = latents + self.to_output(read * gate)  # Eq. 6, with the released code's residual
+        return latents + self.feed_forward(latents), weights, gate.mean(-1)  # Eq. 7
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+        """Eq. 4. The weights are the heads' mean."""
+        query, key, value = (
+            x.unflatten(-1, (self.heads, -1)).transpose(1, 2) for x in (query, key, value)
+        )
+        weights = (query @ key.mT * query.shape[-1] ** -0.5).softmax(-1)
+        read = dropout(weights, self.attention_dropout, self.training) @ value
+        return read.transpose(1, 2).flatten(2), weights.mean(1)
+
+
+class Space(nn.Module):
+    """Models the latent units as attribute, object or composition."""
+
+    def __init__(self, width: int, embedding_width: int, settings: Settings) -> None:
+        super().__init__()
+        self.transformer = nn.TransformerEncoderLayer(
+            width,
+            settings.space_heads,
+            settings.space_expansion * width,
+            settings.attention_dropout,
+            activation="gelu",
+            batch_first=True,
+            norm_first=True,
+        )
+        self.projection = Projection(width, embedding_width, settings)
+
+    def forward(self, latents: Tensor, pooled: Tensor) -> Tensor:
+        return self.projection(self.transformer(latents).mean(1), pooled)  # Eq. 8, 9 and 10
+
+
+class Cams(Baseline):
+    def __init__(self, backbone: Backbone, vocabulary: Vocabulary, settings: Settings) -> None:
+        branches = tuple(branch for branch in _BRANCHES if branch[0] in settings.branches)
+        super().__init__(backbone, vocabulary, settings, branches)
+        width = head_width(settings, backbone.width, "heads", "space_heads")
+        self.spaces = nn.ModuleDict(
+            {b: Space(width, backbone.embedding_width, settings) for b in branches if b != "global"}
+        )
+        if self.spaces:
+            self.latents = nn.Parameter(torch.randn(settings.latents, width) * width**-0.5)
+            self.cross_attention = GatedCrossAttention(width, backbone.width, settings)
+
+    def forward(self, features: Features, *, maps: bool = False) -> Encoding:
+        if not self.spaces:
+            return super().forward(features)
+        patches_by_block, pooled = self.tower(features)
+        pooled = unit(pooled)
+        latents, attention, gates = self.latents.expand(len(pooled), -1, -1), [], []
+        for patches in patches_by_block:
+            latents, weights, gate = self.cross_attention(latents, patches)
+            attention.append(weights)
+            gates.append(gate)
+        latents = dropout(latents, self.settings.dropout, self.training)
+        branches = {"global": pooled} if "global" in self.branches else {}
+        branches |= {branch: space(latents, pooled) for branch, space in self.spaces.items()}
+        if not maps:
+            return Encoding(branches, pooled)
+        return Encoding(branches, pooled, torch.stack(attention, 1), torch.stack(gates, 1))
+
+    def losses(self, encoding: Encoding, tables: Tables, targets: Targets) -> dict[str, Tensor]:
+        return {  # Eq. 11 to 13
+            branch: loss * (1 if kind_of(branch) == "pair" else self.settings.primitive_loss)
+            for branch, loss in super().losses(encoding, tables, targets).items()
+        }
+
+    def shares(self) -> tuple[dict[str, float], float]:
+        """Eq. 14. Where an ablation leaves one pair branch, it has the whole share."""
+        settings = self.settings
+        shares = {"global": settings.beta, "composition": 1 - settings.beta}
+        if not shares.keys() <= set(self.branches):
+            shares = {branch: 1.0 for branch in shares if branch in self.branches}
+        return shares, settings.primitive_weight if settings.fusion == "log-product" else 1.0

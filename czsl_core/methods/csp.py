@@ -1,0 +1,13 @@
+"""CSP (Nayak, Yu and Bach, 2023): learned attribute and object words in a fixed prompt."""
+
+from czsl_core.backbones.base import Backbone
+from czsl_core.methods.base import Method
+from czsl_core.methods.prompts import Prompts
+from czsl_core.settings import Settings
+from czsl_core.vocabulary import Vocabulary
+
+
+class Csp(Method):
+    def __init__(self, backbone: Backbone, vocabulary: Vocabulary, settings: Settings) -> None:
+        super().__init__(backbone, vocabulary, settings)
+        self.prompts = Prompts(backbone, vocabulary, settings, learned=["pair"])

@@ -1,0 +1,19 @@
+"""The frozen backbone, asked about "a photo of {attribute} {object}"."""
+
+from czsl_core.backbones.base import Backbone
+from czsl_core.methods.base import Method
+from czsl_core.methods.prompts import Prompts
+from czsl_core.settings import Settings
+from czsl_core.vocabulary import Vocabulary
+
+
+class ZeroShot(Method):
+    def __init__(self, backbone: Backbone, vocabulary: Vocabulary, settings: Settings) -> None:
+        super().__init__(backbone, vocabulary, settings)
+        self.prompts = Prompts(backbone, vocabulary, settings, attribute_suffix=("object",))
+
+    @classmethod
+    def of(cls, backbone: Backbone) -> "ZeroShot":
+        """It has no words of its own, and its wording does not follow any preset."""
+        settings = Settings(words="offsets", templates=("a photo of",))
+        return cls(backbone, Vocabulary((), ()), settings).to(backbone.device).eval()

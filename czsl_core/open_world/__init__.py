@@ -1,0 +1,1 @@
+"""Making an open world usable: filters, their thresholds, and the choice of vocabulary."""

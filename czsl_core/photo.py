@@ -1,0 +1,62 @@
+"""One photo and what has been computed from it, so that models and tabs share one encoding."""
+
+import threading
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from weakref import WeakKeyDictionary
+
+import torch
+from PIL import Image
+
+from czsl_core.backbones.base import POOLED, Backbone, Features
+from czsl_core.data.images import load_photo
+from czsl_core.methods.base import Encoding, Method
+
+Source = str | Path | bytes | Image.Image
+
+
+class Photo:
+    """Holds all the per-photo state, so a predictor holds none."""
+
+    def __init__(self, source: Source, *, name: str | None = None, min_side: int | None = None):
+        self.name = name or (str(source) if isinstance(source, str | Path) else None)
+        self.image = load_photo(source, min_side=min_side)
+        self._features: dict[Backbone, Features] = {}
+        self._encodings: WeakKeyDictionary[Method, Encoding] = WeakKeyDictionary()
+        self._lock = threading.RLock()
+
+    @torch.no_grad()
+    def features(self, backbone: Backbone, wanted: Collection[int]) -> Features:
+        """The frozen outputs. Every depth on the way is kept, for models that cut elsewhere."""
+        with self._lock:
+            known = self._features.setdefault(backbone, {})
+            if missing := [backbone.depth if d == POOLED else d for d in wanted if d not in known]:
+                start = max((d for d in known if 0 <= d <= min(missing)), default=0)
+                if start not in known:
+                    pixels = backbone.preprocess(self.image)[None].to(backbone.device)
+                    known[start] = backbone.embed_patches(pixels)
+                depths = {*range(start, max(missing) + 1), *wanted}
+                known |= backbone.resume(known[start], start, depths)
+            return {depth: known[depth] for depth in wanted}
+
+    @torch.no_grad()
+    def encoding(self, method: Method) -> Encoding:
+        """The method's embeddings, with its attention maps if it has any."""
+        with self._lock:
+            if method not in self._encodings:
+                features = self.features(method.backbone, method.reads)
+                self._encodings[method] = method(features, maps=True)
+            return self._encodings[method]
+
+
+@torch.no_grad()
+def encode_together(photos: Sequence[Photo], method: Method) -> None:
+    """Encode fresh photos as one batch, which is faster than one by one."""
+    backbone = method.backbone
+    features = backbone.lower(
+        torch.stack([backbone.preprocess(p.image) for p in photos]), method.reads
+    )
+    encoding = method(features, maps=True)
+    for row, photo in enumerate(photos):
+        photo._features[backbone] = {d: values[row : row + 1] for d, values in features.items()}
+        photo._encodings[method] = encoding.row(row)

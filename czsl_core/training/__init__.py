@@ -1,0 +1,1 @@
+"""Training: the loop, the run's folder, and what is fitted on validation afterwards."""

@@ -1,0 +1,143 @@
+"""What is fitted on validation once the weights are final."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from scipy.special import logsumexp
+
+from czsl_core.backbones import text_store
+from czsl_core.evaluation import Evaluation, Evaluator
+from czsl_core.methods.prompts import Kind, Words
+from czsl_core.model import TOWER, Model
+from czsl_core.open_world.familiarity import Familiarity
+from czsl_core.open_world.filters import available_filters, make_filter
+from czsl_core.record import Record
+from czsl_core.scoring import Ids
+from czsl_core.training.validation import epoch_worlds, measure, merit
+from czsl_core.vocabulary import BUNDLED_PAIRS
+
+log = logging.getLogger(__name__)
+
+_TRUST_STEPS = (1.0, 0.75, 0.5, 0.25, 0.0)
+_RIVALS = 64
+_MIN_FAMILIAR_PHOTOS = 50
+
+
+def calibrate(evaluator: Evaluator) -> Record:
+    """The model's record with its validation figures, trust, filters and probabilities."""
+    model = evaluator.model
+    zero_shot = {} if model.method.settings.as_published else _guard(evaluator)
+    pool = _open_world_pool(evaluator)
+    wide = evaluator.among(pool)
+    figures = {"closed": evaluator.run("closed").metrics.figures()}
+    if len(pool) == len(evaluator.grid.vocabulary):
+        figures["open"] = wide.metrics.figures()
+    _update(model, validation=figures | zero_shot)
+
+    if wide.metrics.auc is not None:
+        filters = {kind: wide.choose_thresholds(kind) for kind in available_filters(model)}
+        best = max(filters, key=lambda kind: (filters[kind].chosen.auc, -filters[kind].chosen.kept))
+        _update(model, filters=filters, filter=best)
+        chosen = filters[best].chosen
+        kept = make_filter(best, model, wide.vocabulary).keep(chosen.low, chosen.high)
+        pool = pool[kept[pool]]
+    del wide
+
+    temperature, bias = fit_probabilities(evaluator.among(pool[evaluator.grid.is_learned(pool)]))
+    _recalibrate(model, temperature=temperature, bias=bias)
+    tower = evaluator.embeddings[TOWER]
+    least = Familiarity(model).least_margin(tower)
+    # The lowest of a few photos says little about the next one, so leave it room.
+    _recalibrate(model, familiar_margin=least - 2 * (len(tower) < _MIN_FAMILIAR_PHOTOS))
+    return model.record
+
+
+def _update(model: Model, **changes: object) -> None:
+    model.record = replace(model.record, **changes)  # type: ignore[arg-type]
+
+
+def _recalibrate(model: Model, **changes: float) -> None:
+    _update(model, calibration=replace(model.record.calibration, **changes))
+
+
+def _guard(evaluator: Evaluator) -> dict:
+    """Blend zero-shot in until the model is no worse than it, and return zero-shot's figures."""
+    model = evaluator.model
+    worlds = epoch_worlds(model.method.settings, evaluator.grid.vocabulary)
+    _recalibrate(model, trust=0.0)
+    zero_shot = measure(evaluator, worlds)
+    for trust in _TRUST_STEPS:
+        _recalibrate(model, trust=trust)
+        if (reached := merit(measure(evaluator, worlds))) >= merit(zero_shot):
+            break
+    if trust < 1:
+        log.warning(
+            "Training did not help: on validation the model is below zero-shot (%.1f), so it gets "
+            "only %.0f%% of each score, and zero-shot the rest. More photos a pair may help.",
+            100 * merit(zero_shot), 100 * trust,
+        )  # fmt: skip
+    elif reached == merit(zero_shot):
+        log.warning("Training did not help: on validation zero-shot does just as well.")
+    return {f"zero-shot {world}": metrics.figures() for world, metrics in zero_shot.items()}
+
+
+def _open_world_pool(evaluator: Evaluator) -> Ids:
+    """Every pair or, where embedding them all would keep a CPU for hours, a seeded sample."""
+    everything, closed = np.arange(len(evaluator.grid.vocabulary)), evaluator.closed_world()
+    others = np.setdiff1d(everything, closed)
+    if len(others) <= BUNDLED_PAIRS or evaluator.model.backbone.device.type == "cuda":
+        return everything
+    return np.union1d(closed, np.random.default_rng(0).choice(others, BUNDLED_PAIRS, replace=False))
+
+
+def fit_probabilities(evaluation: Evaluation) -> tuple[float, float]:
+    """The temperature and the unseen bias under which the true pairs are likeliest."""
+    scores, unseen, truth = [], [], []
+    is_unseen, start = torch.from_numpy(~evaluation.seen), 0
+    for block in map(torch.from_numpy, evaluation.blocks()):
+        labels = torch.from_numpy(evaluation.labels[start : start + len(block)])
+        start += len(block)
+        present = labels < evaluation.candidate_count
+        block, labels = block[present], labels[present, None]
+        truth.append(block.gather(1, labels))
+        # The true pair, then its strongest rivals: the rest carry no probability to speak of.
+        rivals = block.scatter(1, labels, -torch.inf).topk(min(_RIVALS, block.shape[1] - 1))
+        scores.append(torch.cat([truth[-1], rivals.values], 1))
+        unseen.append(is_unseen[torch.cat([labels, rivals.indices], 1)])
+    score, lifted = torch.cat(scores).double().numpy(), torch.cat(unseen).numpy()
+
+    def surprise(guess: np.ndarray) -> float:
+        log_temperature, bias = guess
+        logits = score / np.exp(log_temperature) + bias * lifted
+        # One photo's worth of pull towards no change keeps a tiny, perfect split from overfitting.
+        prior = log_temperature**2 + bias**2 / 2
+        return (float((logsumexp(logits, axis=1) - logits[:, 0]).sum()) + prior) / max(
+            len(score), 1
+        )
+
+    log_temperature, bias = minimize(surprise, np.zeros(2), bounds=[(-6, 6), (-20, 20)]).x
+    return float(np.exp(log_temperature)), float(bias * np.exp(log_temperature))
+
+
+def text_to_bundle(model: Model) -> text_store.Embeddings:
+    """The embeddings that an answer in the model's own words needs, so that it never waits."""
+    own = model.method.vocabulary
+    items: dict[Kind, list[Words]] = {
+        "attribute": [(word,) for word in own.attributes],
+        "object": [(word,) for word in own.objects],
+        "pair": [*own.pairs(np.arange(len(own)))] if len(own) <= BUNDLED_PAIRS else [],
+    }
+    frozen_kinds: list[Kind] = ["attribute", "object"]
+    if model.record.calibration.trust < 1:
+        frozen_kinds.append("pair")
+    bundle = {}
+    for method, kinds in ((model.method, model.method.kinds), (model.frozen, frozen_kinds)):
+        for kind in kinds:
+            method.prompts.table(kind, items[kind])
+            for key in method.prompts.keys(kind, items[kind]):
+                if (row := text_store.recall(key, method.prompts.bundled)) is not None:
+                    bundle[key] = row
+    return bundle
