@@ -31,7 +31,7 @@ class View:
 
 
 class Activations:
-    """An entry is keyed by the photo's content, the weights, the preprocessing and the cut point."""
+    """An entry is keyed by photo content, weights, preprocessing and cut point."""
 
     def __init__(
         self,

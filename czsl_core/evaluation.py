@@ -51,7 +51,7 @@ def embed_photos(model: Model, activations: Activations) -> Embeddings:
 
 
 class Evaluation:
-    """The scores of some photos among some candidates. Nothing is computed until it is asked for."""
+    """The scores of some photos among some candidates. Each result is computed on demand."""
 
     def __init__(
         self, grid: Grid, samples: Sequence[Sample], embeddings: Embeddings, candidates: Ids

@@ -1,4 +1,4 @@
-"""An optimiser's state as named tensors, so that safetensors can hold it and no pickle is needed."""
+"""An optimiser's state as named tensors, which safetensors can hold with no pickle."""
 
 from collections import defaultdict
 from collections.abc import Mapping

@@ -39,6 +39,11 @@ class Photo:
                 known |= backbone.resume(known[start], start, depths)
             return {depth: known[depth] for depth in wanted}
 
+    def adopt(self, backbone: Backbone, features: Features) -> None:
+        """Keep frozen outputs (1, ...) of this photo that were computed elsewhere."""
+        with self._lock:
+            self._features.setdefault(backbone, {}).update(features)
+
     @torch.no_grad()
     def encoding(self, method: Method) -> Encoding:
         """The method's embeddings, with its attention maps if it has any."""
@@ -58,5 +63,5 @@ def encode_together(photos: Sequence[Photo], method: Method) -> None:
     )
     encoding = method(features, maps=True)
     for row, photo in enumerate(photos):
-        photo._features[backbone] = {d: values[row : row + 1] for d, values in features.items()}
+        photo.adopt(backbone, {d: values[row : row + 1] for d, values in features.items()})
         photo._encodings[method] = encoding.row(row)

@@ -86,7 +86,7 @@ class Record:
 
 def damaged(folder: Path, cause: str) -> UserError:
     return UserError(
-        f"The checkpoint '{folder.name}' is damaged ({cause}): copy or download it again, or retrain."
+        f"The checkpoint '{folder.name}' is damaged ({cause}): fetch it again, or retrain."
     )
 
 

@@ -1,4 +1,4 @@
-"""Embeddings x text tables -> branch logits -> one score a pair. Evaluation and prediction share it."""
+"""Embeddings x text tables -> branch logits -> one score a pair, to evaluate or to predict."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -16,7 +16,7 @@ Pair = tuple[str, str]
 MAX_WORDS = 5_000
 MAX_PAIRS = 1_000_000
 MAX_WORD_LENGTH = 100
-# A model with up to this many pairs validates on all of them, and its checkpoint holds them embedded.
+# A model with up to this many pairs validates on them all, and its checkpoint holds them embedded.
 BUNDLED_PAIRS = 1_024
 
 # The benchmarks write spaces as "_" or "." (Faux.Leather). A decimal point stays.
@@ -50,7 +50,7 @@ def clean_words(words: Iterable[str] | str, kind: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Vocabulary:
-    """An attribute x object grid. A pair's id is `attribute index * len(objects) + object index`."""
+    """An attribute x object grid. A pair's id is its position, counted row by row."""
 
     attributes: tuple[str, ...]
     objects: tuple[str, ...]

@@ -82,7 +82,7 @@ class Backbone(ABC):
 
     @abstractmethod
     def encode_text(self, ids: Tensor, embeddings: Tensor) -> Tensor:
-        """Run the text tower on embeddings (N, L, E) that stand for the ids (N, L), giving (N, D)."""
+        """The text tower: embeddings (N, L, E) that stand for the ids (N, L) to (N, D)."""
 
     def context_for(self, tokens: int) -> int:
         """How many positions the text tower must see to encode a prompt of so many tokens."""

@@ -82,7 +82,7 @@ def load_siglip(source: str, name: str) -> Siglip:
 
 
 def _pretrained(loader: Any, source: str, **options: Any) -> Any:
-    """Load from disk quietly if it is there, so that nothing waits on the network; else download."""
+    """Load from disk if it is there, so that nothing waits on the network; else download."""
     transformers_logging.set_verbosity_error()
     try:
         transformers_logging.disable_progress_bar()

@@ -35,7 +35,7 @@ class GatedCrossAttention(nn.Module):
         )
 
     def forward(self, latents: Tensor, patches: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Latents (B, K, W) and patches (B, P, W') to new latents, weights (B, K, P), gate (B, K)."""
+        """Latents (B, K, W) and patches (B, P, W') to latents, weights (B, K, P), gate (B, K)."""
         query, patches = self.to_query(self.latent_norm(latents)), self.patch_norm(patches)
         read, weights = self.attend(query, self.to_key(patches), self.to_value(patches))  # Eq. 3
         gate = torch.ones_like(read)

@@ -20,7 +20,7 @@ _LEARNER_WIDTH, _LEARNER_LR = 128, 1e-3
 
 
 class Adapter(nn.Module):
-    """Eq. 5. Attention over one vector is only a linear map, so it reads the last block's patches."""
+    """Eq. 5. Attention over one vector is only a linear map, so this reads the patches."""
 
     def __init__(self, backbone: Backbone, settings: Settings) -> None:
         super().__init__()

@@ -20,7 +20,7 @@ def fuse(
     Args:
         pair_logits: each pair branch's scaled cosines, (B, N).
         shares: each pair branch's weight.
-        primitives: the attribute or object logits (B, words), each with the word of every pair (N,).
+        primitives: the attribute or object logits (B, words), each with every pair's word (N,).
         primitive_share: the weight of p(a) p(o), or of its logarithm.
     """
     terms = [

@@ -22,7 +22,7 @@ class HeldTables:
     def tables(self) -> dict[Kind, Tensor]:
         if not self._held:
             self.prompts.draw_dropout()
-            # Held for long, the tower's activations would take gigabytes: compute them again instead.
+            # Held for long, the tower's activations would take gigabytes: compute them again.
             lean = self.prompts.settings.hold_steps > 1
             with autocast(self.prompts.backbone.device, self.dtype):
                 self._graphs = [self.prompts(k, v, save_memory=lean) for k, v in self.items.items()]
