@@ -17,6 +17,7 @@ _PAPER = {
     "averaging": 0.0,
     "label_smoothing": 0.0,
     "augment": "full",
+    "patch_dropout": 0.0,
     "cache": False,
     "words": "soft",
     "templates": ("a photo of",),

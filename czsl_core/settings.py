@@ -48,6 +48,8 @@ class Settings:
     """For the cross-entropy of each branch."""
     augment: Literal["none", "flip", "full"] = "none"
     """flip caches a mirrored copy; full adds a warp and a rotation, and cannot be cached."""
+    patch_dropout: float = 0.0
+    """Hide this share of the patches from all that trains: it saves time, and works cached."""
     cache: bool = True
     """Keep the frozen blocks' outputs on disk."""
     precision: Precision = "auto"
@@ -134,6 +136,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     **dict.fromkeys(("dropout", "word_dropout", "lora_dropout", "attention_dropout"), (0, 0.95)),
     **dict.fromkeys(("beta", "alpha", "label_smoothing"), (0, 1)),
     **dict.fromkeys(("blocks", "heads", "space_heads"), (1, 64)),
+    "patch_dropout": (0, 0.9),
     "lora_rank": (0, 512),
     "width": (0, 2_048),
     "latents": (1, 512),

@@ -52,6 +52,10 @@ class Backbone(ABC):
         return len(self.blocks)
 
     @property
+    def class_tokens(self) -> int:
+        return self.tokens_per_photo - self.grid[0] * self.grid[1]
+
+    @property
     def decode_side(self) -> int:
         """A JPEG may be decoded this small: enough for the resize to still do the smoothing."""
         return self.image_size * 3 // 2
@@ -94,7 +98,7 @@ class Backbone(ABC):
 
     def patches(self, tokens: Tensor) -> Tensor:
         """The tokens without any class token: (B, grid rows * grid columns, W)."""
-        return tokens[:, -self.grid[0] * self.grid[1] :]
+        return tokens[:, self.class_tokens :]
 
     def lower(self, pixels: Tensor, wanted: Collection[int]) -> Features:
         """The wanted frozen outputs, running no more blocks than they need."""

@@ -109,6 +109,9 @@ class Cds(Method):
             "primitive": -primitive.mean(),  # Eq. 13
             "refine": -refined.mean(),  # Eq. 15
         }
+        if smoothing := self.settings.label_smoothing:
+            spread = torch.stack([each.log_softmax(-1).mean() for each in logits.values()]).sum()
+            losses["smoothing"] = smoothing * ((pair + attribute + object_).mean() - spread)
         if self.specificity != "none":
             losses["denoise"] = self.denoising_loss(
                 encoding.branches["object"], tables["attribute"]

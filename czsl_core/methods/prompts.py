@@ -95,6 +95,12 @@ class Prompts(nn.Module):
         owner = self.backbone.fingerprint
         return [f"{owner}:{' '.join(p)}" for words in items for p in self._phrasings(kind, words)]
 
+    def stored(self, kind: Kind, items: Sequence[Words]) -> text_store.Embeddings:
+        """Those embeddings themselves, for a file that spares its reader the text tower."""
+        self.table(kind, items)
+        rows = {key: text_store.recall(key, self.bundled) for key in self.keys(kind, items)}
+        return {key: row for key, row in rows.items() if row is not None}
+
     def is_embedded(self, kind: Kind, words: Words) -> bool:
         keys = self.keys(kind, [words])
         return all(text_store.recall(key, self.bundled) is not None for key in keys)

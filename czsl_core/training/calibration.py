@@ -133,11 +133,8 @@ def text_to_bundle(model: Model) -> text_store.Embeddings:
     frozen_kinds: list[Kind] = ["attribute", "object"]
     if model.record.calibration.trust < 1:
         frozen_kinds.append("pair")
-    bundle = {}
+    bundle: text_store.Embeddings = {}
     for method, kinds in ((model.method, model.method.kinds), (model.frozen, frozen_kinds)):
         for kind in kinds:
-            method.prompts.table(kind, items[kind])
-            for key in method.prompts.keys(kind, items[kind]):
-                if (row := text_store.recall(key, method.prompts.bundled)) is not None:
-                    bundle[key] = row
+            bundle |= method.prompts.stored(kind, items[kind])
     return bundle

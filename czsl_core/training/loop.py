@@ -12,6 +12,7 @@ from torch import Tensor
 
 from czsl_core import processes
 from czsl_core.activations import Activations, View
+from czsl_core.augment import drop_patches
 from czsl_core.data.dataset import Sample
 from czsl_core.errors import UserError
 from czsl_core.files import write_atomically
@@ -65,7 +66,8 @@ class Loop:
         for number, (batch, step) in enumerate(zip(batches, pieces, strict=True)):
             tables, step_loss = self.text.tables(), 0.0
             for views, share in step:
-                rows, inputs = torch.tensor([view.index for view in views]), next(features)
+                rows = torch.tensor([view.index for view in views])
+                inputs = drop_patches(next(features), method.backbone, settings.patch_dropout)
                 with autocast(self.device, self.dtype):
                     encoding = method(inputs)
                 targets = {kind: labels[rows] for kind, labels in self.targets.items()}
