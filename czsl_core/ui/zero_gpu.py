@@ -1,0 +1,64 @@
+"""Hugging Face's ZeroGPU, which lends a GPU to a forked process for one call at a time.
+
+Nothing that the fork caches survives, so it is given the one stateless, costly step: the frozen
+image tower. Models, word tables and training stay on the CPU of the app's own process.
+"""
+
+import copy
+import logging
+import os
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from czsl_core.backbones.base import POOLED, Backbone
+from czsl_core.photo import Photo
+
+log = logging.getLogger(__name__)
+
+ACTIVE = os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true")
+_SECONDS = 10
+"""Asked for a call. A visitor with less than this left of the day's quota is refused."""
+_on_gpu: dict[str, Backbone] = {}
+
+
+@torch.no_grad()
+def _run_tower(fingerprint: str, pixels: NDArray) -> dict[int, NDArray]:
+    """Arrays go in and out, since a tensor would cross between the processes as shared memory."""
+    backbone = _on_gpu[fingerprint]
+    features = backbone.lower(torch.from_numpy(pixels), {*range(backbone.depth + 1), POOLED})
+    return {depth: values.cpu().numpy() for depth, values in features.items()}
+
+
+if ACTIVE:
+    import spaces  # The Space installs it, in the version that its platform needs.
+
+    # `spaces` makes torch claim a GPU that only a decorated function may touch.
+    os.environ["CZSL_DEVICE"] = "cpu"
+    _run_tower = spaces.GPU(duration=_SECONDS)(_run_tower)
+
+
+def enable(backbone: Backbone) -> None:
+    """Call from the main thread before the launch, when ZeroGPU packs what it will later lend."""
+    if ACTIVE:
+        # A copy: packing takes the weights away from this process, which still needs its own.
+        twin = copy.deepcopy(backbone)
+        twin.model.to("cuda")
+        _on_gpu[backbone.fingerprint] = twin
+
+
+def prepare(photos: Sequence[Photo], backbone: Backbone) -> None:
+    """Give new photos their frozen outputs. Any left without are encoded on the CPU when used."""
+    if not photos or backbone.fingerprint not in _on_gpu:
+        return
+    pixels = np.stack([backbone.preprocess(photo.image).numpy() for photo in photos])
+    try:
+        features = _run_tower(backbone.fingerprint, pixels)
+    except Exception as error:  # A spent quota, a full queue or a lost worker: the CPU is enough.
+        log.warning("ZeroGPU did not run, so the CPU will: %s", error)
+        return
+    for row, photo in enumerate(photos):
+        own = {depth: torch.tensor(values[row : row + 1]) for depth, values in features.items()}
+        photo.adopt(backbone, own)
