@@ -6,11 +6,16 @@ from pathlib import Path
 import platformdirs
 
 
-def assets_dir() -> Path:
-    """The shipped files: inside the package once installed, beside it in a checkout."""
+def shipped_dir() -> Path:
+    """The checkout or, once installed, the wheel's copy of its assets and of what a Space needs."""
     package = Path(__file__).parent
-    installed = package / "assets"
-    return installed if installed.is_dir() else package.parent / "assets"
+    installed = package / "shipped"
+    return installed if installed.is_dir() else package.parent
+
+
+def assets_dir() -> Path:
+    """The shipped models, example photos and vocabularies."""
+    return shipped_dir() / "assets"
 
 
 def cache_dir() -> Path:
