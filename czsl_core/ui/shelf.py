@@ -1,0 +1,89 @@
+"""The models that a page can choose from, each loaded when it is first used."""
+
+import threading
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from czsl_core.backbones import load_backbone
+from czsl_core.backbones.base import Backbone
+from czsl_core.catalogue import find_checkpoint
+from czsl_core.checkpoint import load_checkpoint
+from czsl_core.errors import UserError
+from czsl_core.model import Model
+from czsl_core.paths import assets_dir
+from czsl_core.predictor import Predictor
+from czsl_core.record import CONFIG_FILE, read_record
+from czsl_core.settings import DEFAULT_BACKBONE
+
+ZERO_SHOT = "zero-shot"
+_LABELS = {"cams": "CAMS", "cds": "CDS", "csp": "CSP", "baseline": "Baseline", ZERO_SHOT: "Zero-shot"}
+_LOADED_OWN_MODELS = 6
+
+
+def label(name: str) -> str:
+    return _LABELS.get(name, name)
+
+
+class Shelf:
+    """`folders` are the checkpoints that every visitor sees. `first` is selected at the start."""
+
+    def __init__(self, folders: Mapping[str, Path], first: str, backbone: str | None = None):
+        self.folders, self.first, self._backbone = dict(folders), first, backbone
+        self._shared: dict[str, Predictor] = {}
+        self._own = lru_cache(_LOADED_OWN_MODELS)(lambda folder, _: self._load(folder))
+        self._loading = threading.RLock()
+
+    @classmethod
+    def shipped(cls, model: str, backbone: str | None = None) -> "Shelf":
+        """Every model in the assets, and the owner's choice, which may come from elsewhere."""
+        configs = sorted((assets_dir() / "models").glob(f"*/{CONFIG_FILE}"))
+        folders = {config.parent.name: config.parent for config in configs}
+        if model in folders or model == ZERO_SHOT:
+            return cls(folders, model, backbone)
+        folder = find_checkpoint(model)
+        name = folder.resolve().name if Path(model).expanduser().is_dir() else model
+        name += " (yours)" * (name in (*folders, ZERO_SHOT))
+        return cls(folders | {name: folder}, name, backbone)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.folders, ZERO_SHOT]
+
+    @cached_property
+    def backbone(self) -> Backbone:
+        """The first model's. zero-shot and the `quick` and `demo` presets use it too."""
+        if self.first == ZERO_SHOT:
+            return load_backbone(self._backbone or DEFAULT_BACKBONE)
+        return self.shared(self.first).model.backbone
+
+    def source_of(self, backbone: str) -> str:
+        """What to load for a backbone's public name, which for a local one is not its path."""
+        return self._backbone if self._backbone and backbone == self.backbone.name else backbone
+
+    def shared(self, name: str) -> Predictor:
+        if name not in self.names:
+            raise UserError(f"There is no model '{name}' here: choose another.")
+        if name not in self._shared:
+            with self._loading:
+                if name not in self._shared:
+                    self._shared[name] = self._load_shared(name)
+        return self._shared[name]
+
+    def own(self, folder: Path) -> Predictor:
+        """A visitor's model. It is loaded again if it has been trained again."""
+        with self._loading:
+            return self._own(folder, (folder / CONFIG_FILE).stat().st_mtime_ns)
+
+    def _load_shared(self, name: str) -> Predictor:
+        if name == ZERO_SHOT:
+            return Predictor(Model.zero_shot(self.backbone))
+        backbone = self._backbone if name == self.first else None
+        model = load_checkpoint(self.folders[name], backbone=backbone)
+        model.name = name
+        return Predictor(model)
+
+    def _load(self, folder: Path) -> Predictor:
+        named = read_record(folder).backbone
+        source = self.source_of(named)
+        return Predictor(load_checkpoint(folder, backbone=None if source == named else source))

@@ -1,0 +1,1 @@
+"""One module a tab. Each has a `build` that lays it out and wires it."""
