@@ -1,0 +1,49 @@
+"""`czsl deploy`."""
+
+import logging
+from dataclasses import dataclass
+
+import tyro
+
+from czsl_core.bundles import space_bundle
+from czsl_core.catalogue import DEFAULT_MODEL
+from czsl_core.cli.upload_options import UploadOptions
+from czsl_core.errors import UserError
+from czsl_core.publishing import HARDWARE, MODEL_VARIABLE, check_name, deploy_space
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(kw_only=True)
+class Options(UploadOptions):
+    """Create or update a Hugging Face Space that runs the app, and print its address."""
+
+    model: str = DEFAULT_MODEL
+    """The model selected first. A checkpoint folder or a Hub repo is added to the shipped ones."""
+    hardware: str | None = None
+    """zero-gpu, cpu-basic, or a billed kind such as t4-small. By default a new Space gets
+    zero-gpu, and an existing one keeps its own."""
+
+
+def run(argv: list[str]) -> int:
+    options = tyro.cli(Options, args=argv, prog="czsl deploy")
+    check_name(options.repo)
+    if options.hardware not in (None, *HARDWARE):
+        raise UserError(f"There is no hardware '{options.hardware}': use {', '.join(HARDWARE)}.")
+    bundle, model = space_bundle(options.model)
+    if options.dry_run:
+        bundle.write(options.dry_run)
+        print(options.dry_run)
+        log.info("The Space would also get the variable %s=%s.", MODEL_VARIABLE, model)
+        return 0
+    url = deploy_space(
+        bundle,
+        options.repo,
+        model,
+        hardware=options.hardware,
+        private=options.private,
+        overwrite=options.overwrite,
+    )
+    print(url)
+    log.info("The Space builds for some minutes before it answers.")
+    return 0

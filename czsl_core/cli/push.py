@@ -1,0 +1,33 @@
+"""`czsl push`."""
+
+import logging
+from dataclasses import dataclass
+
+import tyro
+
+from czsl_core.bundles import model_bundle
+from czsl_core.cli.upload_options import UploadOptions
+from czsl_core.publishing import check_name, push_model
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(kw_only=True)
+class Options(UploadOptions):
+    """Upload a model and its card to the Hugging Face Hub, and print its address."""
+
+    model: str
+    """A checkpoint folder, or a shipped model."""
+
+
+def run(argv: list[str]) -> int:
+    options = tyro.cli(Options, args=argv, prog="czsl push")
+    check_name(options.repo)
+    bundle = model_bundle(options.model, options.repo)
+    if options.dry_run:
+        bundle.write(options.dry_run)
+        print(options.dry_run)
+        return 0
+    print(push_model(bundle, options.repo, private=options.private, overwrite=options.overwrite))
+    log.info("Use it with: czsl predict PHOTO --model %s", options.repo)
+    return 0
