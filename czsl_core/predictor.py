@@ -105,6 +105,7 @@ class Predictor:
         if exhaustive is None:
             bundled = model.trained and not grid.has_new_words and self._bundles_pairs
             exhaustive = bundled or len(words) <= EXHAUSTIVE_PAIRS
+        scorer: Scorer | None
         if exhaustive:
             ids, ready = np.flatnonzero(kept), np.array(True)
             scorer = self._scorer(grid, ids.tobytes())

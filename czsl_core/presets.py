@@ -74,4 +74,5 @@ def make_settings(method: str = "cams", preset: str = "quick", **overrides: Any)
         raise UserError(f"There is no preset '{preset}': use one of {', '.join(PRESETS)}.")
     bundle = PRESETS[preset]
     values = _METHOD_DEFAULTS[method] | bundle.get("*", {}) | bundle.get(method, {}) | overrides
-    return Settings(**values | {"method": method, "preset": preset})
+    values.update(method=method, preset=preset)
+    return Settings(**values)
