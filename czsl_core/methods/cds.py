@@ -189,6 +189,8 @@ class Cds(Method):
         together = self.clusters.co_clustered(photos, random).to(device)
         attributes = self.clusters.attributes[photos].to(device)
         if self.specificity == "diversity":
+            # Counts fade over an epoch, to follow the clusters and to stay within float16.
+            self.co_cluster_counts *= 1 - len(photos) / len(self.clusters.embeddings)
             self.co_cluster_counts.index_add_(1, attributes, torch.stack([together, together**0]))
             return
         logits = self._learner_logits(attributes, self.clusters.objects[photos].to(device))
