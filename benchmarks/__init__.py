@@ -1,0 +1,1 @@
+"""Measurements that the docs quote. Each module's docstring gives its command."""

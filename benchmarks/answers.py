@@ -1,0 +1,70 @@
+"""How good the answers of `predict` are: `python -m benchmarks.answers --data DATASET`."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import mean
+
+import torch
+import tyro
+
+import czsl_core
+from czsl_core.data.dataset import Sample
+from czsl_core.data.examples import example_photos
+from czsl_core.data.loading import load_dataset
+from czsl_core.metrics import calibration_error
+from czsl_core.photo import Photo, encode_together
+from czsl_core.predictor import Predictor
+
+
+def main(data: Path, model: str = "cams", broad: int = 0) -> None:
+    """Measure a model on the test photos, through the path that users call.
+
+    Args:
+        data: labelled photos of the model's own objects.
+        model: as for `czsl predict`.
+        broad: also check zero-shot's shortlist in the broad words, on this many photos. That
+            embeds every broad pair, which takes a CPU over an hour.
+    """
+    predictor, samples = czsl_core.load(model), load_dataset(data).split("test")
+    stayed, agreed, correct, confidence = [], [], [], []
+    for sample, photo in encoded(predictor, samples):
+        stayed.append(predictor.choose_vocabulary(photo)[0] == "model")
+        agreed.append(_shortlist_agrees(predictor, photo, "model"))
+        best = predictor.predict(photo, vocabulary="model").pairs[0]
+        correct.append((best.attribute, best.object) == sample.pair)
+        confidence.append(best.score)
+    print(f"{model} on {len(samples):,} test photos")
+    print(f"  `auto` keeps the model's own words: {mean(stayed):.1%}")
+    print(f"  the shortlist finds the exhaustive best pair: {mean(agreed):.1%}")
+    print(f"  the top pair is right: {mean(correct):.1%}")
+    print(f"  its expected calibration error: {calibration_error(confidence, correct):.3f}")
+    for path in example_photos():
+        answer = predictor.predict(path)
+        best = answer.pairs[0]
+        print(f"  {path.name}: {best.name} {best.score:.0%} ({answer.vocabulary})")
+    if broad:
+        zero_shot = czsl_core.load("zero-shot")
+        photos = encoded(zero_shot, samples[:: max(1, len(samples) // broad)][:broad])
+        share = mean(_shortlist_agrees(zero_shot, photo, "broad") for _, photo in photos)
+        print(f"zero-shot's shortlist finds the exhaustive best broad pair: {share:.1%}")
+
+
+@torch.no_grad()
+def encoded(predictor: Predictor, samples: Sequence[Sample]) -> Iterator[tuple[Sample, Photo]]:
+    for start in range(0, len(samples), 8):
+        batch = samples[start : start + 8]
+        photos = [Photo(sample.path) for sample in batch]
+        encode_together(photos, predictor.model.method)
+        yield from zip(batch, photos, strict=True)
+
+
+def _shortlist_agrees(predictor: Predictor, photo: Photo, vocabulary: str) -> bool:
+    short, whole = (
+        predictor.predict(photo, 1, vocabulary=vocabulary, filter="none", exhaustive=exhaustive)
+        for exhaustive in (False, True)
+    )
+    return short.pairs[0].name == whole.pairs[0].name
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
