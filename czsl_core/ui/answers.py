@@ -13,6 +13,11 @@ MARKS = {
     "unseen": ("unseen pair", "never trained on together"),
     "new": ("new word", "never trained on at all"),
 }
+FIGURES = {"seen": "Seen", "unseen": "Unseen", "hm": "HM", "auc": "AUC"}
+FIGURES_MEANING = (
+    "In percent; higher is better. Seen and unseen are the best accuracies on pairs with and "
+    "without training photos. HM, their harmonic mean, and AUC sum up both."
+)
 _VOCABULARIES = {
     "model": "the model’s own words",
     "broad": "the broad vocabulary",
@@ -60,7 +65,9 @@ def pair_bars(scores: Iterable[PairScore], *, marked: bool = True) -> Markup:
 
 
 def word_bars(scores: Iterable[WordScore], kind: str) -> Markup:
-    return join(bar(join([s.name, " ", mark("new") if s.new else None]), s.score, kind) for s in scores)
+    return join(
+        bar(join([s.name, " ", mark("new") if s.new else None]), s.score, kind) for s in scores
+    )
 
 
 def candidates(prediction: Prediction) -> str:

@@ -1,5 +1,6 @@
 """How every control is wired, so that a failure is a message and the page goes on working."""
 
+import json
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
@@ -28,11 +29,13 @@ class Wiring:
         outputs: Sequence[Any],
         *,
         blank: Sequence[Any] = (),
+        waiting: str = "",
         **options: Any,
     ) -> Dependency:
         """Listen to some events, or follow a listener. The first output shows any failure.
 
         After a failure the outputs in `blank` are emptied, and the others stay as they were.
+        Until the handler ends, the first output says `waiting`, if that is given.
         """
 
         @wraps(handler)
@@ -51,6 +54,9 @@ class Wiring:
             "trigger_mode": "always_last",
             "show_progress": "hidden",
         } | options
+        if waiting and not isinstance(triggers, Dependency):
+            shown = json.dumps(notice(waiting, "waiting"))
+            triggers = gr.on(list(triggers), None, None, outputs[0], js=f"() => {shown}")
         if isinstance(triggers, Dependency):
             return triggers.then(guarded, list(inputs), list(outputs), **settings)
         return gr.on(list(triggers), guarded, list(inputs), list(outputs), **settings)
@@ -79,5 +85,9 @@ def hidden_text(value: str = "") -> gr.Textbox:
 
 
 def html(value: object = "", **options: Any) -> gr.HTML:
-    defaults: dict[str, Any] = {"apply_default_css": False, "js_on_load": None, "elem_classes": "view"}
+    defaults: dict[str, Any] = {
+        "apply_default_css": False,
+        "js_on_load": None,
+        "elem_classes": "view",
+    }
     return gr.HTML(str(value), **defaults | options)

@@ -3,13 +3,18 @@
 import base64
 from collections.abc import Iterable, Sequence
 from io import BytesIO
+from pathlib import Path
 from typing import Literal
 
 from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 from PIL import Image
 
+from czsl_core.plots import to_image
+
 NOTHING = Markup()
+_SHOWN_DPI = 90
+Tone = Literal["error", "warning", "info", "good", "waiting"]
 
 
 def tag(selector: str, *children: object, **attributes: object) -> Markup:
@@ -37,7 +42,7 @@ def note(*children: object) -> Markup:
     return tag("p.note", *children)
 
 
-def notice(message: object, tone: Literal["error", "warning", "info", "good"] = "error") -> Markup:
+def notice(message: object, tone: Tone = "error") -> Markup:
     return tag(f".notice.{tone}", message, role="alert" if tone == "error" else "status")
 
 
@@ -79,12 +84,6 @@ def points(fraction: float | None) -> str:
     return "n/a" if fraction is None else f"{100 * fraction:.1f}"
 
 
-def duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{max(5, 5 * round(seconds / 5))} seconds"
-    return f"{seconds / 60:.0f} minutes" if seconds < 5_400 else f"{seconds / 3_600:.1f} hours"
-
-
 def data_uri(content: bytes, kind: str) -> str:
     """Pictures travel inside the page, so no file of a visitor's photo is left to serve."""
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
@@ -101,6 +100,11 @@ def picture(image: Image.Image, description: str) -> Markup:
 
 
 def chart(figure: Figure, description: str) -> Markup:
-    content = BytesIO()
-    figure.savefig(content, format="png", dpi=150)
-    return tag("img.chart", src=data_uri(content.getvalue(), "png"), alt=description)
+    """Drawn with twice the pixels that it is shown at, for dense screens."""
+    figure.set_dpi(2 * _SHOWN_DPI)
+    drawn = to_image(figure)
+    return tag("img.chart", src=image_uri(drawn, "png"), alt=description, width=drawn.width // 2)
+
+
+def saved_chart(png: Path, description: str) -> Markup:
+    return tag("img.chart", src=data_uri(png.read_bytes(), "png"), alt=description)

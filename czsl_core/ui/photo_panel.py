@@ -77,7 +77,9 @@ class PhotoPanel:
     def asking(self, handler: Callable) -> Callable:
         """From a handler of (question, more…) to one of (the panel's inputs, more…)."""
         count = len(self.inputs)
-        return lambda *values: handler(Question(self.frame.service, *values[:count]), *values[count:])
+        return lambda *values: handler(
+            Question(self.frame.service, *values[:count]), *values[count:]
+        )
 
     def follow(
         self,

@@ -41,11 +41,17 @@ class Service:
         own = [OWN + name for name in workspace.models()] if workspace else []
         return self.shared_choices() + [(self.label(name), name) for name in own]
 
+    def listing(self, token: str | None) -> str:
+        """Text that changes when the visitor's list of models does."""
+        return " ".join(name for _, name in self.choices(token))
+
     @staticmethod
     def label(name: str) -> str:
         return name.removeprefix(OWN) if name.startswith(OWN) else label(name)
 
-    def own_folder(self, token: str | None, name: str) -> Path:
+    def own_folder(self, token: str | None, name: str | None) -> Path:
+        if not name:
+            raise UserError("You have no model of your own yet: train or upload one.")
         workspace = self.visitors.find(token)
         if folder := workspace and workspace.models().get(name.removeprefix(OWN)):
             return folder
@@ -94,6 +100,13 @@ class Service:
         """Paths of uploads mean nothing to a visitor, and in public no path is their business."""
         private = [self.scratch, upload_folder()]
         if self.limits.public:
-            private += [Path.home(), Path.cwd(), Path(tempfile.gettempdir()), Path(__file__).parents[2]]
+            private += [
+                Path.home(),
+                Path.cwd(),
+                Path(tempfile.gettempdir()),
+                Path(__file__).parents[2],
+            ]
         roots = sorted({str(path) for path in private if path.name}, key=len, reverse=True)
-        return re.sub(rf"(?:{'|'.join(map(re.escape, roots))})(?:[/\\][^\s/\\']+)*[/\\]", "", message)
+        return re.sub(
+            rf"(?:{'|'.join(map(re.escape, roots))})(?:[/\\][^\s/\\']+)*[/\\]", "", message
+        )

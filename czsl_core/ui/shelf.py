@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -17,7 +18,13 @@ from czsl_core.record import CONFIG_FILE, read_record
 from czsl_core.settings import DEFAULT_BACKBONE
 
 ZERO_SHOT = "zero-shot"
-_LABELS = {"cams": "CAMS", "cds": "CDS", "csp": "CSP", "baseline": "Baseline", ZERO_SHOT: "Zero-shot"}
+_LABELS = {
+    "cams": "CAMS",
+    "cds": "CDS",
+    "csp": "CSP",
+    "baseline": "Baseline",
+    ZERO_SHOT: "Zero-shot",
+}
 _LOADED_OWN_MODELS = 6
 
 
@@ -31,7 +38,7 @@ class Shelf:
     def __init__(self, folders: Mapping[str, Path], first: str, backbone: str | None = None):
         self.folders, self.first, self._backbone = dict(folders), first, backbone
         self._shared: dict[str, Predictor] = {}
-        self._own = lru_cache(_LOADED_OWN_MODELS)(lambda folder, _: self._load(folder))
+        self._own = lru_cache(_LOADED_OWN_MODELS)(lambda folder, _: self.load(folder))
         self._loading = threading.RLock()
 
     @classmethod
@@ -70,6 +77,12 @@ class Shelf:
                     self._shared[name] = self._load_shared(name)
         return self._shared[name]
 
+    def load_all(self) -> None:
+        """So that no visitor waits. A model that does not load says why when it is chosen."""
+        for name in self.names:
+            with suppress(UserError):
+                self.shared(name)
+
     def own(self, folder: Path) -> Predictor:
         """A visitor's model. It is loaded again if it has been trained again."""
         with self._loading:
@@ -83,7 +96,7 @@ class Shelf:
         model.name = name
         return Predictor(model)
 
-    def _load(self, folder: Path) -> Predictor:
+    def load(self, folder: Path) -> Predictor:
         named = read_record(folder).backbone
         source = self.source_of(named)
         return Predictor(load_checkpoint(folder, backbone=None if source == named else source))

@@ -38,7 +38,9 @@ class Upload:
 
     def within(self, limit: int) -> Path:
         if self.path.stat().st_size > limit:
-            raise UserError(f"{self.name} is past the limit of {limit // MB:,} MB: send a smaller one.")
+            raise UserError(
+                f"{self.name} is past the limit of {limit // MB:,} MB: send a smaller one."
+            )
         return self.path
 
 

@@ -1,10 +1,13 @@
 """What one visitor has: a dataset, a training job and models. It outlives a reloaded page."""
 
 import re
+import secrets
 import shutil
 import tempfile
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,18 +19,26 @@ from czsl_core.training.jobs import Job
 
 IDLE_SECONDS = 3_600
 MAX_VISITORS = 40
+_KEY = re.compile(r"[0-9a-f]{32}")
+
+
+def visitor_key(kept: object) -> str:
+    """The key that the browser kept from an earlier visit, or a new one."""
+    return kept if isinstance(kept, str) and _KEY.fullmatch(kept) else secrets.token_hex(16)
 
 
 @dataclass(frozen=True)
 class Source:
     """`folder` holds an upload, which may name nothing outside it."""
 
+    name: str | None
     path: Path
     folder: Path | None = None
 
 
 @dataclass(frozen=True)
 class Data:
+    source: Source
     dataset: Dataset
     inspection: Inspection
 
@@ -36,19 +47,28 @@ class Data:
 class Training:
     name: str
     job: Job
-    epochs: int
+    source: Source
+    """Its files are kept for as long as the job could be resumed."""
 
 
 @dataclass
 class Workspace:
     runs: Path
     scratch: Path
-    source: Source | None = None
     data: Data | None = None
     training: Training | None = None
     used: float = field(default_factory=time.monotonic)
     busy: threading.Lock = field(default_factory=threading.Lock)
-    """Held while the dataset is being replaced or read."""
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        """One thing at a time, so that no file goes while it is being read."""
+        if not self.busy.acquire(blocking=False):
+            raise UserError("Your last request is still running: wait for it, and try again.")
+        try:
+            yield
+        finally:
+            self.busy.release()
 
     @property
     def is_training(self) -> bool:
@@ -74,6 +94,15 @@ class Workspace:
             raise UserError("There is no dataset yet: upload one, or use the sample.")
         return self.data
 
+    def require_training(self) -> Training:
+        if self.training is None:
+            raise UserError("There is no training job: start one.")
+        return self.training
+
+    def require_room(self, most: int | None) -> None:
+        if most and len(self.models()) >= most:
+            raise UserError(f"You have {most} models, the limit here: download and delete one.")
+
 
 class Visitors:
     """Unless the app is public, everyone is the owner, whose models stay in `runs`."""
@@ -93,7 +122,7 @@ class Visitors:
         """The visitor's workspace, made now if there is none."""
         if workspace := self.find(token):
             return workspace
-        if not token or not re.fullmatch(r"[0-9a-f]{32}", token):
+        if not token or not _KEY.fullmatch(token):
             raise UserError("This page has no visitor key yet: reload it.")
         with self._lock:
             if len(self._guests) >= MAX_VISITORS:

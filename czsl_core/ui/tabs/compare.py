@@ -11,14 +11,24 @@ from czsl_core.ranking import Ranking
 from czsl_core.record import Record
 from czsl_core.ui import answers
 from czsl_core.ui.events import html
-from czsl_core.ui.markup import card, columns, join, lead, note, notice, percent, points, stack
-from czsl_core.ui.markup import table, tag
+from czsl_core.ui.markup import (
+    card,
+    columns,
+    join,
+    lead,
+    note,
+    notice,
+    percent,
+    points,
+    stack,
+    table,
+    tag,
+)
 from czsl_core.ui.photo_panel import PhotoPanel, Question
 from czsl_core.ui.shelf import ZERO_SHOT
 from czsl_core.vocabulary import Pair, Vocabulary, normalise
 
 _LISTED = 3
-_FIGURES = {"seen": "Seen", "unseen": "Unseen", "hm": "HM", "auc": "AUC"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +51,10 @@ def build(panel: PhotoPanel) -> None:
     html(lead("Several models answer for the same photo, and where they differ you see why."))
     with gr.Row(elem_classes="controls"):
         models = panel.frame.model_picker(
-            gr.CheckboxGroup, value=list(dict.fromkeys([*usual, shelf.first])), label="Models", scale=2
+            gr.CheckboxGroup,
+            value=list(dict.fromkeys([*usual, shelf.first])),
+            label="Models",
+            scale=2,
         )
         truth = gr.Textbox(label="True pair (optional)", placeholder="sliced orange", max_lines=1)
     result = html(elem_id="comparison")
@@ -115,7 +128,9 @@ def _true_rank(ranking: Ranking, truth: str) -> Markup | str:
         return f"“{truth[:60]}” is not a pair of this vocabulary."
     name = " ".join(pair)
     if position := ranking.position(pair):
-        return join([f"“{name}” is ranked ", tag("b", f"{position:,}"), f" of {len(ranking.ids):,}."])
+        return join(
+            [f"“{name}” is ranked ", tag("b", f"{position:,}"), f" of {len(ranking.ids):,}."]
+        )
     if ranking.kept[ranking.grid.vocabulary.ids([pair])[0]]:
         return f"“{name}” is not in the shortlist of {len(ranking.ids)}."
     return f"“{name}” was dropped by the filter."
@@ -135,15 +150,11 @@ def _figures(entrants: list[Entrant]) -> Markup:
         untrained = entrant.record.method == ZERO_SHOT
         record, prefix = (entrants[0].record, "zero-shot ") if untrained else (entrant.record, "")
         closed, open_ = (record.validation.get(prefix + world, {}) for world in ("closed", "open"))
-        figures = [*(closed.get(key) for key in _FIGURES), open_.get("auc")]
+        figures = [*(closed.get(key) for key in answers.FIGURES), open_.get("auc")]
         name = join([entrant.label, tag("small", record.dataset)])
         rows.append([name, *map(points, figures)])
     return card(
         "Measured on each model’s validation photos",
-        table(["Model", *_FIGURES.values(), "Open AUC"], rows),
-        note(
-            "In percent; higher is better. Seen and unseen are the best accuracies on pairs with "
-            "and without training photos, HM and AUC sum up both, and the open world makes every "
-            "pair a candidate."
-        ),
+        table(["Model", *answers.FIGURES.values(), "Open AUC"], rows),
+        note(answers.FIGURES_MEANING, " In the open world, every pair is a candidate."),
     )

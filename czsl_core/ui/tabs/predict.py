@@ -73,7 +73,10 @@ def _predict_each(
                 faults[upload] = service.describe(error)
         zero_gpu.prepare(list(photos.values()), predictor.model.backbone)
         for upload in batch:
-            yield upload.name, faults.get(upload) or predictor.predict(photos[upload], top_k, **words)
+            yield (
+                upload.name,
+                faults.get(upload) or predictor.predict(photos[upload], top_k, **words),
+            )
 
 
 def _answer(prediction: Prediction) -> Markup:
@@ -99,13 +102,17 @@ def _pairs(pairs: list[PairScore]) -> Markup:
         for branch in branches:
             score = pair.branches.get(branch)
             shade = f"--shade:{score or 0:.2f}"
-            yield tag("span", "–" if score is None else percent(score), data_branch=branch, style=shade)
+            yield tag(
+                "span", "–" if score is None else percent(score), data_branch=branch, style=shade
+            )
 
     heading = tag(".branches", *(tag("span", branch) for branch in branches))
     rows = (tag(".pair", answers.pair_bars([p]), tag(".branches", *scores(p))) for p in pairs)
     return tag(
         ".pairs",
-        tag(".pair.heading", tag("h3", "Pairs"), tag("div", tag("h3", "Each branch alone"), heading)),
+        tag(
+            ".pair.heading", tag("h3", "Pairs"), tag("div", tag("h3", "Each branch alone"), heading)
+        ),
         *rows,
     )
 

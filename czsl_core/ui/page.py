@@ -1,0 +1,84 @@
+"""The whole page: the tabs, and the panels that stand beside them."""
+
+from functools import partial
+from pathlib import Path
+
+import gradio as gr
+
+from czsl_core.ui import api
+from czsl_core.ui.dataset_panel import DatasetPanel
+from czsl_core.ui.events import Wiring, hidden_text, html
+from czsl_core.ui.frame import Frame
+from czsl_core.ui.markup import tag
+from czsl_core.ui.photo_panel import PhotoPanel
+from czsl_core.ui.service import Service
+from czsl_core.ui.tabs import attention, compare, evaluate, open_world, predict, train
+from czsl_core.ui.workspace import IDLE_SECONDS, visitor_key
+
+STYLESHEET = Path(__file__).with_name("style.css")
+THEME = gr.themes.Base(
+    primary_hue="indigo",
+    secondary_hue="indigo",
+    neutral_hue="slate",
+    radius_size="lg",
+    font=[gr.themes.LocalFont("IBM Plex Sans"), "system-ui", "sans-serif"],
+).set(
+    body_background_fill="*neutral_50",
+    body_text_color_subdued="*neutral_500",
+    block_background_fill_dark="*neutral_900",
+    block_title_text_color="*body_text_color",
+    block_title_text_weight="600",
+    border_color_primary_dark="*neutral_800",
+    input_background_fill_dark="*neutral_800",
+    button_primary_background_fill="*primary_600",
+    button_primary_background_fill_hover="*primary_500",
+    button_large_text_size="*text_md",
+)
+_HEADER = tag(
+    "header",
+    tag("h1", "Compositional zero-shot learning"),
+    tag(
+        "p",
+        "Name the ",
+        tag("span.object", "object"),
+        " in a photo and its state, or ",
+        tag("span.attribute", "attribute"),
+        ", even if the model never saw the two together.",
+    ),
+)
+# The stylesheet reads the open tab from the workbench, to choose which panels stand beside it.
+_OPEN = "() => document.getElementById('workbench').dataset.tab = '{}'"
+
+
+def build_page(service: Service) -> gr.Blocks:
+    with gr.Blocks(
+        title="Compositional zero-shot learning",
+        analytics_enabled=False,
+        fill_width=True,
+        delete_cache=(IDLE_SECONDS // 6, IDLE_SECONDS),
+    ) as page:
+        html(_HEADER)
+        wiring, visitor = Wiring(service), gr.BrowserState("", storage_key="czsl-visitor")
+        arrived = page.load(
+            visitor_key, visitor, visitor, api_visibility="private", show_progress="hidden"
+        )
+        with gr.Column(elem_id="workbench"):
+            frame = Frame(service, wiring, visitor, hidden_text("predict"), arrived, hidden_text())
+            photos, datasets = PhotoPanel(frame), DatasetPanel(frame)
+            builders = {
+                "Predict": partial(predict.build, photos),
+                "Compare": partial(compare.build, photos),
+                "Attention": partial(attention.build, photos),
+                "Open world": partial(open_world.build, photos),
+                "Train": partial(train.build, datasets, photos.model),
+                "Evaluate": partial(evaluate.build, datasets),
+            }
+            with gr.Tabs(overflow_behavior="wrap", elem_id="tabs"):
+                for title, build in builders.items():
+                    name = title.lower().replace(" ", "-")
+                    with gr.Tab(title, elem_id=name, render_children=True) as tab:
+                        build()
+                    tab.select(None, outputs=frame.tab, js=_OPEN.format(name))
+        frame.keep_pickers_current()
+        api.build(service)
+    return page

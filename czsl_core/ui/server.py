@@ -1,0 +1,81 @@
+"""Starting the app, and leaving nothing behind when it stops."""
+
+import logging
+import os
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from czsl_core.errors import UserError
+from czsl_core.ui import zero_gpu
+from czsl_core.ui.options import Options
+from czsl_core.ui.page import STYLESHEET, THEME, build_page
+from czsl_core.ui.service import Service
+from czsl_core.ui.shelf import Shelf
+from czsl_core.ui.workspace import IDLE_SECONDS
+
+log = logging.getLogger(__name__)
+
+_SWEEP_SECONDS = 300
+# Gradio keeps a copy of all that each session was shown. No handler reads it, so few are kept.
+_SESSIONS = 32
+
+
+def serve(options: Options) -> None:
+    """Run until Ctrl-C or SIGTERM."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    options.limits()  # A bad limit is refused before the models take seconds to load.
+    log.info("Loading the model '%s'.", options.model)
+    with running(options, Shelf.shipped(options.model, options.backbone)) as (service, _):
+        service.shelf.load_all()
+        while not threading.Event().wait(_SWEEP_SECONDS):
+            service.visitors.sweep()
+
+
+@contextmanager
+def running(options: Options, shelf: Shelf) -> Iterator[tuple[Service, str]]:
+    """The service and the page's address. On the way out, jobs stop and temporary files go."""
+    limits = options.limits()
+    with tempfile.TemporaryDirectory(prefix="czsl-app-", ignore_cleanup_errors=True) as folder:
+        scratch = Path(folder).resolve()
+        # Gradio serves any file in this folder, so it must not be one that other apps share.
+        os.environ["GRADIO_TEMP_DIR"] = str(scratch / "uploads")
+        service = Service(shelf, limits, scratch, options.runs)
+        page = build_page(service).queue(api_open=False, max_size=200, default_concurrency_limit=4)
+        zero_gpu.enable(shelf.backbone)
+        try:
+            _, address, _ = page.launch(
+                server_name=options.host,
+                server_port=options.port,
+                share=options.share,
+                prevent_thread_lock=True,
+                max_file_size=limits.upload_bytes,
+                state_session_capacity=_SESSIONS,
+                theme=THEME,
+                css_paths=STYLESHEET,
+                footer_links=["api", "settings"],
+                run_history=False,
+                enable_monitoring=False,
+                ssr_mode=False,
+            )
+        except OSError as error:
+            raise UserError(
+                f"The app cannot listen on {options.host}, as the port is taken or the address is "
+                "not this machine's: choose another with --port or --host."
+            ) from error
+        if limits.public:
+            log.info(
+                "The app is public: a visitor's data goes after %d idle minutes.",
+                IDLE_SECONDS // 60,
+            )
+        try:
+            yield service, address
+        finally:
+            page.close(verbose=False)
+            for workspace in service.visitors.all():
+                if workspace.training and workspace.is_training:
+                    workspace.training.job.stop()

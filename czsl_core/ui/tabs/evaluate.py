@@ -1,0 +1,169 @@
+"""Evaluate: the standard figures of a model on a dataset, and where it goes wrong."""
+
+import tempfile
+from pathlib import Path
+from typing import Any, get_args
+
+import gradio as gr
+from gradio.processing_utils import save_bytes_to_cache
+from markupsafe import Markup
+
+from czsl_core import progress
+from czsl_core.checkpoint_zip import zip_files
+from czsl_core.data.dataset import SPLITS, Dataset
+from czsl_core.data.images import load_photo
+from czsl_core.data.wording import counted
+from czsl_core.errors import UserError
+from czsl_core.evaluation import Evaluation, Evaluator
+from czsl_core.metrics import Metrics
+from czsl_core.record import FilterKind
+from czsl_core.report import Confusion, Report, write_report
+from czsl_core.training.run import Run
+from czsl_core.ui import answers, datasets
+from czsl_core.ui.dataset_panel import DatasetPanel
+from czsl_core.ui.events import html
+from czsl_core.ui.markup import (
+    card,
+    join,
+    lead,
+    note,
+    notice,
+    picture,
+    points,
+    saved_chart,
+    stack,
+    table,
+    tag,
+)
+from czsl_core.ui.service import OWN, Service
+from czsl_core.ui.shelf import ZERO_SHOT
+
+_WORLDS = [
+    ("Closed: the dataset’s pairs", "closed"),
+    ("Open: every pair", "none"),
+    ("Open, similarity filter", "similarity"),
+    ("Open, specificity filter (CDS)", "specificity"),
+]
+_FIGURES = answers.FIGURES | {"attr_acc": "Attribute", "obj_acc": "Object"}
+_CONFUSIONS, _PHOTOS_EACH, _THUMBNAIL = 6, 4, 160
+
+
+def build(panel: DatasetPanel) -> None:
+    frame, service = panel.frame, panel.frame.service
+    html(lead("How often a model is right on a dataset, and where it goes wrong."))
+    with gr.Row(elem_classes="controls"):
+        model = frame.model_picker(
+            gr.Dropdown, value=service.shelf.first, label="Model to evaluate", filterable=False
+        )
+        split = gr.Dropdown(
+            [("Test", "test"), ("Validation", "val"), ("Training", "train")],
+            value="test",
+            label="Photos",
+            filterable=False,
+        )
+        world = gr.Dropdown(_WORLDS, value="closed", label="World", filterable=False, min_width=240)
+    others = frame.model_picker(gr.CheckboxGroup, value=[ZERO_SHOT], label="Compare with")
+    run = gr.Button("Evaluate the model", variant="primary")
+    result = html(elem_id="evaluation")
+    download = gr.DownloadButton("Download the report", visible=False)
+
+    def evaluate(token: str, skip_bad: bool, name: str, rivals: Any, *among: str) -> tuple:
+        workspace, bar = service.visitors.admit(token), gr.Progress()
+        with (
+            workspace.working(),
+            tempfile.TemporaryDirectory(dir=service.scratch) as folder,
+            progress.watch(lambda at: bar((at.done, at.total), at.stage.capitalize(), unit="done")),
+        ):
+            own = name and name.startswith(OWN)
+            saved_split = Run(service.own_folder(token, name)).saved_split() if own else None
+            dataset = datasets.usable(workspace.require_data(), skip_bad, saved_split)
+            names = list(dict.fromkeys([name, *(rivals or ())]))
+            runs = {n: _run(service, token, n, dataset, *among) for n in names}
+            bar(None, "Drawing the report")
+            metrics = {service.label(n): evaluation.metrics for n, evaluation in runs.items()}
+            title = service.label(name)
+            rest = {label: figures for label, figures in metrics.items() if label != title}
+            report = write_report(runs[name], Path(folder), title=title, others=rest)
+            flattered = [_leak(service.label(n), evaluation) for n, evaluation in runs.items()]
+            shown = stack(*flattered, _figures(metrics, runs[name]), *_details(title, report))
+            archive = zip_files(sorted(Path(folder).iterdir()))
+        file = save_bytes_to_cache(archive, "report.zip", download.GRADIO_CACHE)
+        return shown, gr.update(value=file, visible=True)
+
+    frame.wiring.on(
+        [run.click], evaluate, [frame.visitor, panel.skip_bad, model, others, split, world],
+        [result, download], waiting="Evaluating…", show_progress="full", show_progress_on=result,
+        trigger_mode="once", concurrency_limit=1,
+    )  # fmt: skip
+
+
+def _run(
+    service: Service, token: str, name: str, dataset: Dataset, split: Any, world: Any
+) -> Evaluation:
+    if split not in SPLITS or world not in ("closed", *get_args(FilterKind)):
+        raise UserError("The photos or the world are not chosen: choose both.")
+    evaluator = Evaluator(service.predictor(token, name).model, dataset, split)
+    return evaluator.run("closed") if world == "closed" else evaluator.run("open", world)
+
+
+def _leak(label: str, evaluation: Evaluation) -> Markup | None:
+    unseen = {sample.pair for sample in evaluation.samples} - evaluation.vocabulary.seen
+    leaked = unseen & evaluation.scorer.method.vocabulary.seen
+    said = f"{label} was trained on {len(leaked)} of these unseen pairs, which flatters it."
+    return notice(said, "warning") if leaked else None
+
+
+def _figures(metrics: dict[str, Metrics], evaluation: Evaluation) -> Markup:
+    rows = ([label, *(points(getattr(m, key)) for key in _FIGURES)] for label, m in metrics.items())
+    partial = evaluation.metrics.auc is None
+    return card(
+        f"{counted(len(evaluation.samples), 'photo')}, among {counted(evaluation.candidate_count, 'pair')}",
+        table(["Model", *_FIGURES.values()], rows),
+        note(answers.FIGURES_MEANING),
+        note("n/a: these need photos of both seen and unseen pairs.") if partial else None,
+    )
+
+
+def _details(title: str, report: Report) -> list[Markup | None]:
+    def pictured(key: str, heading: str, meaning: str) -> Markup | None:
+        path = report.pictures.get(key)
+        return card(heading, saved_chart(path, heading), note(meaning)) if path else None
+
+    confusions = [_confusion(confusion) for confusion in report.confusions[:_CONFUSIONS]]
+    return [
+        pictured(
+            "curve",
+            "Seen against unseen",
+            "Favouring unseen pairs costs accuracy on seen ones. AUC is the area under that trade.",
+        ),
+        pictured(
+            "accuracy",
+            f"{title}: accuracy for each pair",
+            "The share of each pair’s photos that it names rightly.",
+        ),
+        card(
+            f"{title}: the commonest confusions",
+            tag(".confusions", *confusions)
+            if confusions
+            else note("It named every photo rightly."),
+        ),
+        pictured(
+            "tsne",
+            f"{title}: how each branch arranges the photos",
+            "Each dot is a photo, placed by t-SNE. A branch that has learned keeps a colour together.",
+        ),
+    ]
+
+
+def _confusion(confusion: Confusion) -> Markup:
+    truth, thumbnails = " ".join(confusion.truth), []
+    for path in confusion.photos[:_PHOTOS_EACH]:
+        photo = load_photo(path, min_side=_THUMBNAIL)
+        photo.thumbnail((_THUMBNAIL, _THUMBNAIL))
+        thumbnails.append(picture(photo, truth))
+    said = join([tag("b", truth), " taken for ", tag("b", " ".join(confusion.answer))])
+    return tag(
+        "figure",
+        tag("figcaption", said, f" ({confusion.count:,}×)"),
+        tag(".thumbnails", *thumbnails),
+    )

@@ -1,0 +1,194 @@
+"""Train: from a dataset to a model that every tab can use."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import gradio as gr
+from markupsafe import Markup
+
+from czsl_core import plots
+from czsl_core.methods import TRAINABLE
+from czsl_core.record import read_record
+from czsl_core.training.estimate import estimate
+from czsl_core.training.jobs import Status
+from czsl_core.ui import datasets, own_models
+from czsl_core.ui.dataset_panel import DatasetPanel
+from czsl_core.ui.dataset_view import describe_dataset
+from czsl_core.ui.events import html
+from czsl_core.ui.frame import Frame
+from czsl_core.ui.markup import NOTHING, card, chart, lead, meter, note, notice, points, table, tag
+from czsl_core.ui.service import OWN, Service
+from czsl_core.ui.shelf import label
+from czsl_core.ui.training_desk import TrainingDesk
+from czsl_core.ui.uploads import Upload
+from czsl_core.ui.workspace import Workspace
+
+_POLL_SECONDS = 2
+_TONES: dict[str, Any] = {"finished": "good", "stopped": "warning", "failed": "error"}
+_TO_PREDICT = "() => document.getElementById('predict-button').click()"
+
+
+def build(panel: DatasetPanel, model: gr.Dropdown) -> None:
+    frame, service = panel.frame, panel.frame.service
+    html(lead("Teach a model your own attributes and objects, from labelled photos."))
+    summary = html(elem_id="dataset-summary")
+
+    def summarise(token: str) -> Markup:
+        if data := panel.data(token):
+            return describe_dataset(data.inspection, service)
+        return notice("Start with a dataset: the sample takes one click.", "info")
+
+    frame.wiring.on([panel.version.change], summarise, [frame.visitor], [summary])
+    frame.wiring.on(frame.arrived, summarise, [frame.visitor], [summary])
+    if service.limits.training:
+        _build_job(panel, model)
+    else:
+        html(notice("Training is turned off here: run the app on your own machine.", "warning"))
+    with gr.Accordion("Your models: download and upload", open=False):
+        _build_models(frame)
+
+
+def _build_job(panel: DatasetPanel, model: gr.Dropdown) -> None:
+    frame, service = panel.frame, panel.frame.service
+    desk, limits, visitors = TrainingDesk(service), service.limits, service.visitors
+    with gr.Row(elem_classes="controls"):
+        choose = partial(gr.Dropdown, filterable=False, min_width=130)
+        recipe = [
+            choose([(label(m), m) for m in TRAINABLE], value="cams", label="Method"),
+            choose(list(limits.presets), value="quick", label="Preset"),
+            gr.Number(None, label="Epochs", placeholder="The preset’s", min_width=130),
+        ]
+        name = gr.Textbox(label="Name", placeholder="my-cams", max_lines=1, min_width=130)
+    forecast = html(elem_id="estimate")
+    with gr.Row(elem_classes="buttons"):
+        start = gr.Button("Start training", variant="primary")
+        stop, resume = gr.Button("Stop", visible=False), gr.Button("Resume", visible=False)
+        use = gr.Button("Predict with this model", visible=False)
+    message, progress = html(elem_id="job-message"), html(elem_id="job")
+    timer = gr.Timer(_POLL_SECONDS, active=False)
+
+    def foretell(token: str, skip_bad: bool, *choices: Any) -> Markup:
+        settings, data = desk.settings(*choices), panel.data(token)
+        if data is None:
+            return NOTHING
+        if settings.backbone != service.shelf.source_of(service.shelf.backbone.name):
+            return note(
+                f"This is a paper’s recipe: it downloads {settings.backbone}, and needs a GPU and hours."
+            )
+        time = estimate(datasets.usable(data, skip_bad), settings).describe()
+        cap = (
+            f" A job stops after {limits.job_seconds / 60:g} minutes here."
+            if limits.job_seconds
+            else ""
+        )
+        return tag("p", f"{settings.epochs:,} epochs will take ", tag("b", time), ".", cap)
+
+    def poll(token: str) -> list[Any]:
+        workspace = visitors.find(token)
+        status = workspace.training.job.status() if workspace and workspace.training else None
+        state = status and status.state
+        return [
+            _progress(workspace, status, service) if workspace and status else NOTHING,
+            gr.update(visible=state != "running"),
+            gr.update(visible=state == "running"),
+            gr.update(visible=state in ("stopped", "failed")),
+            gr.update(visible=state == "finished"),
+            gr.Timer(active=state == "running"),
+            service.listing(token),
+        ]
+
+    def begin(workspace: Workspace, wanted: str, skip_bad: bool, *choices: Any) -> None:
+        desk.start(workspace, desk.settings(*choices), wanted, skip_bad)
+
+    def act(action: Callable, token: str, *values: Any) -> list[Any]:
+        action(visitors.admit(token), *values)
+        return [NOTHING, *poll(token)]
+
+    def finished(token: str) -> list[Any]:
+        chosen = OWN + visitors.admit(token).require_training().name
+        return [NOTHING, gr.update(choices=service.choices(token), value=chosen)]
+
+    on, shown = frame.wiring.on, [progress, start, stop, resume, use, timer, frame.models]
+    changes = [panel.version.change, panel.skip_bad.change, *(control.change for control in recipe)]
+    on(changes, foretell, [frame.visitor, panel.skip_bad, *recipe], [forecast], concurrency_limit=1)
+    on([timer.tick], poll, [frame.visitor], shown)
+    on(frame.arrived, poll, [frame.visitor], shown)
+    for button, action, inputs, waiting in (
+        (start, begin, [name, panel.skip_bad, *recipe], "Starting…"),
+        (stop, lambda workspace: workspace.require_training().job.stop(), [], "Stopping…"),
+        (resume, desk.resume, [], "Resuming…"),
+    ):
+        on(
+            [button.click], partial(act, action), [frame.visitor, *inputs], [message, *shown],
+            waiting=waiting, trigger_mode="once",
+        )  # fmt: skip
+    on([use.click], finished, [frame.visitor], [message, model]).then(None, js=_TO_PREDICT)
+
+
+def _progress(workspace: Workspace, status: Status, service: Service) -> Markup:
+    name, said = workspace.require_training().name, service.without_paths(status.message)
+    running, curves = status.state == "running", status.history or status.losses
+    return card(
+        f"{name}: {status.state}",
+        tag("p", said) if running else notice(said, _TONES[status.state]),
+        meter(status.fraction or 0) if running else None,
+        *(notice(service.without_paths(warning), "warning") for warning in status.warnings),
+        chart(
+            plots.training_curves(status.history, status.losses, status.epochs),
+            "Loss and validation AUC by epoch",
+        )
+        if curves
+        else None,
+        _figures(workspace, name) if status.state == "finished" else None,
+        note("You may close or reload this page: the job goes on.") if running else None,
+    )
+
+
+def _figures(workspace: Workspace, name: str) -> Markup | None:
+    validation = read_record(workspace.runs / name).validation
+    rows = [
+        [
+            title,
+            *(
+                points(validation.get(prefix + world, {}).get("auc"))
+                for world in ("closed", "open")
+            ),
+        ]
+        for title, prefix in ((name, ""), ("Zero-shot, with no training", "zero-shot "))
+    ]
+    return table(["Validation AUC", "Closed world", "Open world"], rows) if validation else None
+
+
+def _build_models(frame: Frame) -> None:
+    service, wiring = frame.service, frame.wiring
+    chosen = frame.model_picker(gr.Dropdown, own=True, label="Your model", filterable=False)
+    with gr.Row(elem_classes="buttons"):
+        download = gr.Button("Download the model")
+        upload = gr.UploadButton("Upload a model’s zip", elem_id="model-file")
+        delete = gr.Button("Delete the model", visible=service.limits.public)
+    message = html(elem_id="models-message")
+
+    def take(token: str, payload: Any) -> tuple[Markup, str]:
+        name = service.label(own_models.upload(service, token, Upload.of(payload)))
+        return notice(f"{name} is now among the models of every tab.", "good"), service.listing(
+            token
+        )
+
+    def drop(token: str, name: str) -> tuple[Markup, str]:
+        own_models.delete(service, token, name)
+        return notice(f"{service.label(name)} is deleted.", "good"), service.listing(token)
+
+    outputs = [message, frame.models]
+    wiring.download(
+        download, partial(own_models.download, service), [frame.visitor, chosen], message
+    )
+    wiring.on(
+        [upload.upload],
+        take,
+        [frame.visitor, upload],
+        outputs,
+        waiting="Loading the model…",
+        concurrency_limit=1,
+    )
+    wiring.on([delete.click], drop, [frame.visitor, chosen], outputs)
