@@ -51,8 +51,7 @@ class Activations:
         if not self._hashes:
             return
         store = stores.store("activations")
-        mine = processes.share(views)
-        missing = [v for v in mine if any(self._key(v, cut) not in store for cut in self.wanted)]
+        missing = self.missing(processes.share(views))
         each = sum(2 * int(np.prod(self._shape(cut))) for cut in self.wanted)
         needed = each * sum(processes.gather([len(missing)]))
         if needed > stores.room("activations") or each * len(views) > store.size_limit:
@@ -68,6 +67,10 @@ class Activations:
             for features in self.batches(self.chunks(missing)):
                 advance(len(features[self.wanted[0]]))
         processes.state().wait_for_everyone()
+
+    def missing(self, views: Sequence[View]) -> list[View]:
+        store = stores.store("activations")
+        return [v for v in views if any(self._key(v, cut) not in store for cut in self.wanted)]
 
     def chunks(self, views: Sequence[View]) -> list[Sequence[View]]:
         size = 8 if self.backbone.device.type == "cpu" else 64

@@ -1,8 +1,10 @@
 """`czsl evaluate`."""
 
 import json
+import logging
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import tyro
@@ -15,6 +17,8 @@ from czsl_core.data.dataset import Split
 from czsl_core.record import FilterKind, read_record
 from czsl_core.training.run import Run
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(kw_only=True)
 class Options(ModelOptions, DataOptions):
@@ -26,6 +30,8 @@ class Options(ModelOptions, DataOptions):
     """The candidates: the training pairs and this split's, or every attribute with every object."""
     filter: FilterKind = "none"
     """Drop unlikely pairs from the open world. specificity needs a CDS model."""
+    report: Path | None = None
+    """A folder for a page of the curve, accuracy by pair, the confusions and t-SNE."""
     seed: int | None = None
     """Seeds a split that has to be made. By default the model's own saved split is used."""
 
@@ -37,6 +43,8 @@ def run(argv: list[str]) -> int:
         folder = find_checkpoint(options.model)
         seed, saved_split = read_record(folder).settings.seed, Run(folder).saved_split()
     dataset = options.load(seed=seed or 0, saved_split=saved_split, splits=[options.split])
+    if options.report:
+        options.report.mkdir(parents=True, exist_ok=True)  # A bad path fails before the work.
 
     from czsl_core.evaluation import Evaluator
 
@@ -45,6 +53,12 @@ def run(argv: list[str]) -> int:
     evaluation = evaluator.run(options.world, options.filter, options.low, options.high)
     if os.environ.get("RANK", "0") != "0":
         return 0
+    if options.report:
+        from czsl_core.report import write_report
+
+        title = f"{model.name} on {dataset.name}: {options.split}, {options.world} world"
+        write_report(evaluation, options.report, title=title)
+        log.info("The report is %s.", options.report / "index.html")
     figures, error = evaluation.metrics.figures(), evaluation.calibration_error
     pairs, images = evaluation.candidate_count, len(evaluation.samples)
     if options.json:

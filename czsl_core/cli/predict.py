@@ -1,12 +1,13 @@
 """`czsl predict`."""
 
 import json
+import logging
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, count
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import tyro
 
@@ -19,6 +20,11 @@ from czsl_core.errors import UserError
 from czsl_core.prediction import Prediction, WordScore
 from czsl_core.record import FilterKind
 from czsl_core.vocabulary import Vocabulary, clean_words
+
+if TYPE_CHECKING:
+    from czsl_core.predictor import Predictor
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(kw_only=True)
@@ -39,6 +45,8 @@ class Options(ModelOptions):
     """auto is the validated filter on the model's own words, and none on others."""
     exhaustive: bool = False
     """Embed every pair of a large vocabulary, not only a shortlist. The first run is slow."""
+    heatmaps: Path | None = None
+    """Write the maps of each photo's best pair to a folder of its own inside this one."""
 
 
 def run(argv: list[str]) -> int:
@@ -47,6 +55,9 @@ def run(argv: list[str]) -> int:
         raise UserError("No photo was given: run 'czsl predict PHOTO_OR_FOLDER'.")
     photos = chain(*map(_photos_in, options.photos))
     words = _words(options)
+    if options.heatmaps:
+        options.heatmaps.mkdir(parents=True, exist_ok=True)  # A bad path fails before the work.
+        photos = chain(list(photos))  # The maps may be written inside a folder of photos.
     predictor = czsl_core.load(options.model, backbone=options.backbone)
     answers = predictor.predict_many(
         photos,
@@ -61,6 +72,8 @@ def run(argv: list[str]) -> int:
     for source, answer in answers:
         if isinstance(answer, Prediction):
             print(json.dumps(answer.to_dict()) if options.json else _describe(answer), flush=True)
+            if options.heatmaps:
+                _save_maps(predictor, answer, options.heatmaps)
             continue
         failed = True
         if options.json:
@@ -68,6 +81,18 @@ def run(argv: list[str]) -> int:
         else:
             print(f"czsl: {answer}", file=sys.stderr)
     return int(failed)
+
+
+def _save_maps(predictor: "Predictor", answer: Prediction, root: Path) -> None:
+    """Each photo's folder is new, so photos of one name, and earlier runs, keep their maps."""
+    from czsl_core.heatmaps import explain, save_heatmaps
+
+    path, best = Path(str(answer.image)), answer.pairs[0]
+    names = (path.stem[:60] + (f"-{number}" if number > 1 else "") for number in count(1))
+    folder = next(root / name for name in names if not (root / name).exists())
+    photo = predictor.encode(path)
+    save_heatmaps(explain(predictor, photo, (best.attribute, best.object)), photo.image, folder)
+    log.info("The maps of %s are in %s.", path.name, folder)
 
 
 def _photos_in(given: str) -> Iterator[str | Path]:

@@ -1,0 +1,119 @@
+"""Maps of what a model sees in a photo, and how they are laid over it."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from matplotlib import colormaps
+from numpy.typing import NDArray
+from PIL import Image, ImageEnhance, ImageOps
+
+from czsl_core.backbones.base import Box
+from czsl_core.errors import UserError
+from czsl_core.evidence import word_evidence
+from czsl_core.files import write_atomically
+from czsl_core.photo import Photo, Source
+from czsl_core.predictor import Predictor
+from czsl_core.vocabulary import Pair, Vocabulary
+
+EVIDENCE = (
+    "Each patch is scored on its own, and is bright where it favours this word over other words "
+    "more than the photo's typical patch does."
+)
+_ATTENTION = "Where the latent units read each block's patches: their cross-attention weights."
+_NO_LATENTS = (
+    "This model has no latent units, so this is not attention: it is the evidence for the whole "
+    "pair, from scoring each patch on its own."
+)
+_LONGEST_SIDE, _SHORTEST_SHOWN = 1_024, 448
+
+PatchMap = NDArray[np.float32]
+"""One value a patch, (rows, columns)."""
+
+
+@dataclass(frozen=True, eq=False)
+class Maps:
+    pair: Pair
+    box: Box
+    """The (left, top, right, bottom) of the photo that every map covers, in its pixels."""
+    attribute: PatchMap
+    object: PatchMap
+    attention: NDArray[np.float32] | None = None
+    """(M blocks, K latent units, rows, columns). Each unit's map sums to 1."""
+    gate: NDArray[np.float32] | None = None
+    """(M, K), from 0 for shut to 1 for open."""
+    blocks: tuple[int, ...] = ()
+    """The image tower's numbers, from 1, for the M blocks."""
+
+    @property
+    def description(self) -> str:
+        """What `looked_at` shows for this model."""
+        return _NO_LATENTS if self.attention is None else _ATTENTION
+
+    def looked_at(self, block: int = -1, unit: int | None = None) -> PatchMap:
+        """The attention in one of the M blocks: of one latent unit, or the mean of them all."""
+        if self.attention is None:
+            return self.attribute + self.object
+        blocks, units = self.attention.shape[:2]
+        if not (-blocks <= block < blocks and 0 <= (unit or 0) < units):
+            raise UserError(f"This model has {blocks} blocks of {units} latent units: choose one.")
+        return self.attention[block].mean(0) if unit is None else self.attention[block, unit]
+
+
+def explain(predictor: Predictor, photo: Source | Photo, pair: Pair) -> Maps:
+    """The maps for any pair of words. An encoded photo is not encoded again."""
+    words = Vocabulary.of([pair[0]], [pair[1]])
+    pair, photo = (words.attributes[0], words.objects[0]), predictor.encode(photo)
+    backbone, method = predictor.model.backbone, predictor.model.method
+    box, encoding = backbone.visible_box(photo.image.size), photo.encoding(method)
+    attribute, object_ = word_evidence(predictor, photo, pair)
+    if encoding.attention is None or encoding.gate is None:
+        return Maps(pair, box, attribute, object_)
+    attention = encoding.attention[0].unflatten(-1, backbone.grid).cpu().numpy()
+    gate = encoding.gate[0].cpu().numpy() if method.settings.gate else None
+    blocks = tuple(range(backbone.depth - len(attention) + 1, backbone.depth + 1))
+    return Maps(pair, box, attribute, object_, attention, gate, blocks)
+
+
+def overlay(image: Image.Image, grid: PatchMap, box: Box, opacity: float = 0.6) -> Image.Image:
+    """The map over its box of the photo. What the model never saw, outside the box, is greyed."""
+    if not 0 <= opacity <= 1:
+        raise UserError(f"The opacity is {opacity}: use 0 to 1.")
+    scale = min(max(max(image.size), _SHORTEST_SHOWN), _LONGEST_SIDE) / max(image.size)
+    photo = image.convert("RGB").resize([max(1, round(side * scale)) for side in image.size])
+    left, top, right, bottom = (round(edge * scale) for edge in box)
+    seen = photo.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
+    floor = max(grid.min(), 0)
+    heat = (grid - floor).clip(0) / max(grid.max() - floor, 1e-12)
+    smooth = Image.fromarray(heat.astype(np.float32)).resize(seen.size, Image.Resampling.BICUBIC)
+    colours = colormaps["inferno"](np.asarray(smooth).clip(0, 1), bytes=True)[..., :3]
+    result = ImageEnhance.Contrast(ImageOps.grayscale(photo)).enhance(0.3).convert("RGB")
+    result.paste(Image.blend(seen, Image.fromarray(colours), opacity), (left, top))
+    return result
+
+
+def save_heatmaps(
+    maps: Maps, image: Image.Image, folder: Path, opacity: float = 0.6, unit: int | None = None
+) -> list[Path]:
+    """Write each overlay, and the numbers behind them. No file is named after a user's word."""
+    grids = {"attribute": maps.attribute, "object": maps.object}
+    for at, block in enumerate(maps.blocks):
+        grids[f"attention-block-{block:02}"] = maps.looked_at(at, unit)
+    if maps.attention is None:
+        grids["pair"] = maps.looked_at()
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, grid in grids.items():
+        overlay(image, grid, maps.box, opacity).save(folder / f"{name}.png", compress_level=3)
+    left, top, right, bottom = maps.box
+    numbers = {
+        "attribute": maps.pair[0],
+        "object": maps.pair[1],
+        "description": maps.description,
+        "box": [left / image.width, top / image.height, right / image.width, bottom / image.height],
+        "unit": unit,
+        "gate": None if maps.gate is None else maps.gate.tolist(),
+        "maps": {name: grid.tolist() for name, grid in grids.items()},
+    }
+    write_atomically(folder / "maps.json", json.dumps(numbers))
+    return [*(folder / f"{name}.png" for name in grids), folder / "maps.json"]
