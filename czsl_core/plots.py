@@ -50,7 +50,7 @@ def to_image(figure: Figure) -> Image.Image:
     stream = io.BytesIO()
     with _drawing, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure.savefig(stream, format="png")
+        figure.savefig(stream, format="png", dpi=figure.dpi)
     return Image.open(stream).convert("RGB")
 
 
