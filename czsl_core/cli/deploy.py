@@ -21,8 +21,7 @@ class Options(UploadOptions):
     model: str = DEFAULT_MODEL
     """The model selected first. A checkpoint folder or a Hub repo is added to the shipped ones."""
     hardware: str | None = None
-    """zero-gpu, cpu-basic, or a billed kind such as t4-small. By default a new Space gets
-    zero-gpu, and an existing one keeps its own."""
+    """zero-gpu (a new Space's default), cpu-basic, or a billed kind such as t4-small."""
 
 
 def run(argv: list[str]) -> int:

@@ -2,17 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import tyro
 
 
 @dataclass(kw_only=True)
 class UploadOptions:
-    repo: tyro.conf.Positional[str]
-    """Where it goes on the Hub, as USER/NAME."""
+    repo: Annotated[tyro.conf.Positional[str], tyro.conf.arg(metavar="USER/NAME")]
+    """Where it goes on the Hub."""
     private: bool = False
     """Make a new repo private, and refuse one that is public."""
     overwrite: bool = False
     """Write to a repo that holds something else."""
-    dry_run: Path | None = None
+    dry_run: Annotated[Path | None, tyro.conf.arg(metavar="DIR")] = None
     """Upload nothing, and write what would be uploaded to this new folder."""
