@@ -5,6 +5,7 @@ import math
 import threading
 import warnings
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 
 import numpy as np
 from matplotlib import colormaps
@@ -60,8 +61,8 @@ def seen_unseen_curves(models: Mapping[str, Metrics]) -> Figure:
     axes = _chart(figure.subplots(), "accuracy on unseen pairs (%)", "accuracy on seen pairs (%)")
     curves = {name: metrics for name, metrics in models.items() if metrics.auc is not None}
     lines = [
-        axes.plot(*100 * np.array(metrics.curve).T, ".-", color=_LINES[at % len(_LINES)])[0]
-        for at, metrics in enumerate(curves.values())
+        axes.plot(*100 * np.array(metrics.curve).T, ".-", color=colour)[0]
+        for colour, metrics in zip(cycle(_LINES), curves.values())
     ]
     if curves:
         labels = [f"{short(name)}: AUC {100 * (m.auc or 0):.1f}" for name, m in curves.items()]
@@ -128,6 +129,24 @@ def threshold_curve(
         if now is not None:
             axes.axvline(now, color=RED, label="now")
     panels[0].legend(loc="lower left")
+    return finished(figure)
+
+
+def photos_per_pair_curves(
+    panels: Mapping[str, Mapping[str, Mapping[str, tuple[float, float]]]],
+) -> Figure:
+    """For each titled panel, each method's (AUC, spread) by amount. A lone point is a level."""
+    figure = new_figure(4.6 * len(panels), 3.6)
+    for at, (title, methods) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(1, len(panels), at, title=title)
+        _chart(axes, "training photos a pair", "AUC (%)")
+        for colour, (name, points) in zip(cycle(_LINES), methods.items()):
+            aucs, spreads = 100 * np.array(list(points.values())).T
+            if len(points) == 1:
+                axes.axhline(aucs[0], color=colour, linestyle="--", label=name)
+            else:
+                axes.errorbar(list(points), aucs, spreads, fmt="o-", color=colour, label=name)
+    figure.axes[0].legend()
     return finished(figure)
 
 
