@@ -14,7 +14,7 @@ Overrides = dict[str, dict[str, Any]]
 """Settings for every method under "*", and for single methods under their names."""
 
 _OWN_FLAGS = {"method": "methods", "preset": "preset", "seed": "seeds", "backbone": "backbone"}
-_TYPES = {field.name: field.type for field in fields(Settings)}
+_TYPES: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
 
 
 def parse_overrides(assignments: Iterable[str]) -> Overrides:
