@@ -9,7 +9,7 @@ from czsl_core.ui.markup import card, chart, columns, note, notice, stack, stati
 from czsl_core.ui.service import Service
 
 _SPLITS = {"train": "Training", "val": "Validation", "test": "Test"}
-_PROBLEMS_SHOWN = 50
+_PROBLEMS_SHOWN, _NARROW_GRID = 50, 10
 
 
 def describe_dataset(found: Inspection, service: Service) -> Markup:
@@ -18,8 +18,9 @@ def describe_dataset(found: Inspection, service: Service) -> Markup:
         [_SPLITS[split], f"{n.images:,}", f"{n.seen_pairs:,}", f"{n.unseen_pairs:,}"]
         for split, n in found.splits.items()
     )
+    arrange = columns if found.objects <= _NARROW_GRID else stack
     return stack(
-        columns(
+        arrange(
             card(
                 found.name,
                 tag(".statistics", *(statistic(f"{n:,}", label) for label, n in counts.items())),

@@ -13,7 +13,8 @@ from czsl_core.ui.markup import notice
 from czsl_core.ui.service import Service
 
 _SAVE = """(file) => {
-    if (file) Object.assign(document.createElement("a"), {href: file.url, download: file.orig_name}).click();
+    const link = document.createElement("a");
+    if (file) Object.assign(link, {href: file.url, download: file.orig_name}).click();
 }"""
 
 

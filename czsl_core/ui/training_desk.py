@@ -4,7 +4,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
 
 from czsl_core.errors import UserError
 from czsl_core.presets import make_settings
@@ -19,21 +18,24 @@ class TrainingDesk:
     def __init__(self, service: Service) -> None:
         self._service, self._limits, self._starting = service, service.limits, threading.Lock()
 
-    def settings(self, method: str, preset: str, epochs: Any) -> Settings:
+    def settings(self, method: str, preset: str, epochs: str | None) -> Settings:
         """With no `epochs`, the preset's. The presets for a CPU use the app's own backbone."""
         limits, shelf = self._limits, self._service.shelf
         if not limits.training:
             raise UserError("Training is turned off here: run the app on your own machine.")
         if preset not in limits.presets:
             raise UserError(f"There is no preset '{preset}' here: use {', '.join(limits.presets)}.")
-        if epochs is not None and epochs not in range(1, limits.epochs + 1):
-            raise UserError(f"The epochs are {epochs}: use a whole number, 1 to {limits.epochs:,}.")
+        typed = (epochs or "").strip()[:20]
+        if typed and not (typed.isdecimal() and 1 <= int(typed) <= limits.epochs):
+            raise UserError(
+                f"The epochs are '{typed}': use a whole number, 1 to {limits.epochs:,}."
+            )
         settings = make_settings(method, preset)
         backbone = (
             shelf.backbone.name if settings.backbone == DEFAULT_BACKBONE else settings.backbone
         )
-        epochs = int(epochs or min(settings.epochs, limits.epochs))
-        return replace(settings, backbone=shelf.source_of(backbone), epochs=epochs)
+        count = int(typed or min(settings.epochs, limits.epochs))
+        return replace(settings, backbone=shelf.source_of(backbone), epochs=count)
 
     def start(self, workspace: Workspace, settings: Settings, name: str, skip_bad: bool) -> None:
         with workspace.working(), self._turn():

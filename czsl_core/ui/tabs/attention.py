@@ -1,7 +1,7 @@
 """Attention: where the model looked, and where the evidence for each word lies."""
 
 import tempfile
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,35 +16,33 @@ from czsl_core.errors import UserError
 from czsl_core.heatmaps import Maps
 from czsl_core.ui import answers
 from czsl_core.ui.events import html
-from czsl_core.ui.markup import card, join, lead, meter, note, percent, picture, stack, tag
+from czsl_core.ui.markup import card, join, lead, meter, note, percent, picture, tag
 from czsl_core.ui.photo_panel import PhotoPanel, Question
 
 OPACITY = 0.6
 _SIDE = 560
+_GATE = " The gate decides how much of what they read they take in."
 _explain = lru_cache(8)(heatmaps.explain)
 
 
 def build(panel: PhotoPanel) -> None:
     html(lead("Where in the photo the model finds the attribute, and where the object."))
-    result = html(elem_id="maps")
-    with gr.Row(elem_classes="controls"):
+    evidence = html(elem_id="evidence")
+    with gr.Row():
         typed = [
-            gr.Textbox(
-                label=f"{kind} to explain", placeholder="The answer’s, or type one", max_lines=1
-            )
-            for kind in ("Attribute", "Object")
+            gr.Textbox(label=kind, placeholder="Try another word", max_lines=1, min_width=130)
+            for kind in ("Attribute to find", "Object to find")
         ]
-    with gr.Row(elem_classes="controls"):
-        opacity = gr.Slider(0, 1, OPACITY, step=0.05, label="Opacity", buttons=[])
-        unit = gr.Slider(0, 1, 0, step=1, label="Latent unit (0 is all)", buttons=[], visible=False)
+        opacity = gr.Slider(0, 1, OPACITY, step=0.05, label="Opacity", buttons=[], min_width=200)
+    latents = html(elem_id="latents")
+    unit = gr.Slider(0, 1, 0, step=1, label="Latent unit (0 is all)", buttons=[], visible=False)
     download, message = gr.Button("Download the maps"), html()
-    inputs = [*typed, opacity, unit]
+    inputs, outputs = [*typed, opacity, unit], [evidence, latents]
 
+    follow = partial(panel.follow, "attention", blank=[latents])
     triggers = [*panel.changes, *(event for box in typed for event in (box.submit, box.blur))]
-    panel.follow("attention", triggers, _show_with_units, inputs, [result, unit])
-    panel.follow(
-        "attention", [opacity.input, unit.input], _show, inputs, [result], show_progress="hidden"
-    )
+    follow(triggers, _show_with_units, inputs, [*outputs, unit])
+    follow([opacity.input, unit.input], _show, inputs, outputs, show_progress="hidden")
     panel.frame.wiring.download(download, panel.asking(_zip), [*panel.inputs, *inputs], message)
 
 
@@ -71,13 +69,15 @@ def _fraction(opacity: Any) -> float:
     return OPACITY if opacity is None else min(1.0, max(0.0, float(opacity)))
 
 
-def _show_with_units(question: Question, *controls: Any) -> tuple[Markup, Any]:
+def _show_with_units(question: Question, *controls: Any) -> tuple[Markup, Markup, Any]:
     count = _unit_count(_maps(question, *controls[:2]))
     slider = gr.update(maximum=max(count, 1), visible=count > 0, value=min(controls[3] or 0, count))
-    return _show(question, *controls), slider
+    return *_show(question, *controls), slider
 
 
-def _show(question: Question, attribute: str, object_: str, opacity: Any, unit: Any) -> Markup:
+def _show(
+    question: Question, attribute: str, object_: str, opacity: Any, unit: Any
+) -> tuple[Markup, Markup]:
     maps = _maps(question, attribute, object_)
     index = _unit_index(maps, unit)
 
@@ -102,21 +102,20 @@ def _show(question: Question, attribute: str, object_: str, opacity: Any, unit: 
         )
     ]
     if maps.attention is None:
-        both = figure(maps.looked_at(), join(["Evidence for ", tag("b", answers.words(maps.pair))]))
-        return card(
-            None,
-            tag(".figures", *evidence, both),
-            _scale(),
-            note(heatmaps.EVIDENCE),
-            note(maps.description),
-        )
-    looking = "the latent units look" if index is None else f"latent unit {index + 1} looks"
-    return stack(
+        heading = "The whole pair"
+        looks = [
+            figure(maps.looked_at(), join(["Evidence for ", tag("b", answers.words(maps.pair))]))
+        ]
+    else:
+        looking = "the latent units look" if index is None else f"latent unit {index + 1} looks"
+        heading = f"Where {looking}, from the first block to the last"
+        looks = [block(at) for at in range(len(maps.blocks))]
+    return (
         card(None, tag(".figures.large", *evidence), _scale(), note(heatmaps.EVIDENCE)),
         card(
-            f"Where {looking}, from the first block to the last",
-            tag(".figures", *map(block, range(len(maps.blocks)))),
-            note(maps.description),
+            heading,
+            tag(".figures", *looks),
+            note(maps.description, None if maps.gate is None else _GATE),
         ),
     )
 

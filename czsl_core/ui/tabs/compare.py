@@ -49,7 +49,7 @@ def build(panel: PhotoPanel) -> None:
     shelf = panel.frame.service.shelf
     usual = [name for name in ("baseline", "cams") if name in shelf.names]
     html(lead("Several models answer for the same photo, and where they differ you see why."))
-    with gr.Row(elem_classes="controls"):
+    with gr.Row():
         models = panel.frame.model_picker(
             gr.CheckboxGroup,
             value=list(dict.fromkeys([*usual, shelf.first])),

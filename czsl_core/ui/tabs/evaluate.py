@@ -51,7 +51,7 @@ _CONFUSIONS, _PHOTOS_EACH, _THUMBNAIL = 6, 4, 160
 def build(panel: DatasetPanel) -> None:
     frame, service = panel.frame, panel.frame.service
     html(lead("How often a model is right on a dataset, and where it goes wrong."))
-    with gr.Row(elem_classes="controls"):
+    with gr.Row():
         model = frame.model_picker(
             gr.Dropdown, value=service.shelf.first, label="Model to evaluate", filterable=False
         )
@@ -115,9 +115,10 @@ def _leak(label: str, evaluation: Evaluation) -> Markup | None:
 
 def _figures(metrics: dict[str, Metrics], evaluation: Evaluation) -> Markup:
     rows = ([label, *(points(getattr(m, key)) for key in _FIGURES)] for label, m in metrics.items())
+    photos, pairs = len(evaluation.samples), evaluation.candidate_count
     partial = evaluation.metrics.auc is None
     return card(
-        f"{counted(len(evaluation.samples), 'photo')}, among {counted(evaluation.candidate_count, 'pair')}",
+        f"{counted(photos, 'photo')}, among {counted(pairs, 'pair')}",
         table(["Model", *_FIGURES.values()], rows),
         note(answers.FIGURES_MEANING),
         note("n/a: these need photos of both seen and unseen pairs.") if partial else None,
@@ -150,7 +151,7 @@ def _details(title: str, report: Report) -> list[Markup | None]:
         pictured(
             "tsne",
             f"{title}: how each branch arranges the photos",
-            "Each dot is a photo, placed by t-SNE. A branch that has learned keeps a colour together.",
+            "Each dot is a photo, placed by t-SNE. A good branch keeps each colour together.",
         ),
     ]
 

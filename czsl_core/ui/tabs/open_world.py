@@ -97,21 +97,22 @@ def build(panel: PhotoPanel) -> None:
             "Any attribute may go with any object, so a filter drops the pairs that make no sense."
         )
     )
-    with gr.Row(elem_classes="controls"):
+    with gr.Row():
         kind = gr.Radio(
             [("Specificity", "specificity"), ("Similarity", "similarity")],
             value="specificity",
             label="Filter",
             visible=False,
             elem_classes="segmented",
+            min_width=600,
         )
-    with gr.Row(elem_classes="controls"):
-        low = gr.Slider(label="Threshold", buttons=[], elem_id="low-threshold")
+        low = gr.Slider(label="Threshold", buttons=[], min_width=260, elem_id="low-threshold")
         high = gr.Slider(
             label="High threshold",
             info=_HIGH_MEANING,
             buttons=[],
             visible=False,
+            min_width=260,
             elem_id="high-threshold",
         )
     result, curve = html(elem_id="filtered"), html(elem_id="threshold-curve")
@@ -165,7 +166,7 @@ def _outcome(gauge: Gauge, low: float, high: float, *, embed: bool) -> Markup:
     latest = _just_dropped(gauge.filter, kept, low, high)
     states = np.where(seen, grid.SEEN, np.where(kept, grid.KEPT, grid.DROPPED)).astype(np.uint8)
     states[latest] = grid.JUST_DROPPED
-    states[vocabulary.ids([answers.pair_of(prediction.pairs[0])])] = grid.ANSWER
+    best = answers.pair_of(prediction.pairs[0])
     only_seen = "This keeps only the pairs seen in training, so no new one can be named: widen it."
     chips = [tag("span.chip", " ".join(pair)) for pair in vocabulary.pairs(latest)]
     return stack(
@@ -184,7 +185,7 @@ def _outcome(gauge: Gauge, low: float, high: float, *, embed: bool) -> Markup:
                 tag(".chips", *chips) if chips else note("Nothing yet."),
             ),
         ),
-        card("Every attribute with every object", grid.pair_grid(vocabulary, states)),
+        card("Every attribute with every object", grid.pair_grid(vocabulary, states, best)),
     )
 
 

@@ -8,6 +8,7 @@ import gradio as gr
 from markupsafe import Markup
 
 from czsl_core import plots
+from czsl_core.data.wording import counted
 from czsl_core.methods import TRAINABLE
 from czsl_core.record import read_record
 from czsl_core.training.estimate import estimate
@@ -26,21 +27,21 @@ from czsl_core.ui.workspace import Workspace
 
 _POLL_SECONDS = 2
 _TONES: dict[str, Any] = {"finished": "good", "stopped": "warning", "failed": "error"}
+_NO_DATASET = notice("Start with a dataset: the sample takes one click.", "info")
 _TO_PREDICT = "() => document.getElementById('predict-button').click()"
 
 
 def build(panel: DatasetPanel, model: gr.Dropdown) -> None:
     frame, service = panel.frame, panel.frame.service
     html(lead("Teach a model your own attributes and objects, from labelled photos."))
-    summary = html(elem_id="dataset-summary")
+    summary = html(_NO_DATASET, elem_id="dataset-summary")
 
     def summarise(token: str) -> Markup:
         if data := panel.data(token):
             return describe_dataset(data.inspection, service)
-        return notice("Start with a dataset: the sample takes one click.", "info")
+        return _NO_DATASET
 
     frame.wiring.on([panel.version.change], summarise, [frame.visitor], [summary])
-    frame.wiring.on(frame.arrived, summarise, [frame.visitor], [summary])
     if service.limits.training:
         _build_job(panel, model)
     else:
@@ -52,12 +53,12 @@ def build(panel: DatasetPanel, model: gr.Dropdown) -> None:
 def _build_job(panel: DatasetPanel, model: gr.Dropdown) -> None:
     frame, service = panel.frame, panel.frame.service
     desk, limits, visitors = TrainingDesk(service), service.limits, service.visitors
-    with gr.Row(elem_classes="controls"):
+    with gr.Row():
         choose = partial(gr.Dropdown, filterable=False, min_width=130)
         recipe = [
             choose([(label(m), m) for m in TRAINABLE], value="cams", label="Method"),
             choose(list(limits.presets), value="quick", label="Preset"),
-            gr.Number(None, label="Epochs", placeholder="The preset’s", min_width=130),
+            gr.Textbox(label="Epochs", placeholder="The preset’s", max_lines=1, min_width=130),
         ]
         name = gr.Textbox(label="Name", placeholder="my-cams", max_lines=1, min_width=130)
     forecast = html(elem_id="estimate")
@@ -68,21 +69,25 @@ def _build_job(panel: DatasetPanel, model: gr.Dropdown) -> None:
     message, progress = html(elem_id="job-message"), html(elem_id="job")
     timer = gr.Timer(_POLL_SECONDS, active=False)
 
-    def foretell(token: str, skip_bad: bool, *choices: Any) -> Markup:
+    def foretell(tab: str, token: str, skip_bad: bool, *choices: Any) -> Markup:
         settings, data = desk.settings(*choices), panel.data(token)
-        if data is None:
+        if tab != "train" or data is None or visitors.admit(token).is_training:
             return NOTHING
         if settings.backbone != service.shelf.source_of(service.shelf.backbone.name):
-            return note(
-                f"This is a paper’s recipe: it downloads {settings.backbone}, and needs a GPU and hours."
-            )
+            return note(f"A paper’s recipe: it downloads {settings.backbone}, and needs a GPU.")
         time = estimate(datasets.usable(data, skip_bad), settings).describe()
         cap = (
             f" A job stops after {limits.job_seconds / 60:g} minutes here."
             if limits.job_seconds
             else ""
         )
-        return tag("p", f"{settings.epochs:,} epochs will take ", tag("b", time), ".", cap)
+        return tag(
+            "p",
+            f"Training for {counted(settings.epochs, 'epoch')} will take ",
+            tag("b", time),
+            ".",
+            cap,
+        )
 
     def poll(token: str) -> list[Any]:
         workspace = visitors.find(token)
@@ -110,8 +115,9 @@ def _build_job(panel: DatasetPanel, model: gr.Dropdown) -> None:
         return [NOTHING, gr.update(choices=service.choices(token), value=chosen)]
 
     on, shown = frame.wiring.on, [progress, start, stop, resume, use, timer, frame.models]
-    changes = [panel.version.change, panel.skip_bad.change, *(control.change for control in recipe)]
-    on(changes, foretell, [frame.visitor, panel.skip_bad, *recipe], [forecast], concurrency_limit=1)
+    changes = [control.change for control in (frame.tab, panel.version, panel.skip_bad, *recipe)]
+    asked = [frame.tab, frame.visitor, panel.skip_bad, *recipe]
+    on(changes, foretell, asked, [forecast], concurrency_limit=1)
     on([timer.tick], poll, [frame.visitor], shown)
     on(frame.arrived, poll, [frame.visitor], shown)
     for button, action, inputs, waiting in (
