@@ -79,12 +79,12 @@ def load_checkpoint(
             f"'{folder.name}' was trained on other backbone weights than '{loaded.name}' has: "
             f"give the weights of {record.backbone} with --backbone."
         )
-    with torch.random.fork_rng(devices=[]):
-        method = method_class(record.method)(loaded, record.vocabulary, record.settings)
     try:
+        with torch.random.fork_rng(devices=[]):
+            method = method_class(record.method)(loaded, record.vocabulary, record.settings)
         method.load_weights(weights)
-    except ValueError as error:
-        raise damaged(folder, str(error)) from error
+    except (UserError, ValueError) as error:
+        raise damaged(folder, "its tensors do not match its settings") from error
     method.prompts.bundled.update(text)
     method.to(loaded.device).settle()
     return Model(folder.resolve().name, method, record)

@@ -12,6 +12,10 @@ _CURVE_STEPS = 20
 _BLOCK_CELLS = 2**23
 
 
+class NanScoresError(ValueError):
+    """NaN has no rank, so any figure computed from it would be made up."""
+
+
 @dataclass(frozen=True)
 class Metrics:
     """Fractions. A figure is None where the photos lack the seen or unseen pairs that it needs."""
@@ -68,7 +72,7 @@ def find_finalists(scores: ArrayLike | Iterable[ArrayLike], seen: ArrayLike) -> 
         raise ValueError("scores has no rows")
     finalists = Finalists(*map(np.concatenate, zip(*parts, strict=True)))
     if np.isnan(finalists.seen_score).any() or np.isnan(finalists.unseen_score).any():
-        raise ValueError("scores holds NaN")
+        raise NanScoresError("scores holds NaN")
     return finalists
 
 

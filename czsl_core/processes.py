@@ -28,9 +28,9 @@ def gather(items: list[T]) -> list[T]:
 
 
 def sum_gradients(parameters: Iterable[torch.nn.Parameter]) -> None:
-    if state().num_processes == 1:
-        return
     gradients = [p.grad for p in parameters if p.grad is not None]
+    if state().num_processes == 1 or not gradients:
+        return
     total = reduce(torch.cat([g.flatten() for g in gradients]), "sum")
     for gradient, part in zip(gradients, total.split([g.numel() for g in gradients]), strict=True):
         gradient.copy_(part.view_as(gradient))

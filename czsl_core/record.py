@@ -3,9 +3,9 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 
 from czsl_core.errors import UserError
 from czsl_core.settings import Settings
@@ -25,9 +25,9 @@ Figures = dict[str, float | None]
 class Calibration:
     """Fitted on validation. A probability is softmax((score + bias if unseen) / temperature)."""
 
-    temperature: float = 1.0
-    bias: float = 0.0
-    trust: float = 1.0
+    temperature: Annotated[FiniteFloat, Field(gt=0)] = 1.0
+    bias: FiniteFloat = 0.0
+    trust: Annotated[float, Field(ge=0, le=1)] = 1.0
     """The trained model's share of a score. Below 1 only where it lost to zero-shot."""
     familiar_margin: float = 0.0
     """The least lead of the model's own objects over the broad ones for `auto` to use its words."""
@@ -98,20 +98,25 @@ def read_record(folder: Path) -> Record:
         )
     try:
         content = json.loads(path.read_bytes())
-        if content["format_version"] > FORMAT_VERSION:
-            raise UserError(
-                f"'{folder.name}' has format version {content['format_version']}, and this release "
-                f"reads up to {FORMAT_VERSION}: upgrade czsl."
-            )
+        newer = content["format_version"] > FORMAT_VERSION
+    except (ValueError, KeyError, TypeError) as error:
+        raise damaged(folder, f"{CONFIG_FILE} is not a czsl model's") from error
+    if newer:
+        raise UserError(
+            f"'{folder.name}' has format version {content['format_version']}, and this release "
+            f"reads up to {FORMAT_VERSION}: upgrade czsl."
+        )
+    try:
         record = TypeAdapter(Record).validate_python(content)
+        words = Vocabulary.of(record.attributes, record.objects, record.seen_pairs)
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
         raise damaged(folder, f"{CONFIG_FILE} has a bad or missing '{where}'") from error
-    except (ValueError, KeyError, TypeError) as error:
-        raise damaged(folder, f"{CONFIG_FILE} is not a czsl model's") from error
-    if record.vocabulary != Vocabulary.of(record.attributes, record.objects, record.seen_pairs):
+    except UserError as error:
+        raise damaged(folder, f"{CONFIG_FILE} has a setting or a word out of range") from error
+    if record.vocabulary != words:
         raise damaged(folder, "its words and its seen pairs disagree")
-    if record.method != record.settings.method or not record.calibration.temperature > 0:
+    if record.method != record.settings.method or record.filter not in ("none", *record.filters):
         raise damaged(folder, f"{CONFIG_FILE} contradicts itself")
     return record
 

@@ -1,6 +1,7 @@
 """The two on-disk caches. Entries are plain bytes, written atomically, oldest dropped first."""
 
 import os
+import re
 import shutil
 import sqlite3
 from collections.abc import Mapping
@@ -16,25 +17,30 @@ from czsl_core.paths import cache_dir
 
 StoreName = Literal["activations", "text"]
 GB = 10**9
-_LIMITS: dict[StoreName, tuple[str, float]] = {
-    "activations": ("CZSL_ACTIVATION_CACHE_GB", 20),
-    "text": ("CZSL_TEXT_CACHE_GB", 1),
+_LIMITS: dict[StoreName, tuple[str, str]] = {
+    "activations": ("CZSL_ACTIVATION_CACHE_GB", "20"),
+    "text": ("CZSL_TEXT_CACHE_GB", "1"),
 }
 STORES = tuple(_LIMITS)
 
 
 def store(name: StoreName) -> Cache:
     variable, default = _LIMITS[name]
-    try:
-        limit = int(float(os.environ.get(variable, default)) * GB)
-    except ValueError:
-        raise UserError(f"{variable} is '{os.environ[variable]}': set it to a number.") from None
-    return _open(cache_dir() / name, limit)
+    limit = os.environ.get(variable, default)
+    if not re.fullmatch(r"\d*\.?\d{1,9}", limit):
+        raise UserError(f"{variable} is '{limit}': set it to a number of gigabytes.")
+    return _open(cache_dir() / name, int(float(limit) * GB))
 
 
 @cache
 def _open(folder: Path, limit: int) -> Cache:
-    return Cache(folder, size_limit=limit)
+    try:
+        return Cache(folder, size_limit=limit)
+    except (OSError, sqlite3.Error) as error:
+        raise UserError(
+            f"The cache '{folder}' is damaged or cannot be written: delete it, or set CZSL_CACHE "
+            "to another folder."
+        ) from error
 
 
 def room(name: StoreName) -> int:

@@ -56,7 +56,8 @@ def main(argv: list[str] | None = None) -> int:
         print(f"czsl: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("czsl: stopped.", file=sys.stderr)
+        remedy = " Add --resume to go on from the last whole epoch." if command == "train" else ""
+        print(f"czsl: stopped.{remedy}", file=sys.stderr)
         return 130
     finally:
         log.removeHandler(handler)

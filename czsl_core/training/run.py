@@ -79,13 +79,17 @@ class Run:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
-        self.private.mkdir(parents=True, exist_ok=True)
         try:
+            self.private.mkdir(parents=True, exist_ok=True)
             held = FileLock(self.private / "lock", timeout=0).acquire()
         except Timeout:
             raise UserError(
                 f"Another process is training into '{self.folder}': wait, or choose another --out."
             ) from None
+        except OSError as error:
+            raise UserError(
+                f"'{self.folder}' cannot be written ({error.strerror}): choose another --out."
+            ) from error
         with held:
             yield
 

@@ -20,12 +20,13 @@ from czsl_core.evaluation import Evaluator
 from czsl_core.files import write_atomically
 from czsl_core.hardware import pick_dtype
 from czsl_core.methods import method_class
+from czsl_core.metrics import Metrics, NanScoresError
 from czsl_core.model import Model
 from czsl_core.record import LOCAL_BACKBONE_FILE, Calibration, Record, read_record
 from czsl_core.scoring import Grid
 from czsl_core.settings import Settings
 from czsl_core.training.calibration import calibrate, text_to_bundle
-from czsl_core.training.loop import Loop
+from czsl_core.training.loop import Loop, diverged
 from czsl_core.training.run import EpochResult, Run
 from czsl_core.training.validation import epoch_worlds, measure, merit
 from czsl_core.vocabulary import Vocabulary
@@ -110,14 +111,10 @@ def _validation_photos(model: Model, dataset: Dataset) -> Activations | None:
 
 
 def _run_epochs(model: Model, dataset: Dataset, validation: Activations | None, run: Run) -> None:
-    method, settings, leader = (
-        model.method,
-        model.method.settings,
-        processes.state().is_main_process,
-    )
-    loop = Loop(
-        method, dataset.split("train"), pick_dtype(settings.precision, model.backbone.device)
-    )
+    method, settings = model.method, model.method.settings
+    leader = processes.state().is_main_process
+    dtype = pick_dtype(settings.precision, model.backbone.device)
+    loop = Loop(method, dataset.split("train"), dtype)
     done = loop.load_state(run.state_file)
     history = run.history()[:done]
     loop.fill_cache()
@@ -131,10 +128,7 @@ def _run_epochs(model: Model, dataset: Dataset, validation: Activations | None, 
         for epoch in range(done, settings.epochs):
             started, loss = time.monotonic(), loop.run_epoch(epoch, advance)
             with loop.optimization.averaged():
-                worlds = epoch_worlds(settings, dataset.vocabulary) if validation else ()
-                metrics = (
-                    measure(Evaluator(model, dataset, "val", validation), worlds) if worlds else {}
-                )
+                metrics = _validate(model, dataset, validation, epoch) if validation else {}
                 score = merit(metrics) if metrics else None
                 rivals = [r.merit for r in history[method.warm_up_epochs :] if r.merit is not None]
                 kept = score is None or score >= max(rivals, default=0)
@@ -150,6 +144,16 @@ def _run_epochs(model: Model, dataset: Dataset, validation: Activations | None, 
                 loop.save_state(run.state_file, epoch + 1)
                 log.info("%s", _describe(history[-1], settings.epochs))
     processes.state().wait_for_everyone()
+
+
+def _validate(
+    model: Model, dataset: Dataset, photos: Activations, epoch: int
+) -> dict[str, Metrics]:
+    worlds = epoch_worlds(model.method.settings, dataset.vocabulary)
+    try:
+        return measure(Evaluator(model, dataset, "val", photos), worlds)
+    except NanScoresError as error:  # The epoch's last step can overflow with no loss to show it.
+        raise diverged(epoch) from error
 
 
 def _describe(result: EpochResult, epochs: int) -> str:
