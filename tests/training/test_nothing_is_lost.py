@@ -1,0 +1,209 @@
+"""Ctrl-C, a kill, a full disk and NaN, and what a resume makes of each."""
+
+import errno
+import math
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+import czsl_core
+from czsl_core import progress
+from czsl_core.errors import UserError
+from czsl_core.methods.csp import Csp
+from czsl_core.record import read_record
+from czsl_core.training.run import Run
+from czsl_core.training.trainer import train
+
+RANDOM = {"dropout": 0.2, "attention_dropout": 0.1, "word_dropout": 0.2, "patch_dropout": 0.25}
+
+
+def at_step(step, action):
+    def watcher(now):
+        if now.stage == "training" and now.done == step:
+            action()
+
+    return progress.watch(watcher)
+
+
+def ctrl_c():
+    signal.raise_signal(signal.SIGINT)
+
+
+def assert_same_run(folder, unbroken):
+    """The records hold the tensors' checksums, so equal records are equal weights, bit for bit."""
+    assert read_record(folder) == read_record(unbroken)
+    one, other = ([replace(e, seconds=0) for e in Run(f).history()] for f in (folder, unbroken))
+    assert one == other
+    assert sorted(os.listdir(folder)) == sorted(os.listdir(unbroken))
+
+
+@pytest.fixture
+def interrupted(tmp_path, tiny_dataset, tiny_settings):
+    """A CSP run that was stopped in its third epoch."""
+    with pytest.raises(KeyboardInterrupt), at_step(12, ctrl_c):
+        train(tiny_dataset, tiny_settings("csp"), tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize(
+    ("method", "options"),
+    [
+        ("cams", {"words": "soft", "lora_rank": 2, "lora_dropout": 0.1, "hold_steps": 2}),
+        ("cds", {"averaging": 1.0, "augment": "flip"}),
+        ("cds", {"specificity": "diversity", "augment": "full"}),
+        ("csp", {"precision": "fp16"}),
+    ],
+)
+def test_a_resume_ends_where_an_unbroken_run_does(
+    tmp_path, tiny_dataset, tiny_settings, trained, method, options
+):
+    settings = tiny_settings(method, **RANDOM, **options)
+    for step in (3, 8, 17):  # Before anything is saved, after CDS's warm-up, in the last epoch.
+        with pytest.raises(KeyboardInterrupt), at_step(step, ctrl_c):
+            train(tiny_dataset, settings, tmp_path, resume=True)
+    train(tiny_dataset, settings, tmp_path, resume=True)
+    assert_same_run(tmp_path, trained(method, **RANDOM, **options))
+
+
+def test_after_ctrl_c_the_command_resumes_with_the_runs_own_settings(
+    czsl, interrupted, tiny_data, trained
+):
+    assert czsl_core.load(interrupted).predict(tiny_data.parent / "red-fence-0.png").pairs
+    resume = ("train", "--data", tiny_data, "--out", interrupted, "--resume")
+    with at_step(17, ctrl_c):
+        stopped = czsl(*resume)
+    assert stopped.status == 130 and "--resume" in stopped.err
+    assert czsl(*resume).status == 0
+    assert_same_run(interrupted, trained("csp"))
+    assert "already finished" in czsl(*resume).err
+
+
+KILLED_WHILE_SAVING = """
+import os, signal, sys
+from czsl_core.cli import main
+
+sync = os.fsync
+
+def die_in_the_second_epochs_save(descriptor):
+    if os.path.exists(sys.argv[1]):
+        os.ftruncate(descriptor, 10)
+        os.kill(os.getpid(), signal.SIGKILL)
+    sync(descriptor)
+
+os.fsync = die_in_the_second_epochs_save
+main(sys.argv[2:])
+"""
+
+
+def test_a_kill_in_the_middle_of_a_write_loses_nothing(
+    tmp_path, tiny_data, tiny_dataset, tiny_settings, trained
+):
+    settings = tiny_settings("csp")
+    with pytest.raises(KeyboardInterrupt), at_step(1, ctrl_c):
+        train(tiny_dataset, settings, tmp_path)
+    script = [sys.executable, "-c", KILLED_WHILE_SAVING, Run(tmp_path).state_file]
+    killed = subprocess.run([*script, "train", "--data", tiny_data, "--out", tmp_path, "--resume"])
+    assert killed.returncode == -signal.SIGKILL
+    assert czsl_core.load(tmp_path).model.record.epoch == 1
+    train(tiny_dataset, settings, tmp_path, resume=True)
+    assert_same_run(tmp_path, trained("csp"))
+
+
+def test_a_full_disk_at_any_write_leaves_a_whole_model(
+    tmp_path, monkeypatch, tiny_dataset, tiny_settings, trained
+):
+    short = {"epochs": 2, "batch_size": 30}
+    settings, unbroken = tiny_settings("csp", **short), trained("csp", **short)
+    for room in range(1, 100):
+        folder, writes = tmp_path / str(room), iter(range(room))
+
+        def sync(_, writes=writes):
+            if next(writes, None) is None:
+                raise OSError(errno.ENOSPC, "No space left on device")
+
+        with monkeypatch.context() as patch:
+            patch.setattr(os, "fsync", sync)
+            try:
+                train(tiny_dataset, settings, folder)
+                break
+            except UserError as error:
+                assert "No space left on device" in str(error) and "--resume" in str(error)
+        assert not list(folder.rglob("*.partial"))
+        if room > 2:  # The plan, the first weights and their config.json.
+            czsl_core.load(folder)
+        train(tiny_dataset, settings, folder, resume=True)
+        assert_same_run(folder, unbroken)
+    assert 10 < room < 99
+
+
+def nan_loss(method, encoding, tables, targets):
+    return {"pair": tables["pair"].sum() * math.nan}
+
+
+def overflow_in_the_last_step(method):
+    method.log_scale.fill_(100)
+
+
+@pytest.mark.parametrize(
+    "fault", [("losses", nan_loss), ("after_epoch", overflow_in_the_last_step)], ids=lambda f: f[0]
+)
+def test_nan_stops_with_the_cause_and_keeps_the_best_model(
+    tmp_path, monkeypatch, tiny_dataset, tiny_settings, fault
+):
+    with (
+        at_step(7, lambda: monkeypatch.setattr(Csp, *fault)),
+        pytest.raises(UserError, match=r"NaN .* epoch 2, .* kept: lower --lr"),
+    ):
+        train(tiny_dataset, tiny_settings("csp"), tmp_path)
+    model = czsl_core.load(tmp_path).model
+    assert model.record.epoch == 1
+    assert all(tensor.isfinite().all() for tensor in model.method.state_dict().values())
+
+
+def test_a_rate_that_is_far_too_high_stops_the_run(tmp_path, tiny_dataset, tiny_settings):
+    with pytest.raises(UserError, match="NaN or infinite in epoch 1, and no epoch had finished"):
+        train(tiny_dataset, tiny_settings("cams", lr=1000.0), tmp_path)
+
+
+def test_an_existing_run_is_never_overwritten_unasked(
+    tmp_path, tiny_dataset, tiny_settings, trained
+):
+    folder = shutil.copytree(trained("cams"), tmp_path / "run")
+    with pytest.raises(UserError, match="already holds a run"):
+        train(tiny_dataset, tiny_settings("csp"), folder)
+    with pytest.raises(KeyboardInterrupt), at_step(2, ctrl_c):
+        train(tiny_dataset, tiny_settings("csp"), folder, overwrite=True)
+    assert czsl_core.load(folder).model.record == read_record(trained("cams"))
+    train(tiny_dataset, tiny_settings("csp"), folder, resume=True)
+    assert_same_run(folder, trained("csp"))
+
+
+def test_someones_own_readme_is_not_replaced(tmp_path, tiny_dataset, tiny_settings):
+    (tmp_path / "README.md").write_text("mine")
+    with pytest.raises(UserError, match="files that one would replace"):
+        train(tiny_dataset, tiny_settings("csp"), tmp_path, resume=True)
+    assert os.listdir(tmp_path) == ["README.md"]
+
+
+def test_two_runs_cannot_share_a_folder(interrupted, tiny_dataset, tiny_settings):
+    with Run(interrupted).locked(), pytest.raises(UserError, match="Another process is training"):
+        train(tiny_dataset, tiny_settings("csp"), interrupted, resume=True)
+
+
+def test_a_resume_refuses_other_settings_other_data_and_a_damaged_state(
+    interrupted, tiny_dataset, tiny_settings
+):
+    with pytest.raises(UserError, match="started with --batch-size 12"):
+        train(tiny_dataset, tiny_settings("csp", batch_size=8), interrupted, resume=True)
+    fewer = replace(tiny_dataset, samples=tiny_dataset.samples[1:])
+    with pytest.raises(UserError, match="photos or labels have changed"):
+        train(fewer, tiny_settings("csp"), interrupted, resume=True)
+    state = Run(interrupted).state_file
+    state.write_bytes(state.read_bytes()[:-100])
+    with pytest.raises(UserError, match="is damaged: start again"):
+        train(tiny_dataset, tiny_settings("csp"), interrupted, resume=True)
