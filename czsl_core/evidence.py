@@ -1,7 +1,7 @@
 """Where a photo speaks for a word: each patch is shown to the model's last blocks on its own.
 
 Gradients are the usual tool, but a ViT parks the whole photo's content in a few background
-tokens, and gradients point at those. A patch that is scored alone has only itself to offer.
+tokens, and gradients point at those. Scored alone, such a token is one patch among many.
 """
 
 import numpy as np
@@ -20,20 +20,22 @@ from czsl_core.scoring import Scorer, primitive_tables
 from czsl_core.vocabulary import Pair
 
 _LEAST_BLOCKS = 2
-_BLUR = 0.8
+_BLUR_PATCHES = 0.8
+# Earlier blocks spread some of the object to every patch, so this share of them counts as none.
+_BACKGROUND_SHARE = 0.25
 
 
 @torch.no_grad()
 def word_evidence(predictor: Predictor, photo: Photo, pair: Pair) -> tuple[NDArray, NDArray]:
-    """The maps (rows, columns) of the attribute and of the object, in logits."""
+    """The maps (rows, columns) of the attribute and of the object, from 0 to 1."""
     model = predictor.model
     patches = _patches_alone(model, photo)
-    leads = _frozen_leads(model, patches, pair)
+    leads = _backbone_leads(model, patches, pair)
     if pair in model.method.vocabulary:
         leads += _learned_leads(predictor, patches, pair)
-    grids = leads.view(2, *model.backbone.grid).cpu().numpy()
-    attribute, object_ = (gaussian_filter(grid - np.median(grid), _BLUR) for grid in grids)
-    return attribute, object_
+    attribute, object_ = map(_above_background, leads.view(2, *model.backbone.grid).cpu().numpy())
+    # Both are weighted by the object: a red wall is no evidence for a red sock.
+    return _to_peak(attribute * object_), object_ * object_
 
 
 def _patches_alone(model: Model, photo: Photo) -> Embeddings:
@@ -47,8 +49,8 @@ def _patches_alone(model: Model, photo: Photo) -> Embeddings:
     return collect_embeddings(model.method(features), features)
 
 
-def _frozen_leads(model: Model, patches: Embeddings, pair: Pair) -> Tensor:
-    """How far each word's own prompt leads the broad vocabulary's average, (2, P)."""
+def _backbone_leads(model: Model, patches: Embeddings, pair: Pair) -> Tensor:
+    """How far each word's own prompt leads the broad vocabulary's average, (2, P) in logits."""
     broad = primitive_tables(model.frozen, broad_vocabulary())
     words: dict[Kind, str] = {"attribute": pair[0], "object": pair[1]}
     directions = [model.frozen.prompts.table(k, [(words[k],)])[0] - broad[k].mean(0) for k in words]
@@ -66,3 +68,12 @@ def _learned_leads(predictor: Predictor, patches: Embeddings, pair: Pair) -> Ten
         return scores[:, ids.searchsorted(own.ids(pairs))].mean(1)
 
     return torch.stack([mean([pair]) - mean(others) for others in rivals])
+
+
+def _above_background(grid: NDArray) -> NDArray:
+    smooth = gaussian_filter(grid, _BLUR_PATCHES)
+    return _to_peak((smooth - np.quantile(smooth, _BACKGROUND_SHARE)).clip(0))
+
+
+def _to_peak(grid: NDArray) -> NDArray:
+    return grid / max(grid.max(), 1e-12)

@@ -18,8 +18,8 @@ from czsl_core.predictor import Predictor
 from czsl_core.vocabulary import Pair, Vocabulary
 
 EVIDENCE = (
-    "Each patch is scored on its own, and is bright where it favours this word over other words "
-    "more than the photo's typical patch does."
+    "Each patch is scored on its own, and is bright where it favours the word more than the rest "
+    "of this photo does. The attribute counts only where the object is."
 )
 _ATTENTION = "Where the latent units read each block's patches: their cross-attention weights."
 _NO_LATENTS = (
@@ -39,6 +39,7 @@ class Maps:
     """The (left, top, right, bottom) of the photo that every map covers, in its pixels."""
     attribute: PatchMap
     object: PatchMap
+    """Each word's evidence, from 0 to 1 at its peak: it says where, and not how much."""
     attention: NDArray[np.float32] | None = None
     """(M blocks, K latent units, rows, columns). Each unit's map sums to 1."""
     gate: NDArray[np.float32] | None = None
@@ -84,8 +85,7 @@ def overlay(image: Image.Image, grid: PatchMap, box: Box, opacity: float = 0.6) 
     photo = image.convert("RGB").resize([max(1, round(side * scale)) for side in image.size])
     left, top, right, bottom = (round(edge * scale) for edge in box)
     seen = photo.crop((left, top, max(right, left + 1), max(bottom, top + 1)))
-    floor = max(grid.min(), 0)
-    heat = (grid - floor).clip(0) / max(grid.max() - floor, 1e-12)
+    heat = (grid - grid.min()) / max(np.ptp(grid), 1e-12)
     smooth = Image.fromarray(heat.astype(np.float32)).resize(seen.size, Image.Resampling.BICUBIC)
     colours = colormaps["inferno"](np.asarray(smooth).clip(0, 1), bytes=True)[..., :3]
     result = ImageEnhance.Contrast(ImageOps.grayscale(photo)).enhance(0.3).convert("RGB")

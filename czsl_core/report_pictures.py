@@ -54,8 +54,9 @@ def _scatter(axes: Axes, points: NDArray, labels: Sequence[str]) -> None:
     groups = [(short(n), [c], np.isin(labels, n)) for n, c in zip(named, _COLOURS, strict=False)]
     if (rest := ~np.isin(labels, named)).any():
         groups.append(("others", ["#dddddd"], rest))
+    size = 36 if len(points) < 150 else 14
     dots = [
-        axes.scatter(points[mask, 0], points[mask, 1], s=14, c=colour, linewidths=0, zorder=-at)
+        axes.scatter(points[mask, 0], points[mask, 1], s=size, c=colour, linewidths=0, zorder=-at)
         for at, (_, colour, mask) in enumerate(groups)
     ]
     names = [name for name, _, _ in groups]
