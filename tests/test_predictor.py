@@ -1,4 +1,4 @@
-"""`czsl_core.load(...).predict(...)`: any words, the shortlist, and what is never computed twice."""
+"""Predicting from Python: any words, the shortlist, and what is never computed twice."""
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace

@@ -39,7 +39,7 @@ def assert_same_run(folder, unbroken):
     assert read_record(folder) == read_record(unbroken)
     one, other = ([replace(e, seconds=0) for e in Run(f).history()] for f in (folder, unbroken))
     assert one == other
-    assert sorted(os.listdir(folder)) == sorted(os.listdir(unbroken))
+    assert {p.name for p in folder.iterdir()} == {p.name for p in unbroken.iterdir()}
 
 
 @pytest.fixture
@@ -187,7 +187,7 @@ def test_someones_own_readme_is_not_replaced(tmp_path, tiny_dataset, tiny_settin
     (tmp_path / "README.md").write_text("mine")
     with pytest.raises(UserError, match="files that one would replace"):
         train(tiny_dataset, tiny_settings("csp"), tmp_path, resume=True)
-    assert os.listdir(tmp_path) == ["README.md"]
+    assert list(tmp_path.iterdir()) == [tmp_path / "README.md"]
 
 
 def test_two_runs_cannot_share_a_folder(interrupted, tiny_dataset, tiny_settings):
