@@ -6,6 +6,15 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+HEADINGS = {
+    "seen": "seen",
+    "unseen": "unseen",
+    "hm": "HM",
+    "auc": "AUC",
+    "attr_acc": "attribute",
+    "obj_acc": "object",
+}
+"""Each figure, and what a table calls it."""
 LARGEST_BIAS = 1000.0
 _MARGIN = 1e-4
 _CURVE_STEPS = 20
@@ -30,8 +39,7 @@ class Metrics:
     """(unseen accuracy, seen accuracy) at each bias."""
 
     def figures(self) -> dict[str, float | None]:
-        names = ("seen", "unseen", "hm", "auc", "attr_acc", "obj_acc")
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in HEADINGS}
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from czsl_core.data.wording import counted
 from czsl_core.evaluation import Evaluation
 from czsl_core.files import write_atomically
 from czsl_core.methods.base import kind_of
-from czsl_core.metrics import Metrics
+from czsl_core.metrics import HEADINGS, Metrics
 from czsl_core.report_pictures import photo_rows, tsne_panels
 from czsl_core.vocabulary import Pair
 
@@ -157,7 +157,7 @@ def _spaces(evaluation: Evaluation) -> dict[str, tuple[NDArray, list[str]]]:
 def _page(report: Report, title: str) -> str:
     figures = report.metrics.figures() | {"ece": report.calibration_error}
     summary = [["n/a" if value is None else f"{100 * value:.1f}" for value in figures.values()]]
-    headings = ["seen", "unseen", "HM", "AUC", "attribute", "object", "calibration error"]
+    headings = [*HEADINGS.values(), "calibration error"]
     pairs = [
         [" ".join(r.pair), "seen" if r.seen else "unseen", str(r.photos), f"{100 * r.accuracy:.0f}"]
         for r in report.pairs

@@ -4,16 +4,9 @@ import re
 from collections.abc import Iterator
 
 from czsl_core.benchmark.summary import Json
+from czsl_core.metrics import HEADINGS
 
-_COLUMNS = {
-    "seen": "seen",
-    "unseen": "unseen",
-    "hm": "HM",
-    "auc": "AUC",
-    "attr_acc": "attribute",
-    "obj_acc": "object",
-    "ece": "ECE",
-}
+_COLUMNS = HEADINGS | {"ece": "ECE"}
 _METHOD = (
     "Figures are percentages: the mean and the standard deviation over seeds. zero-shot and the "
     "linear probe do not depend on a seed, and are not calibrated. ECE is the expected calibration "

@@ -2,16 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from czsl_core.metrics import HEADINGS
 from czsl_core.record import Figures
-
-_HEADINGS = {
-    "seen": "seen",
-    "unseen": "unseen",
-    "hm": "HM",
-    "auc": "AUC",
-    "attr_acc": "attribute",
-    "obj_acc": "object",
-}
 
 
 def aligned(rows: Sequence[Sequence[str]], gap: str = "  ") -> str:
@@ -27,5 +19,5 @@ def percent(fraction: float | None) -> str:
 
 
 def figures_table(title: str, rows: Mapping[str, Figures]) -> str:
-    body = [[name, *(percent(figures[key]) for key in _HEADINGS)] for name, figures in rows.items()]
-    return aligned([[f"{title} (%)", *_HEADINGS.values()], *body])
+    body = [[name, *(percent(figures[key]) for key in HEADINGS)] for name, figures in rows.items()]
+    return aligned([[f"{title} (%)", *HEADINGS.values()], *body])

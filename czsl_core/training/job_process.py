@@ -24,6 +24,7 @@ class Reporter(logging.Handler):
     def __init__(self, job: Job) -> None:
         super().__init__(logging.WARNING)
         self.job, self.status, self.started = job, job.last_report(), time.monotonic()
+        self.training = False
 
     def emit(self, record: logging.LogRecord) -> None:
         self.status.warnings.append(record.getMessage())
@@ -31,10 +32,14 @@ class Reporter(logging.Handler):
     def advance(self, step: progress.Progress) -> None:
         message, epochs = f"{step.stage.capitalize()}.", self.status.epochs
         if step.loss is not None:
-            steps = step.total // epochs
+            steps, self.training = step.total // epochs, True
             message = f"Training: epoch {(step.done - 1) // steps + 1} of {epochs}."
             if step.done % max(1, steps // _LOSSES_AN_EPOCH) == 0:
                 self.status.losses.append((step.done / steps, step.loss))
+            if step.done == step.total:
+                message = "Validating and calibrating."
+        elif self.training:  # Each epoch's validation would send the bar back to its start.
+            return
         self.status = replace(self.status, message=message, fraction=step.done / step.total)
 
     def keep_reporting(self, max_seconds: float) -> None:
