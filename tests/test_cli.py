@@ -64,6 +64,19 @@ def test_a_table_with_no_split_is_trained_evaluated_and_used(czsl, tiny_data, tm
     assert again.status == 1 and "--overwrite" in again.err and read_record(out) == record
 
 
+def test_a_bad_photo_stops_training_before_it_starts_unless_it_is_skipped(
+    czsl, tiny_data, tmp_path
+):
+    data = shutil.copytree(tiny_data.parent, tmp_path / "data")
+    (data / "red-fence-0.png").write_text("not a photo")
+    command = "train", "--data", data, "--out", tmp_path / "model", "--method", "csp", *TINY
+    refused = czsl(*command)
+    assert refused.status == 1 and "red-fence-0.png" in refused.err
+    assert not (tmp_path / "model").exists()
+    assert czsl(*command, "--skip-bad-photos").status == 0
+    assert read_record(tmp_path / "model").training_photos == 59
+
+
 @pytest.mark.parametrize("method", ["baseline", "cds"])
 def test_the_demo_preset_trains(czsl, tiny_data, tmp_path, method):
     arguments = "--data", tiny_data, "--out", tmp_path, "--method", method, "--preset", "demo"

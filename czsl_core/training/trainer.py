@@ -65,7 +65,13 @@ def train(
             log.info("This run has already finished.")
         else:
             validation = _validation_photos(model, dataset)
-            _run_epochs(model, dataset, validation, run)
+            try:
+                _run_epochs(model, dataset, validation, run)
+            except torch.OutOfMemoryError as error:
+                raise UserError(
+                    "The GPU ran out of memory: start again with --overwrite and --accumulation "
+                    f"{2 * settings.accumulation}, which takes the same steps in smaller pieces."
+                ) from error
             _finish(settings, dataset, validation, run)
     state.wait_for_everyone()
     return read_record(run.folder)

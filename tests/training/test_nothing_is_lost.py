@@ -10,6 +10,7 @@ import sys
 from dataclasses import replace
 
 import pytest
+import torch
 
 import czsl_core
 from czsl_core import progress
@@ -168,6 +169,14 @@ def test_nan_stops_with_the_cause_and_keeps_the_best_model(
 def test_a_rate_that_is_far_too_high_stops_the_run(tmp_path, tiny_dataset, tiny_settings):
     with pytest.raises(UserError, match="NaN or infinite in epoch 1, and no epoch had finished"):
         train(tiny_dataset, tiny_settings("cams", lr=1000.0), tmp_path)
+
+
+def test_running_out_of_gpu_memory_names_the_remedy(tmp_path, tiny_dataset, tiny_settings):
+    def exhaust():
+        raise torch.OutOfMemoryError
+
+    with at_step(1, exhaust), pytest.raises(UserError, match="--accumulation 2"):
+        train(tiny_dataset, tiny_settings("csp"), tmp_path)
 
 
 def test_an_existing_run_is_never_overwritten_unasked(
