@@ -12,9 +12,9 @@ from czsl_core.ui import datasets
 from czsl_core.ui.events import hidden_text, html
 from czsl_core.ui.frame import Frame
 from czsl_core.ui.markup import NOTHING, note, notice, tag
-from czsl_core.ui.options import MB
+from czsl_core.ui.options import MB, Limits
 from czsl_core.ui.uploads import Upload
-from czsl_core.ui.workspace import Data
+from czsl_core.ui.workspace import Data, Workspace
 
 
 class DatasetPanel:
@@ -55,7 +55,7 @@ class DatasetPanel:
 
             return take
 
-        def use_files(workspace: Any, limits: Any, payloads: Any) -> None:
+        def use_files(workspace: Workspace, limits: Limits, payloads: Any) -> None:
             datasets.use_upload(workspace, limits, [Upload.of(p) for p in payloads or ()])
 
         for trigger, use, given in (

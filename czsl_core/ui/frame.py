@@ -8,7 +8,8 @@ import gradio as gr
 from gradio.events import Dependency
 
 from czsl_core.ui.events import Wiring
-from czsl_core.ui.service import OWN, Service
+from czsl_core.ui.service import Service
+from czsl_core.ui.shelf import OWN
 
 
 @dataclass

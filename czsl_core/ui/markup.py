@@ -107,4 +107,6 @@ def chart(figure: Figure, description: str) -> Markup:
 
 
 def saved_chart(png: Path, description: str) -> Markup:
-    return tag("img.chart", src=data_uri(png.read_bytes(), "png"), alt=description)
+    with Image.open(png) as drawn:
+        width = drawn.width * 3 // 4
+    return tag("img.chart", src=data_uri(png.read_bytes(), "png"), alt=description, width=width)

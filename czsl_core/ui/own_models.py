@@ -6,7 +6,8 @@ from pathlib import Path
 from czsl_core.checkpoint_zip import unzipped_checkpoint, zip_checkpoint
 from czsl_core.errors import UserError
 from czsl_core.record import Record, read_record
-from czsl_core.ui.service import OWN, Service
+from czsl_core.ui.service import Service
+from czsl_core.ui.shelf import OWN
 from czsl_core.ui.uploads import Upload
 
 

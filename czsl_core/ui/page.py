@@ -72,7 +72,7 @@ def build_page(service: Service) -> gr.Blocks:
                 "Attention": partial(attention.build, photos),
                 "Open world": partial(open_world.build, photos),
                 "Train": partial(train.build, datasets, photos.model),
-                "Evaluate": partial(evaluate.build, datasets),
+                "Evaluate": partial(evaluate.build, datasets, photos.model),
             }
             with gr.Tabs(overflow_behavior="wrap", elem_id="tabs"):
                 for title, build in builders.items():

@@ -129,7 +129,7 @@ class PhotoPanel:
         def pick(example: gr.EventData) -> tuple[str, Any]:
             return example.name, photos.get(example.name).preview
 
-        wiring.on([image.input], take, [image], [self.key, image])
+        wiring.on([image.input, image.clear], take, [image], [self.key, image])
         wiring.on([examples.click], pick, [], [self.key, image])
 
     def _examples(self) -> str:

@@ -44,6 +44,8 @@ def running(options: Options, shelf: Shelf) -> Iterator[tuple[Service, str]]:
         scratch = Path(folder).resolve()
         # Gradio serves any file in this folder, so it must not be one that other apps share.
         os.environ["GRADIO_TEMP_DIR"] = str(scratch / "uploads")
+        # Otherwise it tabulates every past request after each one, even with monitoring off.
+        os.environ["GRADIO_ANALYTICS_CACHE_FREQUENCY"] = str(sys.maxsize)
         service = Service(shelf, limits, scratch, options.runs)
         page = build_page(service).queue(api_open=False, max_size=200, default_concurrency_limit=4)
         zero_gpu.enable(shelf.backbone)

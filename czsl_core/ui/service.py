@@ -12,15 +12,13 @@ from czsl_core.predictor import Predictor
 from czsl_core.ui import zero_gpu
 from czsl_core.ui.options import Limits
 from czsl_core.ui.photos import Photos
-from czsl_core.ui.shelf import Shelf, label
+from czsl_core.ui.shelf import OWN, Shelf, label
 from czsl_core.ui.uploads import upload_folder
 from czsl_core.ui.workspace import Visitors
 from czsl_core.vocabulary import clean_words
 
 log = logging.getLogger(__name__)
 
-OWN = "yours:"
-"""Starts the name of a visitor's own model, so that it never hides a shared one."""
 MAX_TOP_K = 20
 
 
@@ -39,15 +37,11 @@ class Service:
         """The label and the name of each model that this visitor may use."""
         workspace = self.visitors.find(token)
         own = [OWN + name for name in workspace.models()] if workspace else []
-        return self.shared_choices() + [(self.label(name), name) for name in own]
+        return self.shared_choices() + [(label(name), name) for name in own]
 
     def listing(self, token: str | None) -> str:
         """Text that changes when the visitor's list of models does."""
         return " ".join(name for _, name in self.choices(token))
-
-    @staticmethod
-    def label(name: str) -> str:
-        return name.removeprefix(OWN) if name.startswith(OWN) else label(name)
 
     def own_folder(self, token: str | None, name: str | None) -> Path:
         if not name:
@@ -55,7 +49,7 @@ class Service:
         workspace = self.visitors.find(token)
         if folder := workspace and workspace.models().get(name.removeprefix(OWN)):
             return folder
-        raise UserError(f"There is no model '{self.label(name)}' here: choose another.")
+        raise UserError(f"There is no model '{label(name)}' here: choose another.")
 
     def predictor(self, token: str | None, name: str | None) -> Predictor:
         """Only a listed name is loaded: never a path or a Hub repo."""

@@ -18,6 +18,8 @@ from czsl_core.record import CONFIG_FILE, read_record
 from czsl_core.settings import DEFAULT_BACKBONE
 
 ZERO_SHOT = "zero-shot"
+OWN = "yours:"
+"""Starts the name of a visitor's own model, so that it never hides a shared one."""
 _LABELS = {
     "cams": "CAMS",
     "cds": "CDS",
@@ -29,7 +31,8 @@ _LOADED_OWN_MODELS = 6
 
 
 def label(name: str) -> str:
-    return _LABELS.get(name, name)
+    """What the page calls a model."""
+    return f"{name.removeprefix(OWN)} (yours)" if name.startswith(OWN) else _LABELS.get(name, name)
 
 
 class Shelf:
@@ -50,7 +53,7 @@ class Shelf:
             return cls(folders, model, backbone)
         folder = find_checkpoint(model)
         name = folder.resolve().name if Path(model).expanduser().is_dir() else model
-        name += " (yours)" * (name in (*folders, ZERO_SHOT))
+        name += " (other)" * (name in (*folders, ZERO_SHOT))
         return cls(folders | {name: folder}, name, backbone)
 
     @property
@@ -90,13 +93,16 @@ class Shelf:
 
     def _load_shared(self, name: str) -> Predictor:
         if name == ZERO_SHOT:
-            return Predictor(Model.zero_shot(self.backbone))
-        backbone = self._backbone if name == self.first else None
-        model = load_checkpoint(self.folders[name], backbone=backbone)
-        model.name = name
+            model = Model.zero_shot(self.backbone)
+        else:
+            backbone = self._backbone if name == self.first else None
+            model = load_checkpoint(self.folders[name], backbone=backbone)
+        model.name = label(name)
         return Predictor(model)
 
     def load(self, folder: Path) -> Predictor:
         named = read_record(folder).backbone
         source = self.source_of(named)
-        return Predictor(load_checkpoint(folder, backbone=None if source == named else source))
+        model = load_checkpoint(folder, backbone=None if source == named else source)
+        model.name = label(OWN + folder.name)
+        return Predictor(model)

@@ -25,7 +25,7 @@ from czsl_core.ui.markup import (
     tag,
 )
 from czsl_core.ui.photo_panel import PhotoPanel, Question
-from czsl_core.ui.shelf import ZERO_SHOT
+from czsl_core.ui.shelf import ZERO_SHOT, label
 from czsl_core.vocabulary import Pair, Vocabulary, normalise
 
 _LISTED = 3
@@ -87,7 +87,7 @@ def _entrants(question: Question, names: list[str]) -> list[Entrant]:
             rankings[name] = replace(borrowed, vocabulary_name=lender.vocabulary_name)
         else:
             rankings[name] = asked.rank()
-    return [Entrant(question.service.label(name), ranking) for name, ranking in rankings.items()]
+    return [Entrant(label(name), ranking) for name, ranking in rankings.items()]
 
 
 def _card(entrant: Entrant, everyone: list[Entrant], truth: str) -> Markup:

@@ -1,6 +1,8 @@
 """Evaluate: the standard figures of a model on a dataset, and where it goes wrong."""
 
 import tempfile
+from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any, get_args
 
@@ -17,7 +19,7 @@ from czsl_core.errors import UserError
 from czsl_core.evaluation import Evaluation, Evaluator
 from czsl_core.metrics import Metrics
 from czsl_core.record import FilterKind
-from czsl_core.report import Confusion, Report, write_report
+from czsl_core.report import CAPTIONS, Confusion, Report, write_report
 from czsl_core.training.run import Run
 from czsl_core.ui import answers, datasets
 from czsl_core.ui.dataset_panel import DatasetPanel
@@ -35,8 +37,8 @@ from czsl_core.ui.markup import (
     table,
     tag,
 )
-from czsl_core.ui.service import OWN, Service
-from czsl_core.ui.shelf import ZERO_SHOT
+from czsl_core.ui.service import Service
+from czsl_core.ui.shelf import OWN, ZERO_SHOT, label
 
 _WORLDS = [
     ("Closed: the dataset’s pairs", "closed"),
@@ -48,7 +50,7 @@ _FIGURES = answers.FIGURES | {"attr_acc": "Attribute", "obj_acc": "Object"}
 _CONFUSIONS, _PHOTOS_EACH, _THUMBNAIL = 6, 4, 160
 
 
-def build(panel: DatasetPanel) -> None:
+def build(panel: DatasetPanel, predicting: gr.Dropdown) -> None:
     frame, service = panel.frame, panel.frame.service
     html(lead("How often a model is right on a dataset, and where it goes wrong."))
     with gr.Row():
@@ -63,7 +65,7 @@ def build(panel: DatasetPanel) -> None:
         )
         world = gr.Dropdown(_WORLDS, value="closed", label="World", filterable=False, min_width=240)
     others = frame.model_picker(gr.CheckboxGroup, value=[ZERO_SHOT], label="Compare with")
-    run = gr.Button("Evaluate the model", variant="primary")
+    start = gr.Button("Evaluate the model", variant="primary")
     result = html(elem_id="evaluation")
     download = gr.DownloadButton("Download the report", visible=False)
 
@@ -78,20 +80,19 @@ def build(panel: DatasetPanel) -> None:
             saved_split = Run(service.own_folder(token, name)).saved_split() if own else None
             dataset = datasets.usable(workspace.require_data(), skip_bad, saved_split)
             names = list(dict.fromkeys([name, *(rivals or ())]))
-            runs = {n: _run(service, token, n, dataset, *among) for n in names}
+            runs = [_run(service, token, each, dataset, *among) for each in names]
             bar(None, "Drawing the report")
-            metrics = {service.label(n): evaluation.metrics for n, evaluation in runs.items()}
-            title = service.label(name)
-            rest = {label: figures for label, figures in metrics.items() if label != title}
-            report = write_report(runs[name], Path(folder), title=title, others=rest)
-            flattered = [_leak(service.label(n), evaluation) for n, evaluation in runs.items()]
-            shown = stack(*flattered, _figures(metrics, runs[name]), *_details(title, report))
+            metrics = {label(each): run.metrics for each, run in zip(names, runs, strict=True)}
+            report = write_report(runs[0], Path(folder), others=metrics)
+            cautions = chain(*map(_cautions, runs))
+            shown = stack(*cautions, _figures(metrics, runs[0]), *_details(label(name), report))
             archive = zip_files(sorted(Path(folder).iterdir()))
         file = save_bytes_to_cache(archive, "report.zip", download.GRADIO_CACHE)
         return shown, gr.update(value=file, visible=True)
 
+    predicting.change(None, predicting, model, js="(name) => name")
     frame.wiring.on(
-        [run.click], evaluate, [frame.visitor, panel.skip_bad, model, others, split, world],
+        [start.click], evaluate, [frame.visitor, panel.skip_bad, model, others, split, world],
         [result, download], waiting="Evaluating…", show_progress="full", show_progress_on=result,
         trigger_mode="once", concurrency_limit=1,
     )  # fmt: skip
@@ -106,15 +107,20 @@ def _run(
     return evaluator.run("closed") if world == "closed" else evaluator.run("open", world)
 
 
-def _leak(label: str, evaluation: Evaluation) -> Markup | None:
-    unseen = {sample.pair for sample in evaluation.samples} - evaluation.vocabulary.seen
-    leaked = unseen & evaluation.scorer.method.vocabulary.seen
-    said = f"{label} was trained on {len(leaked)} of these unseen pairs, which flatters it."
-    return notice(said, "warning") if leaked else None
+def _cautions(evaluation: Evaluation) -> Iterator[Markup]:
+    grid = evaluation.scorer.grid
+    unseen = {sample.pair for sample in evaluation.samples} - grid.vocabulary.seen
+    name = grid.model.name
+    if leaked := len(unseen & grid.model.method.vocabulary.seen):
+        said = f"{name} was trained on {leaked} of these unseen pairs, which flatters it."
+        yield notice(said, "warning")
+    if grid.has_new_words:
+        said = f"{name} never trained on some of these words, and scores them as zero-shot does."
+        yield notice(said, "info")
 
 
 def _figures(metrics: dict[str, Metrics], evaluation: Evaluation) -> Markup:
-    rows = ([label, *(points(getattr(m, key)) for key in _FIGURES)] for label, m in metrics.items())
+    rows = ([name, *(points(getattr(m, key)) for key in _FIGURES)] for name, m in metrics.items())
     photos, pairs = len(evaluation.samples), evaluation.candidate_count
     partial = evaluation.metrics.auc is None
     return card(
@@ -125,34 +131,18 @@ def _figures(metrics: dict[str, Metrics], evaluation: Evaluation) -> Markup:
     )
 
 
-def _details(title: str, report: Report) -> list[Markup | None]:
-    def pictured(key: str, heading: str, meaning: str) -> Markup | None:
+def _details(name: str, report: Report) -> list[Markup | None]:
+    def pictured(key: str, heading: str) -> Markup | None:
         path = report.pictures.get(key)
-        return card(heading, saved_chart(path, heading), note(meaning)) if path else None
+        return card(heading, saved_chart(path, heading), note(CAPTIONS[key])) if path else None
 
     confusions = [_confusion(confusion) for confusion in report.confusions[:_CONFUSIONS]]
+    mistakes = tag(".confusions", *confusions) if confusions else note("It made no mistake.")
     return [
-        pictured(
-            "curve",
-            "Seen against unseen",
-            "Favouring unseen pairs costs accuracy on seen ones. AUC is the area under that trade.",
-        ),
-        pictured(
-            "accuracy",
-            f"{title}: accuracy for each pair",
-            "The share of each pair’s photos that it names rightly.",
-        ),
-        card(
-            f"{title}: the commonest confusions",
-            tag(".confusions", *confusions)
-            if confusions
-            else note("It named every photo rightly."),
-        ),
-        pictured(
-            "tsne",
-            f"{title}: how each branch arranges the photos",
-            "Each dot is a photo, placed by t-SNE. A good branch keeps each colour together.",
-        ),
+        pictured("curve", "Seen against unseen"),
+        pictured("accuracy", f"{name}: accuracy for each pair"),
+        card(f"{name}: the commonest confusions", mistakes),
+        pictured("tsne", f"{name}: how each branch arranges the photos"),
     ]
 
 

@@ -21,6 +21,10 @@ from czsl_core.ui.uploads import Upload
 
 TOP_K = 5
 _AT_ONCE = 8
+_BRANCHES = (
+    "A branch is a part of the model that judges the whole pair, the attribute or the object. "
+    "The bar combines them."
+)
 
 
 def build(panel: PhotoPanel) -> None:
@@ -86,7 +90,7 @@ def _answer(prediction: Prediction) -> Markup:
             answers.headline(prediction.pairs[0]),
             note(f"Chosen among {answers.candidates(prediction)}."),
         ),
-        card(None, _pairs(prediction.pairs), answers.legend()),
+        card(None, _pairs(prediction.pairs), answers.legend(), note(_BRANCHES)),
         columns(
             card("Attributes", answers.word_bars(prediction.attributes, "attribute")),
             card("Objects", answers.word_bars(prediction.objects, "object")),

@@ -19,8 +19,8 @@ from czsl_core.ui.dataset_view import describe_dataset
 from czsl_core.ui.events import html
 from czsl_core.ui.frame import Frame
 from czsl_core.ui.markup import NOTHING, card, chart, lead, meter, note, notice, points, table, tag
-from czsl_core.ui.service import OWN, Service
-from czsl_core.ui.shelf import label
+from czsl_core.ui.service import Service
+from czsl_core.ui.shelf import OWN, label
 from czsl_core.ui.training_desk import TrainingDesk
 from czsl_core.ui.uploads import Upload
 from czsl_core.ui.workspace import Workspace
@@ -176,14 +176,14 @@ def _build_models(frame: Frame) -> None:
     message = html(elem_id="models-message")
 
     def take(token: str, payload: Any) -> tuple[Markup, str]:
-        name = service.label(own_models.upload(service, token, Upload.of(payload)))
+        name = label(own_models.upload(service, token, Upload.of(payload)))
         return notice(f"{name} is now among the models of every tab.", "good"), service.listing(
             token
         )
 
     def drop(token: str, name: str) -> tuple[Markup, str]:
         own_models.delete(service, token, name)
-        return notice(f"{service.label(name)} is deleted.", "good"), service.listing(token)
+        return notice(f"{label(name)} is deleted.", "good"), service.listing(token)
 
     outputs = [message, frame.models]
     wiring.download(
