@@ -33,7 +33,7 @@ def paired_interval(
 ) -> tuple[float, float]:
     """The 95% interval of first minus second, each given as one `resampled_aucs` a seed."""
     low, high = np.percentile(_mean_over_seeds(first) - _mean_over_seeds(second), [2.5, 97.5])
-    return float(low), float(high)
+    return round(float(low), 9), round(float(high), 9)  # Rounding error is no difference.
 
 
 def _mean_over_seeds(aucs: Sequence[Sequence[float]]) -> NDArray:

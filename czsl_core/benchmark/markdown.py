@@ -64,8 +64,8 @@ def _difference(difference: Json) -> list[str]:
     auc, low, high = (100 * difference[key] for key in ("auc", "low", "high"))
     return [
         f"{_label(difference['first'])} − {_label(difference['second'])}",
-        f"{auc:+.1f}",
-        f"{low:+.1f} to {high:+.1f}",
+        f"{auc:+z.1f}",
+        f"{low:+z.1f} to {high:+z.1f}",
         "better" if low > 0 else "worse" if high < 0 else "within the noise",
     ]
 

@@ -118,8 +118,6 @@ class PhotoPanel:
 
         def take(payload: Any) -> tuple[str, Any]:
             """The preview replaces the upload, which a browser may not be able to show."""
-            if not payload:
-                return "", None
             try:
                 key = Upload.of(payload).key
                 return key, photos.get(key).preview
@@ -129,7 +127,9 @@ class PhotoPanel:
         def pick(example: gr.EventData) -> tuple[str, Any]:
             return example.name, photos.get(example.name).preview
 
-        wiring.on([image.input, image.clear], take, [image], [self.key, image])
+        # Not `input`, which on clearing sends the photo that was just removed.
+        wiring.on([image.upload], take, [image], [self.key, image])
+        image.clear(None, outputs=self.key, js="() => ''")
         wiring.on([examples.click], pick, [], [self.key, image])
 
     def _examples(self) -> str:

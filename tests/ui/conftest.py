@@ -10,6 +10,7 @@ from czsl_core.ui.options import Options
 
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 
+_FAKE_WEBCAM = "--use-fake-device-for-media-stream"
 _PATIENCE_MS = 40_000
 
 
@@ -45,7 +46,7 @@ def browser(app):
         pytest.skip("chromium is not installed")
     expect.set_options(timeout=_PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium)
+        yield playwright.chromium.launch(executable_path=chromium, args=[_FAKE_WEBCAM])
 
 
 @pytest.fixture

@@ -119,6 +119,25 @@ def test_each_mistake_is_a_message_and_the_page_goes_on(page, photo, tmp_path):
     expect(page.locator("#answer h2")).to_contain_text("red ")
 
 
+def test_a_photo_comes_from_the_clipboard_or_the_webcam(page, shelf, photo):
+    page.context.grant_permissions(["camera", "clipboard-read", "clipboard-write"])
+    use_words(page, "Model’s")
+    page.evaluate(
+        """(bytes) => navigator.clipboard.write([new ClipboardItem(
+            {"image/png": new Blob([new Uint8Array(bytes)], {type: "image/png"})})])""",
+        list(photo.read_bytes()),
+    )
+    press(page, "Paste from clipboard")
+    expect_answer(page, shelf.shared("cams").predict(photo, vocabulary="model"))
+
+    press(page, "Capture from camera")
+    expect(page.locator("#answer")).to_contain_text("There is no photo yet")
+    page.get_by_text("Click to Access Webcam").click()
+    page.wait_for_function("document.querySelector('#photo video').videoWidth")
+    press(page, "capture photo")
+    expect(page.locator("#answer h2")).to_be_visible()
+
+
 def test_many_photos_give_a_table_and_a_csv(page, shelf, photo, tmp_path):
     (odd := tmp_path / "=1+1.png").write_bytes(b"not a photo")
     page.get_by_text("Many photos at once").click()
