@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout
+from torch.nn.functional import dropout, layer_norm
 
 from czsl_core.backbones.base import Backbone, Features
 from czsl_core.methods.base import Encoding, Tables, Targets, kind_of, unit
@@ -36,22 +36,34 @@ class GatedCrossAttention(nn.Module):
 
     def forward(self, latents: Tensor, patches: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Latents (B, K, W) and patches (B, P, W') to latents, weights (B, K, P), gate (B, K)."""
-        query, patches = self.to_query(self.latent_norm(latents)), self.patch_norm(patches)
-        read, weights = self.attend(query, self.to_key(patches), self.to_value(patches))  # Eq. 3
+        query = self.to_query(self.latent_norm(latents))
+        read, weights = self.attend(query, patches)
         gate = torch.ones_like(read)
         if self.gated:
             gate = torch.sigmoid(self.query_gate(query) * self.read_gate(read))  # Eq. 5
         latents = latents + self.to_output(read * gate)  # Eq. 6, with the released code's residual
         return latents + self.feed_forward(latents), weights, gate.mean(-1)  # Eq. 7
 
-    def attend(self, query: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
-        """Eq. 4. The weights are the heads' mean."""
-        query, key, value = (
-            x.unflatten(-1, (self.heads, -1)).transpose(1, 2) for x in (query, key, value)
+    def attend(self, query: Tensor, patches: Tensor) -> tuple[Tensor, Tensor]:
+        """Eq. 3 and 4, and the heads' mean weights.
+
+        Patches outnumber latent units, so the key and value projections and the norm's gain are
+        applied on the latents' side of each product: the same sums, for a third of the work.
+        """
+        norm, by_head = self.patch_norm, (self.heads, -1)
+        patches = layer_norm(patches, norm.normalized_shape)
+        query = query.unflatten(-1, by_head)
+        to_key, to_value = (
+            (layer.weight * norm.weight).unflatten(0, by_head)
+            for layer in (self.to_key, self.to_value)
         )
-        weights = (query @ key.mT * query.shape[-1] ** -0.5).softmax(-1)
-        read = dropout(weights, self.attention_dropout, self.training) @ value
-        return read.transpose(1, 2).flatten(2), weights.mean(1)
+        # The norm's bias adds the same to every key, which the softmax cancels.
+        probes = torch.einsum("bkhd,hdw->bkhw", query * query.shape[-1] ** -0.5, to_key)
+        weights = torch.einsum("bkhw,bpw->bkhp", probes, patches).softmax(-1)
+        kept = dropout(weights, self.attention_dropout, self.training)
+        mixed = torch.einsum("bkhp,bpw->bkhw", kept, patches)
+        bias = kept.sum(-1, keepdim=True) * self.to_value(norm.bias).unflatten(0, by_head)
+        return (torch.einsum("bkhw,hdw->bkhd", mixed, to_value) + bias).flatten(2), weights.mean(2)
 
 
 class Space(nn.Module):
