@@ -60,7 +60,7 @@ def timed(work: Callable[..., object], *arguments: object) -> float:
 def run_czsl(*arguments: object, cache: Path) -> tuple[float, float]:
     """The seconds and the peak resident gigabytes of one command, start-up included."""
     command = [sys.executable, "-m", "czsl_core", *map(str, arguments)]
-    environment = os.environ | {"CZSL_CACHE": str(cache), "TQDM_DISABLE": "1"}
+    environment = os.environ | {"CZSL_CACHE": str(cache)}
     started = time.perf_counter()
     process, peak = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL), 0
     while process.poll() is None:
