@@ -4,15 +4,16 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import mean
 
-import torch
 import tyro
 
 import czsl_core
+from czsl_core.activations import Activations, View
+from czsl_core.backbones.base import POOLED
 from czsl_core.data.dataset import Sample
 from czsl_core.data.examples import example_photos
 from czsl_core.data.loading import load_dataset
 from czsl_core.metrics import calibration_error
-from czsl_core.photo import Photo, encode_together
+from czsl_core.photo import Photo
 from czsl_core.predictor import Predictor
 
 
@@ -49,13 +50,15 @@ def main(data: Path, model: str = "cams", broad: int = 0) -> None:
         print(f"zero-shot's shortlist finds the exhaustive best broad pair: {share:.1%}")
 
 
-@torch.no_grad()
 def encoded(predictor: Predictor, samples: Sequence[Sample]) -> Iterator[tuple[Sample, Photo]]:
-    for start in range(0, len(samples), 8):
-        batch = samples[start : start + 8]
-        photos = [Photo(sample.path) for sample in batch]
-        encode_together(photos, predictor.model.method)
-        yield from zip(batch, photos, strict=True)
+    """Each photo with its frozen outputs from the activation cache, which evaluation shares."""
+    backbone, paths = predictor.model.backbone, [sample.path for sample in samples]
+    cached = Activations(backbone, paths, {*predictor.model.method.reads, POOLED})
+    batches = cached.batches([View(index)] for index in range(len(samples)))
+    for sample, features in zip(samples, batches, strict=True):
+        photo = Photo(sample.path)
+        photo.adopt(backbone, features)
+        yield sample, photo
 
 
 def _shortlist_agrees(predictor: Predictor, photo: Photo, vocabulary: str) -> bool:

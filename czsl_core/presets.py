@@ -1,11 +1,18 @@
-"""Bundles of settings. `quick` CAMS is the defaults of `Settings`."""
+"""Bundles of settings, as changes to the defaults of `Settings`."""
 
 from typing import Any
 
 from czsl_core.errors import UserError
 from czsl_core.settings import Settings
 
-_DEMO_LORA = {"lora_rank": 8, "blocks": 2, "augment": "flip"}
+_QUICK: dict[str, dict] = {
+    # Words that are all that trains need a higher rate than words beside heads or LoRA.
+    "csp": {"word_lr": 1e-3},
+    "baseline": {"word_lr": 1e-3},
+    "cams": {"averaging": 2.0},
+    "cds": {"epochs": 8, "averaging": 2.0, "width": 64, "heads": 2, "attention_dropout": 0.0},
+}
+_DEMO_LORA = {"epochs": 5, "lora_rank": 8, "lora_targets": "all", "patch_dropout": 0.5}
 
 _PAPER = {
     "backbone": "ViT-L-14-quickgelu:openai",
@@ -51,8 +58,8 @@ def _benchmark(lr: float, halve_every: int, blocks: int, beta: float, rank: int)
 
 # Each preset has settings for every method ("*"), then for single methods.
 PRESETS: dict[str, dict[str, dict]] = {
-    "quick": {},
-    "demo": {"*": {"augment": "flip"}, "baseline": _DEMO_LORA, "cams": _DEMO_LORA},
+    "quick": _QUICK,
+    "demo": _QUICK | {"baseline": _DEMO_LORA, "cams": _DEMO_LORA | {"latents": 16}},
     "mit-states": _benchmark(lr=1e-4, halve_every=5, blocks=8, beta=0.85, rank=128),
     "ut-zappos": _benchmark(lr=2.5e-4, halve_every=1, blocks=9, beta=0.65, rank=64),
     "c-gqa": _benchmark(lr=1e-4, halve_every=5, blocks=12, beta=0.85, rank=128),

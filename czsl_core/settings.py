@@ -32,11 +32,11 @@ class Settings:
     """Run each process's share of a step in this many pieces, to save memory."""
     optimizer: Literal["adamw", "adam"] = "adamw"
     """adamw decouples the weight decay; the papers use adam."""
-    lr: float = 5e-4
+    lr: float = 1e-3
     """Learning rate of the heads."""
     word_lr: float = 3e-4
     """Learning rate of the prompts."""
-    lora_lr: float = 5e-4
+    lora_lr: float = 1e-3
     """Learning rate of LoRA."""
     weight_decay: float = 0.01
     """Applies to every trained tensor but the temperature."""
@@ -85,10 +85,10 @@ class Settings:
     """On the latent units and on each branch's output."""
     fusion: Fusion = "log-product"
     """How the branches' scores are combined."""
-    primitive_weight: float = 0.5
+    primitive_weight: float = 1.0
     """w: the weight of the attribute and object branches in log-product."""
 
-    latents: int = 16
+    latents: int = 8
     """CAMS: the number of latent units."""
     heads: int = 4
     """CAMS's cross-attention heads; CDS's adapter heads."""
