@@ -14,7 +14,7 @@ _BANDS = 20
 _TOLERANCE = 0.002
 # Validation shows only a few unseen pairs, and the tightest threshold that suits them sits right
 # at the least likely one. So only this share of what could be dropped is.
-_CAUTION = 0.6
+_CAUTION = 0.75
 
 
 def choose_thresholds(
