@@ -4,7 +4,6 @@ import io
 import math
 import random
 from collections.abc import Callable
-from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -81,11 +80,21 @@ def _near(colour: tuple[int, ...], spread: int, rng: random.Random) -> tuple[int
     return tuple(level + rng.randint(-spread, spread) for level in colour)
 
 
-def _recoloured(colour: tuple[int, ...], cut_out: Image.Image, rng: random.Random) -> Image.Image:
+def _green(cut_out: Image.Image, rng: random.Random) -> Image.Image:
     brightness = cut_out.convert("RGB").convert("HSV").getchannel("V")
-    tinted = ImageOps.colorize(brightness, "black", _near(colour, 20, rng))
+    tinted = ImageOps.colorize(brightness, "black", _near((55, 190, 70), 20, rng))
     tinted.putalpha(cut_out.getchannel("A"))
     return tinted
+
+
+def _faded(cut_out: Image.Image, rng: random.Random) -> Image.Image:
+    return _painted(
+        cut_out, Image.new("RGBA", cut_out.size, (225, 220, 210, rng.randint(110, 160)))
+    )
+
+
+def _darkened(cut_out: Image.Image, rng: random.Random) -> Image.Image:
+    return _painted(cut_out, Image.new("RGBA", cut_out.size, (0, 0, 0, rng.randint(110, 160))))
 
 
 def _blurred(cut_out: Image.Image, rng: random.Random) -> Image.Image:
@@ -109,15 +118,6 @@ def _cracked(cut_out: Image.Image, rng: random.Random) -> Image.Image:
     return _painted(cut_out, cracks)
 
 
-def _striped(cut_out: Image.Image, rng: random.Random) -> Image.Image:
-    stripes = Image.new("RGBA", cut_out.size)
-    draw, period = ImageDraw.Draw(stripes), rng.randint(24, 36)
-    ink = rng.choice([(255, 255, 255, 225), (25, 25, 25, 225)])
-    for top in range(0, cut_out.height, period):
-        draw.rectangle((0, top, cut_out.width, top + period // 3), ink)
-    return _painted(cut_out, stripes.rotate(rng.uniform(-40, 40)))
-
-
 def _painted(cut_out: Image.Image, paint: Image.Image) -> Image.Image:
     paint.putalpha(ImageChops.multiply(paint.getchannel("A"), cut_out.getchannel("A")))
     return Image.alpha_composite(cut_out, paint)
@@ -130,10 +130,11 @@ _CUT_OUTS = {
     "sock": "red-sock.png",
     "tomato": "whole-tomato.png",
 }
+# The backbone alone mistakes some of these, so that training has something to show.
 _EFFECTS: dict[str, Effect] = {
     "blurred": _blurred,
     "cracked": _cracked,
-    "green": partial(_recoloured, (55, 190, 70)),
-    "purple": partial(_recoloured, (160, 65, 220)),
-    "striped": _striped,
+    "darkened": _darkened,
+    "faded": _faded,
+    "green": _green,
 }

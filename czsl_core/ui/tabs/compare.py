@@ -55,6 +55,7 @@ def build(panel: PhotoPanel) -> None:
             value=list(dict.fromkeys([*usual, shelf.first])),
             label="Models",
             scale=2,
+            min_width=280,
         )
         truth = gr.Textbox(label="True pair (optional)", placeholder="sliced orange", max_lines=1)
     result = html(elem_id="comparison")

@@ -55,7 +55,11 @@ def build(panel: DatasetPanel, predicting: gr.Dropdown) -> None:
     html(lead("How often a model is right on a dataset, and where it goes wrong."))
     with gr.Row():
         model = frame.model_picker(
-            gr.Dropdown, value=service.shelf.first, label="Model to evaluate", filterable=False
+            gr.Dropdown,
+            value=service.shelf.first,
+            label="Model to evaluate",
+            filterable=False,
+            min_width=220,
         )
         split = gr.Dropdown(
             [("Test", "test"), ("Validation", "val"), ("Training", "train")],
