@@ -162,8 +162,9 @@ class Predictor:
     def _is_familiar(self, photo: Photo) -> bool:
         if not self.model.trained:
             return False
-        margin = self._familiarity.margin(photo.encoding(self.model.method).pooled)
-        return float(margin) >= self.model.record.calibration.familiar_margin
+        fitted, tower = self.model.record.calibration, photo.encoding(self.model.method).pooled
+        margin = self._familiarity.margin(tower, fitted.allowed_leads)
+        return float(margin) >= fitted.familiar_margin
 
     def _filter(self, kind: FilterKind, vocabulary: Vocabulary) -> Filter:
         return make_filter(kind, self.model, vocabulary)

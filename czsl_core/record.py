@@ -30,7 +30,9 @@ class Calibration:
     trust: Annotated[float, Field(ge=0, le=1)] = 1.0
     """The trained model's share of a score. Below 1 only where it lost to zero-shot."""
     familiar_margin: float = 0.0
-    """The least lead of the model's own objects over the broad ones for `auto` to use its words."""
+    """For `auto` to use the model's words, broad objects stay this far within their leads."""
+    allowed_leads: dict[str, FiniteFloat] = field(default_factory=dict)
+    """The broad objects that beat the model's own on its own photos, and by how many logits."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Record:
     epoch: int = 0
     validation: dict[str, Figures] = field(default_factory=dict)
     """Unfiltered figures under "closed", "open", "zero-shot closed" and "zero-shot open"."""
-    calibration: Calibration = Calibration()
+    calibration: Calibration = field(default_factory=Calibration)
     filters: dict[FilterKind, FilterRecord] = field(default_factory=dict)
     filter: FilterKind = "none"
     """The one that `predict` applies to the model's own words."""

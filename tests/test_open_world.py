@@ -2,12 +2,15 @@
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import czsl_core
 from czsl_core.catalogue import load_model
 from czsl_core.errors import UserError
 from czsl_core.metrics import evaluate_scores
+from czsl_core.open_world.familiarity import Familiarity
 from czsl_core.open_world.filters import Filter, make_filter
 from czsl_core.open_world.similarity import similarity_feasibility
 from czsl_core.open_world.thresholds import choose_thresholds
@@ -74,3 +77,15 @@ def test_a_pairs_value_does_not_depend_on_the_other_words(trained, kind):
     values = make_filter(kind, model, mixed).values
     assert values[2] == pytest.approx(make_filter(kind, model, own).values[10], abs=1e-5)
     assert np.isfinite(values[:3:2]).all()
+
+
+def test_a_near_synonym_may_lead_as_far_as_it_did_on_validation_and_no_other_word_may(trained):
+    familiarity = Familiarity(czsl_core.load(trained("cams")).model)
+    # Three axes: the model's own object, "shoes" and "cat". A photo is its three logits.
+    familiarity.words, familiarity.scale = ["shoes", "cat"], 1.0
+    familiarity.own, familiarity.others = torch.eye(3).split([1, 2])
+    allowed, least = familiarity.fit(torch.tensor([[5.0, 9, 0], [5, 8, 0], [5, 1, 0]]))
+    assert allowed == {"shoes": 4}
+    assert least == -1  # The first photo's lead of 4, held to the others' 3.
+    margins = familiarity.margin(torch.tensor([[5.0, 8.5, 0], [5, 0, 7]]), allowed)
+    assert margins.tolist() == [0.5, -2]

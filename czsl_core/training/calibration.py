@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -49,17 +50,18 @@ def calibrate(evaluator: Evaluator) -> Record:
     temperature, bias = fit_probabilities(evaluator.among(pool[evaluator.grid.is_learned(pool)]))
     _recalibrate(model, temperature=temperature, bias=bias)
     tower = evaluator.embeddings[TOWER]
-    least = Familiarity(model).least_margin(tower)
+    leads, least = Familiarity(model).fit(tower)
     # The lowest of a few photos says little about the next one, so leave it room.
-    _recalibrate(model, familiar_margin=least - 2 * (len(tower) < _MIN_FAMILIAR_PHOTOS))
+    least -= 2 * (len(tower) < _MIN_FAMILIAR_PHOTOS)
+    _recalibrate(model, allowed_leads=leads, familiar_margin=least)
     return model.record
 
 
-def _update(model: Model, **changes: object) -> None:
-    model.record = replace(model.record, **changes)  # type: ignore[arg-type]
+def _update(model: Model, **changes: Any) -> None:
+    model.record = replace(model.record, **changes)
 
 
-def _recalibrate(model: Model, **changes: float) -> None:
+def _recalibrate(model: Model, **changes: Any) -> None:
     _update(model, calibration=replace(model.record.calibration, **changes))
 
 
