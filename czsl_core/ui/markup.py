@@ -31,7 +31,7 @@ def tag(selector: str, *children: object, **attributes: object) -> Markup:
 
 
 def join(children: Iterable[object]) -> Markup:
-    return NOTHING.join(child for child in children if child is not None)
+    return NOTHING.join(escape(child) for child in children if child is not None)
 
 
 def lead(sentence: str) -> Markup:

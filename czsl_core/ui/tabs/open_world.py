@@ -135,16 +135,14 @@ def build(panel: PhotoPanel) -> None:
 def _start(question: Question, kind: str) -> tuple:
     gauge = Gauge(question, kind)
     (least, most, places), (low, high) = gauge.span, gauge.start
-    span, both = (
-        {"minimum": least, "maximum": most, "step": 10.0**-places},
-        gauge.kind == "specificity",
-    )
+    slider = partial(gr.update, minimum=least, maximum=most, step=10.0**-places)
+    both = gauge.kind == "specificity"
     label = "Low threshold" if both else "Similarity threshold"
     return (
         *_settle(question, kind, low, high),
         gr.update(visible=len(gauge.kinds) > 1),
-        gr.update(value=low, label=label, info=_MEANINGS[gauge.kind], **span),
-        gr.update(value=high, visible=both, **span),
+        slider(value=low, label=label, info=_MEANINGS[gauge.kind]),
+        slider(value=high, visible=both),
     )
 
 

@@ -115,7 +115,8 @@ def _build_job(panel: DatasetPanel, model: gr.Dropdown) -> None:
         return [NOTHING, gr.update(choices=service.choices(token), value=chosen)]
 
     on, shown = frame.wiring.on, [progress, start, stop, resume, use, timer, frame.models]
-    changes = [control.change for control in (frame.tab, panel.version, panel.skip_bad, *recipe)]
+    watched: list[Any] = [frame.tab, panel.version, panel.skip_bad, *recipe]
+    changes = [control.change for control in watched]
     asked = [frame.tab, frame.visitor, panel.skip_bad, *recipe]
     on(changes, foretell, asked, [forecast], concurrency_limit=1)
     on([timer.tick], poll, [frame.visitor], shown)
