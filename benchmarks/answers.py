@@ -12,12 +12,13 @@ from czsl_core.backbones.base import POOLED
 from czsl_core.data.dataset import Sample
 from czsl_core.data.examples import example_photos
 from czsl_core.data.loading import load_dataset
+from czsl_core.data.word_lists import broad_vocabulary
 from czsl_core.metrics import calibration_error
 from czsl_core.photo import Photo
 from czsl_core.predictor import Predictor
 
 
-def main(data: Path, model: str = "cams", broad: int = 0) -> None:
+def main(data: Path, model: str = "cams", broad: int = 0, objects: int | None = None) -> None:
     """Measure a model on the test photos, through the path that users call.
 
     Args:
@@ -25,12 +26,14 @@ def main(data: Path, model: str = "cams", broad: int = 0) -> None:
         model: as for `czsl predict`.
         broad: also check zero-shot's shortlist in the broad words, on this many photos. That
             embeds every broad pair, which takes a CPU over an hour.
+        objects: to save that time, search every attribute of only this many of each photo's
+            likeliest objects. The figure is then an upper bound.
     """
     predictor, samples = czsl_core.load(model), load_dataset(data).split("test")
     stayed, agreed, correct, confidence = [], [], [], []
     for sample, photo in encoded(predictor, samples):
         stayed.append(predictor.choose_vocabulary(photo)[0] == "model")
-        agreed.append(_shortlist_agrees(predictor, photo, "model"))
+        agreed.append(_shortlist_agrees(predictor, photo))
         best = predictor.predict(photo, vocabulary="model").pairs[0]
         correct.append((best.attribute, best.object) == sample.pair)
         confidence.append(best.score)
@@ -46,7 +49,7 @@ def main(data: Path, model: str = "cams", broad: int = 0) -> None:
     if broad:
         zero_shot = czsl_core.load("zero-shot")
         photos = encoded(zero_shot, samples[:: max(1, len(samples) // broad)][:broad])
-        share = mean(_shortlist_agrees(zero_shot, photo, "broad") for _, photo in photos)
+        share = mean(_finds_best_broad_pair(zero_shot, photo, objects) for _, photo in photos)
         print(f"zero-shot's shortlist finds the exhaustive best broad pair: {share:.1%}")
 
 
@@ -61,12 +64,23 @@ def encoded(predictor: Predictor, samples: Sequence[Sample]) -> Iterator[tuple[S
         yield sample, photo
 
 
-def _shortlist_agrees(predictor: Predictor, photo: Photo, vocabulary: str) -> bool:
+def _shortlist_agrees(predictor: Predictor, photo: Photo) -> bool:
     short, whole = (
-        predictor.predict(photo, 1, vocabulary=vocabulary, filter="none", exhaustive=exhaustive)
+        predictor.predict(photo, 1, vocabulary="model", filter="none", exhaustive=exhaustive)
         for exhaustive in (False, True)
     )
     return short.pairs[0].name == whole.pairs[0].name
+
+
+def _finds_best_broad_pair(zero_shot: Predictor, photo: Photo, count: int | None) -> bool:
+    short, objects = zero_shot.predict(photo, 1, vocabulary="broad").pairs[0], None
+    if count:
+        words = broad_vocabulary().objects
+        tower = photo.encoding(zero_shot.model.method).pooled[0]
+        likeliest = (zero_shot.model.frozen.terms("object", words) @ tower).topk(count).indices
+        objects = [short.object, *(words[at] for at in likeliest)]
+    whole = zero_shot.predict(photo, 1, vocabulary="broad", objects=objects, exhaustive=True)
+    return short.name == whole.pairs[0].name
 
 
 if __name__ == "__main__":

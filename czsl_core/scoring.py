@@ -63,14 +63,15 @@ class Grid:
         return {kind: table for kind, table in tables.items() if kind in method.kinds}
 
     @cached_property
-    def frozen_tables(self) -> dict[Kind, Tensor]:
-        return primitive_tables(self.model.frozen, self.vocabulary)
+    def frozen_terms(self) -> tuple[Tensor, Tensor]:
+        terms, words = self.model.frozen.terms, self.vocabulary
+        return terms("attribute", words.attributes), terms("object", words.objects)
 
     def shortlist_scores(self, embeddings: Embeddings) -> Tensor:
         """Attribute score plus object score, (B, all pairs): it needs no pair's embedding."""
         if self.needs_frozen or len(self.learned_tables) < 2:
             image = embeddings[FROZEN if self.needs_frozen else TOWER]
-            cosines = [image @ table.T for table in self.frozen_tables.values()]
+            cosines = [image @ table.T for table in self.frozen_terms]
         else:
             cosines = [embeddings[kind] @ table.T for kind, table in self.learned_tables.items()]
         attribute, object_ = (self.model.backbone.logit_scale * cosine for cosine in cosines)

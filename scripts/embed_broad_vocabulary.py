@@ -6,13 +6,28 @@ from czsl_core.methods.prompts import Kind
 from czsl_core.methods.zero_shot import ZeroShot
 from czsl_core.settings import DEFAULT_BACKBONE
 
+# A word's term is the mean of its pairs with these partners, each the centre of a k-means cluster
+# of the broad words. On validation photos, more partners barely improved the shortlist.
+_ATTRIBUTES = ("large", "worn")
+_OBJECTS = (
+    *("bathroom", "building", "burger", "cloud", "cup", "fabric", "jacket", "knife"),
+    *("pear", "river", "rock", "shoes", "tiger", "truck", "vegetable", "wire"),
+)
+
 
 def main() -> None:
-    prompts, broad = ZeroShot.of(load_backbone(DEFAULT_BACKBONE)).prompts, broad_vocabulary()
-    words: dict[Kind, tuple[str, ...]] = {"attribute": broad.attributes, "object": broad.objects}
+    frozen, broad = ZeroShot.of(load_backbone(DEFAULT_BACKBONE)), broad_vocabulary()
+    pairs: dict[Kind, dict[str, list[tuple[str, str]]]] = {
+        "attribute": {word: [(word, other) for other in _OBJECTS] for word in broad.attributes},
+        "object": {word: [(other, word) for other in _ATTRIBUTES] for word in broad.objects},
+    }
     embeddings: text_store.Embeddings = {}
-    for kind, listed in words.items():
-        embeddings |= prompts.stored(kind, [(word,) for word in listed])
+    for kind, of_word in pairs.items():
+        embeddings |= frozen.prompts.stored(kind, [(word,) for word in of_word])
+        flat = [pair for own in of_word.values() for pair in own]
+        terms = frozen.prompts.table("pair", flat).unflatten(0, (len(of_word), -1)).mean(1)
+        keys = frozen.term_keys(kind, list(of_word))
+        embeddings.update(zip(keys, terms.half().cpu().numpy(), strict=True))
     text_store.shipped_file().write_bytes(text_store.pack(embeddings))
 
 
