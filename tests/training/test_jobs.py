@@ -1,7 +1,6 @@
 import time
 from dataclasses import replace
 
-import psutil
 import pytest
 
 from czsl_core.errors import UserError
@@ -75,8 +74,7 @@ def test_a_capped_job_stops_itself(start):
 
 def test_a_job_that_was_killed_is_not_left_running(start):
     job = start(epochs=100_000)
-    (process,) = (p for p in psutil.Process().children() if str(job.out) in p.cmdline())
-    process.kill()
+    job._process().kill()
 
     assert wait(job).state == "failed"
 
