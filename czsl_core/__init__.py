@@ -18,7 +18,7 @@ def load(
 
     `backbone` chooses zero-shot's backbone, or says where a trained model's is.
     """
-    from czsl_core.catalogue import load_model
+    from czsl_core.models.lookup import load_model
 
     loaded = load_model(model, backbone=backbone, device=device)
 

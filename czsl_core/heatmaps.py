@@ -11,10 +11,10 @@ from PIL import Image, ImageEnhance, ImageOps
 
 from czsl_core.backbones.base import Box
 from czsl_core.errors import UserError
-from czsl_core.evidence import word_evidence
-from czsl_core.files import write_atomically
+from czsl_core.explain.evidence import word_evidence
 from czsl_core.photo import Photo, Source
 from czsl_core.predictor import Predictor
+from czsl_core.runtime.files import write_atomically
 from czsl_core.vocabulary import Pair, Vocabulary
 
 EVIDENCE = (

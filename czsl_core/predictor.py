@@ -14,14 +14,14 @@ from czsl_core.backbones.base import POOLED
 from czsl_core.data.images import PhotoError
 from czsl_core.data.word_lists import broad_vocabulary, read_vocabulary
 from czsl_core.errors import UserError
-from czsl_core.model import Model, collect_embeddings
-from czsl_core.open_world.familiarity import Familiarity
-from czsl_core.open_world.filters import Filter, make_filter, resolve_thresholds
+from czsl_core.models.model import Model, collect_embeddings
+from czsl_core.models.record import FilterKind
 from czsl_core.photo import Photo, Source, encode_together
 from czsl_core.prediction import Prediction, VocabularyName
 from czsl_core.ranking import SHORTLIST, Ranking, score_exactly, score_without_embedding, shortlist
-from czsl_core.record import FilterKind
-from czsl_core.scoring import Grid, Scorer
+from czsl_core.scoring.familiarity import Familiarity
+from czsl_core.scoring.filters import Filter, make_filter, resolve_thresholds
+from czsl_core.scoring.scorer import Grid, Scorer
 from czsl_core.vocabulary import BUNDLED_PAIRS, Vocabulary
 
 # Up to this many pairs of any words are all embedded; more go through the shortlist.

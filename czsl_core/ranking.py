@@ -7,9 +7,9 @@ import torch
 from numpy.typing import NDArray
 
 from czsl_core.errors import UserError
-from czsl_core.model import Embeddings
+from czsl_core.models.model import Embeddings
 from czsl_core.prediction import PairScore, Prediction, VocabularyName, WordScore
-from czsl_core.scoring import Grid, Ids, Scorer
+from czsl_core.scoring.scorer import Grid, Ids, Scorer
 from czsl_core.vocabulary import Pair, normalise
 
 SHORTLIST = 24

@@ -3,8 +3,8 @@
 from czsl_core.backbones import load_backbone, text_store
 from czsl_core.data.word_lists import broad_vocabulary
 from czsl_core.methods.prompts import Kind
+from czsl_core.methods.settings import DEFAULT_BACKBONE
 from czsl_core.methods.zero_shot import ZeroShot
-from czsl_core.settings import DEFAULT_BACKBONE
 
 # A word's term is the mean of its pairs with these partners, each the centre of a k-means cluster
 # of the broad words. On validation photos, more partners barely improved the shortlist.

@@ -10,7 +10,7 @@ from PIL import Image
 
 from czsl_core.cli import main
 from czsl_core.data.loading import load_dataset
-from czsl_core.presets import make_settings
+from czsl_core.methods.presets import make_settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50)
 settings.load_profile("seeded")

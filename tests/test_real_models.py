@@ -5,9 +5,9 @@ import torch
 
 import czsl_core
 from czsl_core.backbones import text_store
-from czsl_core.catalogue import SHIPPED, find_checkpoint
 from czsl_core.data.word_lists import broad_vocabulary
-from czsl_core.paths import assets_dir
+from czsl_core.models.lookup import SHIPPED, find_checkpoint
+from czsl_core.runtime.paths import assets_dir
 
 EXAMPLES = assets_dir() / "examples"
 

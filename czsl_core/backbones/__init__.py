@@ -17,7 +17,7 @@ _loading = threading.Lock()
 
 def load_backbone(source: str, device: "torch.device | str | None" = None) -> "Backbone":
     """A SigLIP repo or folder, an open_clip `NAME[:TAG|FILE]`, `tiny-siglip` or `tiny-clip`."""
-    from czsl_core.hardware import pick_device
+    from czsl_core.runtime.device import pick_device
 
     with _loading:
         return _load(source, str(device or pick_device()))

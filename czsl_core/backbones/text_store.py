@@ -11,8 +11,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from czsl_core import progress, stores
-from czsl_core.paths import assets_dir
+from czsl_core.runtime import caches, progress
+from czsl_core.runtime.paths import assets_dir
 
 Embeddings = dict[str, NDArray[np.float16]]
 """Keyed by "weights' fingerprint:prompt"."""
@@ -41,7 +41,7 @@ def embed_once(
             for start in range(0, len(missing), chunk):
                 rows = missing[start : start + chunk]
                 table[rows] = embed(rows).cpu().numpy()
-                stores.put("text", {keys[row]: table[row].tobytes() for row in rows})
+                caches.put("text", {keys[row]: table[row].tobytes() for row in rows})
                 advance(len(rows))
     return torch.from_numpy(table)
 
@@ -50,7 +50,7 @@ def recall(key: str, bundled: Mapping[str, NDArray[np.float16]]) -> NDArray[np.f
     for source in (bundled, _shipped()):
         if key in source:
             return source[key]
-    stored = stores.store("text").get(key)
+    stored = caches.store("text").get(key)
     return None if stored is None else np.frombuffer(stored, dtype=np.float16)
 
 

@@ -9,16 +9,16 @@ from typing import Literal, TypeVar
 
 import tyro
 
-from czsl_core.benchmark.markdown import to_markdown
-from czsl_core.benchmark.output import write_summary
-from czsl_core.benchmark.overrides import parse_overrides
-from czsl_core.benchmark.plan import PROBE, Ablation, Plan, World
-from czsl_core.benchmark.results import Results
-from czsl_core.benchmark.runner import run_missing
-from czsl_core.benchmark.summary import summarise
 from czsl_core.cli.data_options import DataOptions
 from czsl_core.errors import UserError
-from czsl_core.record import FilterKind
+from czsl_core.experiments.markdown import to_markdown
+from czsl_core.experiments.output import write_summary
+from czsl_core.experiments.overrides import parse_overrides
+from czsl_core.experiments.plan import PROBE, Ablation, Plan, World
+from czsl_core.experiments.results import Results
+from czsl_core.experiments.runner import run_missing
+from czsl_core.experiments.summary import summarise
+from czsl_core.models.record import FilterKind
 
 log = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from typing import Literal
 
 import tyro
 
-from czsl_core import stores
 from czsl_core.cli.text import aligned
-from czsl_core.paths import cache_dir
+from czsl_core.runtime import caches
+from czsl_core.runtime.paths import cache_dir
 
 
 @dataclass
@@ -24,14 +24,14 @@ def run(argv: list[str]) -> int:
     options = tyro.cli(Options, args=argv, prog="czsl cache")
     unpacked = cache_dir() / "datasets"
     if options.action == "clear":
-        for name in stores.STORES:
+        for name in caches.STORES:
             if options.only in (None, name):
-                stores.store(name).clear()
+                caches.store(name).clear()
         if options.only in (None, "datasets") and unpacked.exists():
             shutil.rmtree(unpacked)
     rows = [["cache", "entries", "GB", "limit"]]
-    for name in stores.STORES:
-        store = stores.store(name)
+    for name in caches.STORES:
+        store = caches.store(name)
         rows.append([name, f"{len(store):,}", _gb(store.volume()), _gb(store.size_limit)])
     size = sum(path.stat().st_size for path in unpacked.rglob("*") if path.is_file())
     rows.append(["datasets", f"{len(list(unpacked.glob('*/'))):,}", _gb(size), ""])
@@ -40,4 +40,4 @@ def run(argv: list[str]) -> int:
 
 
 def _gb(size: int) -> str:
-    return f"{size / stores.GB:.2f}"
+    return f"{size / caches.GB:.2f}"

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import tyro
 
-from czsl_core.bundles import space_bundle
-from czsl_core.catalogue import DEFAULT_MODEL
 from czsl_core.cli.upload_options import UploadOptions
 from czsl_core.errors import UserError
-from czsl_core.publishing import HARDWARE, MODEL_VARIABLE, check_name, deploy_space
+from czsl_core.models.lookup import DEFAULT_MODEL
+from czsl_core.publishing.repo_files import space_bundle
+from czsl_core.publishing.upload import HARDWARE, MODEL_VARIABLE, check_name, deploy_space
 
 log = logging.getLogger(__name__)
 

@@ -9,12 +9,12 @@ from typing import Literal
 
 import tyro
 
-from czsl_core.catalogue import find_checkpoint, load_model
 from czsl_core.cli.data_options import DataOptions
 from czsl_core.cli.model_options import ModelOptions
 from czsl_core.cli.text import figures_table
 from czsl_core.data.dataset import Split
-from czsl_core.record import FilterKind, read_record
+from czsl_core.models.lookup import find_checkpoint, load_model
+from czsl_core.models.record import FilterKind, read_record
 from czsl_core.training.run import Run
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ def run(argv: list[str]) -> int:
     if options.report:
         options.report.mkdir(parents=True, exist_ok=True)  # A bad path fails before the work.
 
-    from czsl_core.evaluation import Evaluator
+    from czsl_core.evaluation.evaluator import Evaluator
 
     model = load_model(options.model, backbone=options.backbone)
     evaluator = Evaluator(model, dataset, options.split)
@@ -54,7 +54,7 @@ def run(argv: list[str]) -> int:
     if os.environ.get("RANK", "0") != "0":
         return 0
     if options.report:
-        from czsl_core.report import write_report
+        from czsl_core.evaluation.report import write_report
 
         title = f"{model.name} on {dataset.name}: {options.split}, {options.world} world"
         write_report(evaluation, options.report, title=title)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from czsl_core.catalogue import DEFAULT_MODEL
+from czsl_core.models.lookup import DEFAULT_MODEL
 
 
 @dataclass(kw_only=True)

@@ -17,8 +17,8 @@ from czsl_core.cli.text import aligned, percent
 from czsl_core.data.images import find_photos
 from czsl_core.data.word_lists import read_vocabulary
 from czsl_core.errors import UserError
+from czsl_core.models.record import FilterKind
 from czsl_core.prediction import Prediction, WordScore
-from czsl_core.record import FilterKind
 from czsl_core.vocabulary import Vocabulary, clean_words
 
 if TYPE_CHECKING:

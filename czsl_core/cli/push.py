@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import tyro
 
-from czsl_core.bundles import model_bundle
 from czsl_core.cli.upload_options import UploadOptions
-from czsl_core.publishing import check_name, push_model
+from czsl_core.publishing.repo_files import model_bundle
+from czsl_core.publishing.upload import check_name, push_model
 
 log = logging.getLogger(__name__)
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from czsl_core.metrics import HEADINGS
-from czsl_core.record import Figures
+from czsl_core.models.record import Figures
 
 
 def aligned(rows: Sequence[Sequence[str]], gap: str = "  ") -> str:

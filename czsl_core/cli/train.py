@@ -10,8 +10,8 @@ import tyro
 
 from czsl_core.cli.data_options import DataOptions
 from czsl_core.cli.text import figures_table
-from czsl_core.presets import make_settings
-from czsl_core.settings import Settings
+from czsl_core.methods.presets import make_settings
+from czsl_core.methods.settings import Settings
 from czsl_core.training.run import Run
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from czsl_core.data.images import find_photos
-from czsl_core.paths import assets_dir
+from czsl_core.runtime.paths import assets_dir
 
 
 def example_photos() -> list[Path]:

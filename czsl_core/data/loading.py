@@ -4,15 +4,15 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from czsl_core.data.archives import unpack_zip
-from czsl_core.data.benchmarks import find_pair_lists, read_benchmark
 from czsl_core.data.dataset import Dataset, Split
-from czsl_core.data.folders import read_folders
 from czsl_core.data.images import PHOTO_SUFFIXES, is_hidden
 from czsl_core.data.listing import Listing, parse_split
-from czsl_core.data.manifest import Columns, read_manifest
+from czsl_core.data.readers.archives import unpack_zip
+from czsl_core.data.readers.benchmarks import find_pair_lists, read_benchmark
+from czsl_core.data.readers.folders import read_folders
+from czsl_core.data.readers.manifest import Columns, read_manifest
+from czsl_core.data.readers.tables import TABLE_SUFFIXES
 from czsl_core.data.splits import complete_split
-from czsl_core.data.tables import TABLE_SUFFIXES
 from czsl_core.data.wording import as_lines, some_of
 from czsl_core.errors import UserError
 from czsl_core.vocabulary import Vocabulary

@@ -12,7 +12,7 @@ from PIL import Image, ImageChops, ImageDraw, ImageFilter, ImageOps
 from czsl_core.data.images import is_hidden
 from czsl_core.data.splits import assign_splits
 from czsl_core.errors import UserError
-from czsl_core.paths import assets_dir
+from czsl_core.runtime.paths import assets_dir
 
 MANIFEST = "sample.csv"
 PHOTOS_PER_PAIR = 6

@@ -5,11 +5,11 @@ import re
 from functools import cache
 from pathlib import Path
 
-from czsl_core.data.benchmarks import parse_pair_list
-from czsl_core.data.manifest import USUAL_NAMES
-from czsl_core.data.tables import TABLE_SUFFIXES, heading, read_tables, read_text
+from czsl_core.data.readers.benchmarks import parse_pair_list
+from czsl_core.data.readers.manifest import USUAL_NAMES
+from czsl_core.data.readers.tables import TABLE_SUFFIXES, heading, read_tables, read_text
 from czsl_core.errors import UserError
-from czsl_core.paths import assets_dir
+from czsl_core.runtime.paths import assets_dir
 from czsl_core.vocabulary import Vocabulary
 
 _KINDS = ("attribute", "object")

@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy, normalize
 from czsl_core.backbones.base import POOLED, Backbone, Features
 from czsl_core.methods.fusion import fuse
 from czsl_core.methods.prompts import Kind, Prompts
-from czsl_core.settings import Settings
+from czsl_core.methods.settings import Settings
 from czsl_core.vocabulary import Vocabulary
 
 Tables = Mapping[Kind, Tensor]

@@ -3,8 +3,8 @@
 from czsl_core.backbones.base import Backbone, Features
 from czsl_core.methods.base import Encoding, Method, unit
 from czsl_core.methods.prompts import Prompts
+from czsl_core.methods.settings import Settings
 from czsl_core.methods.upper_blocks import UpperBlocks
-from czsl_core.settings import Settings
 from czsl_core.vocabulary import Vocabulary
 
 

@@ -8,7 +8,7 @@ from czsl_core.backbones.base import Backbone, Features
 from czsl_core.methods.base import Encoding, Tables, Targets, kind_of, unit
 from czsl_core.methods.baseline import Baseline
 from czsl_core.methods.projection import Projection, head_width
-from czsl_core.settings import Settings
+from czsl_core.methods.settings import Settings
 from czsl_core.vocabulary import Vocabulary
 
 _BRANCHES = ("global", "composition", "attribute", "object")

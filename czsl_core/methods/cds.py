@@ -6,14 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from czsl_core import processes
 from czsl_core.backbones.base import POOLED, Backbone, Features
 from czsl_core.methods.base import Encoding, Method, Tables, Targets, unit
 from czsl_core.methods.projection import Projection, head_width
 from czsl_core.methods.prompts import Prompts
+from czsl_core.methods.settings import Settings
 from czsl_core.methods.specificity import ObjectClusters, SpecificityLearner, standardise
-from czsl_core.optimizer_state import flatten_optimizer, restore_optimizer
-from czsl_core.settings import Settings
+from czsl_core.runtime import processes
+from czsl_core.runtime.optimizer_state import flatten_optimizer, restore_optimizer
 from czsl_core.vocabulary import Vocabulary
 
 _LEARNER_WIDTH, _LEARNER_LR = 128, 1e-3

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
-from czsl_core.settings import Fusion
+from czsl_core.methods.settings import Fusion
 
 
 def fuse(

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from czsl_core.errors import UserError
 from czsl_core.methods.base import unit
-from czsl_core.settings import Settings, flag
+from czsl_core.methods.settings import Settings, flag
 
 
 class Projection(nn.Module):

@@ -11,7 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from czsl_core.backbones import text_store
 from czsl_core.backbones.base import Backbone
-from czsl_core.settings import Settings
+from czsl_core.methods.settings import Settings
 from czsl_core.vocabulary import Vocabulary
 
 Kind = Literal["pair", "attribute", "object"]

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from czsl_core.backbones.base import POOLED, Backbone, Features
 from czsl_core.errors import UserError
-from czsl_core.settings import Settings
+from czsl_core.methods.settings import Settings
 
 
 class UpperBlocks(nn.Module):

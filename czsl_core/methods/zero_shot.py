@@ -8,7 +8,7 @@ from czsl_core.backbones import text_store
 from czsl_core.backbones.base import Backbone
 from czsl_core.methods.base import Method
 from czsl_core.methods.prompts import Kind, Prompts
-from czsl_core.settings import Settings
+from czsl_core.methods.settings import Settings
 from czsl_core.vocabulary import Vocabulary
 
 

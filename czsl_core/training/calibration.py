@@ -10,13 +10,13 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 from czsl_core.backbones import text_store
-from czsl_core.evaluation import Evaluation, Evaluator
+from czsl_core.evaluation.evaluator import Evaluation, Evaluator
 from czsl_core.methods.prompts import Kind, Words
-from czsl_core.model import TOWER, Model
-from czsl_core.open_world.familiarity import Familiarity
-from czsl_core.open_world.filters import available_filters, make_filter
-from czsl_core.record import Record
-from czsl_core.scoring import Ids
+from czsl_core.models.model import TOWER, Model
+from czsl_core.models.record import Record
+from czsl_core.scoring.familiarity import Familiarity
+from czsl_core.scoring.filters import available_filters, make_filter
+from czsl_core.scoring.scorer import Ids
 from czsl_core.training.validation import epoch_worlds, measure, merit
 from czsl_core.vocabulary import BUNDLED_PAIRS
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import torch
 from torch import Tensor
 
-from czsl_core.hardware import autocast
 from czsl_core.methods.prompts import Kind, Prompts, Words
+from czsl_core.runtime.device import autocast
 
 
 class HeldTables:

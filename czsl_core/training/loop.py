@@ -10,15 +10,15 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from czsl_core import processes
-from czsl_core.activations import Activations, View
-from czsl_core.augment import drop_patches
+from czsl_core.backbones.activations import Activations, View
+from czsl_core.backbones.augment import drop_patches
 from czsl_core.data.dataset import Sample
 from czsl_core.errors import UserError
-from czsl_core.files import write_atomically
-from czsl_core.hardware import autocast
 from czsl_core.methods.base import Method
 from czsl_core.methods.prompts import Kind, Words
+from czsl_core.runtime import processes
+from czsl_core.runtime.device import autocast
+from czsl_core.runtime.files import write_atomically
 from czsl_core.training.held_tables import HeldTables
 from czsl_core.training.optimization import Optimization
 

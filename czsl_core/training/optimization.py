@@ -7,9 +7,9 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from czsl_core import processes
 from czsl_core.methods.base import Method
-from czsl_core.optimizer_state import flatten_optimizer, restore_optimizer
+from czsl_core.runtime import processes
+from czsl_core.runtime.optimizer_state import flatten_optimizer, restore_optimizer
 
 _WARM_UP_SHARE = 0.05
 

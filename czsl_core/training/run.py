@@ -15,9 +15,9 @@ from czsl_core.data.dataset import Dataset, Split
 from czsl_core.data.images import content_hash
 from czsl_core.data.splits import record_split
 from czsl_core.errors import UserError
-from czsl_core.files import write_atomically
-from czsl_core.record import CARD_FILE, CONFIG_FILE, FORMAT_VERSION, RUN_FOLDER
-from czsl_core.settings import Settings, flag
+from czsl_core.methods.settings import Settings, flag
+from czsl_core.models.record import CARD_FILE, CONFIG_FILE, FORMAT_VERSION, RUN_FOLDER
+from czsl_core.runtime.files import write_atomically
 
 
 @dataclass(frozen=True)

@@ -9,22 +9,22 @@ from pathlib import Path
 
 import torch
 
-from czsl_core import processes, progress
-from czsl_core.activations import Activations, View
 from czsl_core.backbones import load_backbone, local_source
+from czsl_core.backbones.activations import Activations, View
 from czsl_core.backbones.base import POOLED, Backbone
-from czsl_core.checkpoint import load_checkpoint, read_tensors, save_checkpoint
 from czsl_core.data.dataset import Dataset
 from czsl_core.errors import UserError
-from czsl_core.evaluation import Evaluator
-from czsl_core.files import write_atomically
-from czsl_core.hardware import pick_dtype
+from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.methods import method_class
+from czsl_core.methods.settings import Settings
 from czsl_core.metrics import Metrics, NanScoresError
-from czsl_core.model import Model
-from czsl_core.record import LOCAL_BACKBONE_FILE, Calibration, Record, read_record
-from czsl_core.scoring import Grid
-from czsl_core.settings import Settings
+from czsl_core.models.checkpoint import load_checkpoint, read_tensors, save_checkpoint
+from czsl_core.models.model import Model
+from czsl_core.models.record import LOCAL_BACKBONE_FILE, Calibration, Record, read_record
+from czsl_core.runtime import processes, progress
+from czsl_core.runtime.device import pick_dtype
+from czsl_core.runtime.files import write_atomically
+from czsl_core.scoring.scorer import Grid
 from czsl_core.training.calibration import calibrate, text_to_bundle
 from czsl_core.training.loop import Loop, diverged
 from czsl_core.training.run import EpochResult, Run

@@ -2,9 +2,9 @@
 
 from statistics import mean
 
-from czsl_core.evaluation import Evaluator, World
+from czsl_core.evaluation.evaluator import Evaluator, World
+from czsl_core.methods.settings import Settings
 from czsl_core.metrics import Metrics
-from czsl_core.settings import Settings
 from czsl_core.vocabulary import BUNDLED_PAIRS, Vocabulary
 
 

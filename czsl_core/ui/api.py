@@ -2,8 +2,8 @@
 
 import gradio as gr
 
-from czsl_core.ui.service import Service
-from czsl_core.ui.uploads import Upload
+from czsl_core.ui.state.service import Service
+from czsl_core.ui.state.uploads import Upload
 
 
 def build(service: Service) -> None:

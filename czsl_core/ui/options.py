@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from czsl_core.catalogue import DEFAULT_MODEL
 from czsl_core.errors import UserError
-from czsl_core.presets import PRESETS
+from czsl_core.methods.presets import PRESETS
+from czsl_core.models.lookup import DEFAULT_MODEL
 from czsl_core.vocabulary import MAX_WORDS
 
 MB = 10**6

@@ -6,14 +6,14 @@ from pathlib import Path
 import gradio as gr
 
 from czsl_core.ui import api
-from czsl_core.ui.dataset_panel import DatasetPanel
-from czsl_core.ui.events import Wiring, hidden_text, html
-from czsl_core.ui.frame import Frame
-from czsl_core.ui.markup import tag
-from czsl_core.ui.photo_panel import PhotoPanel
-from czsl_core.ui.service import Service
+from czsl_core.ui.components.dataset_panel import DatasetPanel
+from czsl_core.ui.components.events import Wiring, hidden_text, html
+from czsl_core.ui.components.frame import Frame
+from czsl_core.ui.components.markup import tag
+from czsl_core.ui.components.photo_panel import PhotoPanel
+from czsl_core.ui.state.service import Service
+from czsl_core.ui.state.workspace import IDLE_SECONDS, visitor_key
 from czsl_core.ui.tabs import attention, compare, evaluate, open_world, predict, train
-from czsl_core.ui.workspace import IDLE_SECONDS, visitor_key
 
 STYLESHEET = Path(__file__).with_name("style.css")
 THEME = gr.themes.Base(

@@ -14,9 +14,9 @@ from czsl_core.errors import UserError
 from czsl_core.ui import zero_gpu
 from czsl_core.ui.options import Options
 from czsl_core.ui.page import STYLESHEET, THEME, build_page
-from czsl_core.ui.service import Service
-from czsl_core.ui.shelf import Shelf
-from czsl_core.ui.workspace import IDLE_SECONDS
+from czsl_core.ui.state.models import Shelf
+from czsl_core.ui.state.service import Service
+from czsl_core.ui.state.workspace import IDLE_SECONDS
 
 log = logging.getLogger(__name__)
 

@@ -4,9 +4,9 @@ import zipfile
 
 import pytest
 
-from czsl_core.data import archives
-from czsl_core.data.archives import unpack_zip
 from czsl_core.data.loading import load_dataset
+from czsl_core.data.readers import archives
+from czsl_core.data.readers.archives import unpack_zip
 from czsl_core.errors import UserError
 
 

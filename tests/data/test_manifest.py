@@ -1,8 +1,9 @@
 import openpyxl
 import pytest
 
-from czsl_core.data import listing, tables
+from czsl_core.data import listing
 from czsl_core.data.loading import Columns, load_dataset
+from czsl_core.data.readers import tables
 from czsl_core.errors import UserError
 
 CLEAN = """image,attribute,object,split

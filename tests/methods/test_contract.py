@@ -7,14 +7,14 @@ from torch.testing import assert_close
 import czsl_core
 from czsl_core.backbones import load_backbone
 from czsl_core.backbones.base import POOLED
-from czsl_core.catalogue import load_model
-from czsl_core.checkpoint import load_checkpoint, save_checkpoint
-from czsl_core.evaluation import Evaluator
+from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.methods import TRAINABLE
 from czsl_core.methods.base import unit
-from czsl_core.model import Model
+from czsl_core.models.checkpoint import load_checkpoint, save_checkpoint
+from czsl_core.models.lookup import load_model
+from czsl_core.models.model import Model
+from czsl_core.models.record import Record
 from czsl_core.predictor import Predictor
-from czsl_core.record import Record
 
 LORA = {"lora_rank": 2, "lora_targets": "all"}
 

@@ -4,9 +4,9 @@ from dataclasses import replace
 import pytest
 
 from czsl_core.errors import UserError
-from czsl_core.record import read_record
-from czsl_core.training.estimate import Estimate, estimate
-from czsl_core.training.jobs import Job
+from czsl_core.models.record import read_record
+from czsl_core.training.jobs.estimate import Estimate, estimate
+from czsl_core.training.jobs.job import Job
 from czsl_core.training.trainer import train
 
 
@@ -90,7 +90,7 @@ def test_the_estimate_counts_the_work_that_is_left(
 ):
     monkeypatch.setenv("CZSL_CACHE", str(tmp_path / "cache"))
     # A second for each timed batch: of 2 photos, or of 4 prompts.
-    monkeypatch.setattr("czsl_core.training.estimate._time", lambda work: work().numel() ** 0)
+    monkeypatch.setattr("czsl_core.training.jobs.estimate._time", lambda work: work().numel() ** 0)
     monkeypatch.setenv("CZSL_DEVICE", "cpu")
     settings = tiny_settings(epochs=1)
 

@@ -4,8 +4,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from czsl_core.augment import drop_patches, warp
 from czsl_core.backbones import load_backbone
+from czsl_core.backbones.augment import drop_patches, warp
 from czsl_core.backbones.base import POOLED
 
 SOFT_LORA = {"words": "soft", "lora_rank": 2}

@@ -13,10 +13,10 @@ import pytest
 import torch
 
 import czsl_core
-from czsl_core import progress
 from czsl_core.errors import UserError
 from czsl_core.methods.csp import Csp
-from czsl_core.record import read_record
+from czsl_core.models.record import read_record
+from czsl_core.runtime import progress
 from czsl_core.training.run import Run
 from czsl_core.training.trainer import train
 

@@ -11,8 +11,8 @@ import pytest
 from torch.testing import assert_close
 
 import czsl_core
-from czsl_core.model_card import training_command
-from czsl_core.record import read_record
+from czsl_core.models.card import training_command
+from czsl_core.models.record import read_record
 from czsl_core.training.run import Run
 
 RUN_EACH = """

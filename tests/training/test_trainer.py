@@ -6,12 +6,12 @@ import pytest
 import torch
 
 import czsl_core
-from czsl_core.catalogue import load_model
 from czsl_core.errors import UserError
-from czsl_core.evaluation import Evaluator
-from czsl_core.model import Model
-from czsl_core.presets import PRESETS, make_settings
-from czsl_core.record import read_record
+from czsl_core.evaluation.evaluator import Evaluator
+from czsl_core.methods.presets import PRESETS, make_settings
+from czsl_core.models.lookup import load_model
+from czsl_core.models.model import Model
+from czsl_core.models.record import read_record
 from czsl_core.training import trainer
 from czsl_core.training.run import Run
 from czsl_core.training.trainer import train

@@ -16,7 +16,7 @@ _PATIENCE_MS = 40_000
 
 @pytest.fixture(scope="session")
 def shelf(trained):
-    from czsl_core.ui.shelf import Shelf
+    from czsl_core.ui.state.models import Shelf
 
     return Shelf({method: trained(method) for method in ("baseline", "cams", "cds")}, "cams")
 

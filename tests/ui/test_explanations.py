@@ -8,10 +8,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from czsl_core.csv_export import predictions_csv
-from czsl_core.disagreement import branch_leads, find_cause
+from czsl_core.collection.csv_export import predictions_csv
+from czsl_core.explain.disagreement import branch_leads, find_cause
 from czsl_core.methods.fusion import fuse
-from czsl_core.ui.markup import percent, table, tag
+from czsl_core.ui.components.markup import percent, table, tag
 
 
 @pytest.mark.parametrize("fusion", ["probability", "logit", "log-product"])

@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import pytest
 
-from czsl_core.checkpoint_zip import zip_checkpoint
 from czsl_core.errors import UserError
-from czsl_core.training.jobs import Job
-from czsl_core.ui import datasets, own_models
+from czsl_core.models.zips import zip_checkpoint
+from czsl_core.training.jobs.job import Job
 from czsl_core.ui.options import MB, Options
-from czsl_core.ui.service import Service
-from czsl_core.ui.training_desk import TrainingDesk
-from czsl_core.ui.uploads import Upload
+from czsl_core.ui.state import datasets, own_models
+from czsl_core.ui.state.service import Service
+from czsl_core.ui.state.training_jobs import TrainingDesk
+from czsl_core.ui.state.uploads import Upload
 
 FIRST, SECOND = "a" * 32, "b" * 32
 

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 import czsl_core
 from czsl_core.data.examples import example_photos
-from czsl_core.evaluation import Evaluator
+from czsl_core.evaluation.evaluator import Evaluator
 
 TABS = ("Predict", "Compare", "Attention", "Open world", "Train", "Evaluate")
 

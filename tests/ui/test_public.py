@@ -12,7 +12,7 @@ from gradio_client.exceptions import AppError
 from PIL import Image
 from playwright.sync_api import expect
 
-from czsl_core.checkpoint_zip import zip_checkpoint
+from czsl_core.models.zips import zip_checkpoint
 from czsl_core.photo import Photo
 from czsl_core.ui.options import MB
 

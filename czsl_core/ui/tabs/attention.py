@@ -11,13 +11,13 @@ from markupsafe import Markup
 from PIL import Image
 
 from czsl_core import heatmaps
-from czsl_core.checkpoint_zip import zip_files
 from czsl_core.errors import UserError
 from czsl_core.heatmaps import Maps
-from czsl_core.ui import answers
-from czsl_core.ui.events import html
-from czsl_core.ui.markup import card, join, lead, meter, note, percent, picture, tag
-from czsl_core.ui.photo_panel import PhotoPanel, Question
+from czsl_core.models.zips import zip_files
+from czsl_core.ui.components import answers
+from czsl_core.ui.components.events import html
+from czsl_core.ui.components.markup import card, join, lead, meter, note, percent, picture, tag
+from czsl_core.ui.components.photo_panel import PhotoPanel, Question
 
 OPACITY = 0.6
 _SIDE = 560

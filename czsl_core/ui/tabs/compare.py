@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import gradio as gr
 from markupsafe import Markup
 
-from czsl_core.disagreement import find_cause
 from czsl_core.errors import UserError
+from czsl_core.explain.disagreement import find_cause
+from czsl_core.models.record import Record
 from czsl_core.ranking import Ranking
-from czsl_core.record import Record
-from czsl_core.ui import answers
-from czsl_core.ui.events import html
-from czsl_core.ui.markup import (
+from czsl_core.ui.components import answers
+from czsl_core.ui.components.events import html
+from czsl_core.ui.components.markup import (
     card,
     columns,
     join,
@@ -24,8 +24,8 @@ from czsl_core.ui.markup import (
     table,
     tag,
 )
-from czsl_core.ui.photo_panel import PhotoPanel, Question
-from czsl_core.ui.shelf import ZERO_SHOT, label
+from czsl_core.ui.components.photo_panel import PhotoPanel, Question
+from czsl_core.ui.state.models import ZERO_SHOT, label
 from czsl_core.vocabulary import Pair, Vocabulary, normalise
 
 _LISTED = 3

@@ -10,21 +10,21 @@ import gradio as gr
 from gradio.processing_utils import save_bytes_to_cache
 from markupsafe import Markup
 
-from czsl_core import progress
-from czsl_core.checkpoint_zip import zip_files
 from czsl_core.data.dataset import SPLITS, Dataset
 from czsl_core.data.images import load_photo
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
-from czsl_core.evaluation import Evaluation, Evaluator
+from czsl_core.evaluation.evaluator import Evaluation, Evaluator
+from czsl_core.evaluation.report import CAPTIONS, Confusion, Report, write_report
 from czsl_core.metrics import Metrics
-from czsl_core.record import FilterKind
-from czsl_core.report import CAPTIONS, Confusion, Report, write_report
+from czsl_core.models.record import FilterKind
+from czsl_core.models.zips import zip_files
+from czsl_core.runtime import progress
 from czsl_core.training.run import Run
-from czsl_core.ui import answers, datasets
-from czsl_core.ui.dataset_panel import DatasetPanel
-from czsl_core.ui.events import html
-from czsl_core.ui.markup import (
+from czsl_core.ui.components import answers
+from czsl_core.ui.components.dataset_panel import DatasetPanel
+from czsl_core.ui.components.events import html
+from czsl_core.ui.components.markup import (
     card,
     join,
     lead,
@@ -37,8 +37,9 @@ from czsl_core.ui.markup import (
     table,
     tag,
 )
-from czsl_core.ui.service import Service
-from czsl_core.ui.shelf import OWN, ZERO_SHOT, label
+from czsl_core.ui.state import datasets
+from czsl_core.ui.state.models import OWN, ZERO_SHOT, label
+from czsl_core.ui.state.service import Service
 
 _WORLDS = [
     ("Closed: the dataset’s pairs", "closed"),

@@ -9,16 +9,26 @@ import gradio as gr
 import numpy as np
 from markupsafe import Markup
 
-from czsl_core import plots
 from czsl_core.errors import UserError
-from czsl_core.open_world.filters import Filter, available_filters
-from czsl_core.record import FilterKind, FilterRecord
-from czsl_core.scoring import Ids
-from czsl_core.ui import answers
-from czsl_core.ui import pair_grid as grid
-from czsl_core.ui.events import html
-from czsl_core.ui.markup import card, chart, columns, lead, meter, note, notice, stack, tag
-from czsl_core.ui.photo_panel import PhotoPanel, Question
+from czsl_core.evaluation import plots
+from czsl_core.models.record import FilterKind, FilterRecord
+from czsl_core.scoring.filters import Filter, available_filters
+from czsl_core.scoring.scorer import Ids
+from czsl_core.ui.components import answers
+from czsl_core.ui.components import pair_grid as grid
+from czsl_core.ui.components.events import html
+from czsl_core.ui.components.markup import (
+    card,
+    chart,
+    columns,
+    lead,
+    meter,
+    note,
+    notice,
+    stack,
+    tag,
+)
+from czsl_core.ui.components.photo_panel import PhotoPanel, Question
 from czsl_core.vocabulary import Vocabulary
 
 _LISTED, _JUST_DROPPED, _SLIDER_STEPS = 5, 8, 100

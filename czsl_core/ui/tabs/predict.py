@@ -8,16 +8,27 @@ import gradio as gr
 from gradio.processing_utils import save_bytes_to_cache
 from markupsafe import Markup
 
-from czsl_core.csv_export import predictions_csv
+from czsl_core.collection.csv_export import predictions_csv
 from czsl_core.errors import UserError
 from czsl_core.prediction import PairScore, Prediction
-from czsl_core.ui import answers, zero_gpu
-from czsl_core.ui.events import html
-from czsl_core.ui.markup import card, columns, join, lead, note, percent, stack, table, tag
+from czsl_core.ui import zero_gpu
+from czsl_core.ui.components import answers
+from czsl_core.ui.components.events import html
+from czsl_core.ui.components.markup import (
+    card,
+    columns,
+    join,
+    lead,
+    note,
+    percent,
+    stack,
+    table,
+    tag,
+)
+from czsl_core.ui.components.photo_panel import PhotoPanel, Question
 from czsl_core.ui.options import MB
-from czsl_core.ui.photo_panel import PhotoPanel, Question
-from czsl_core.ui.service import MAX_TOP_K
-from czsl_core.ui.uploads import Upload
+from czsl_core.ui.state.service import MAX_TOP_K
+from czsl_core.ui.state.uploads import Upload
 
 TOP_K = 5
 _AT_ONCE = 8

@@ -7,23 +7,34 @@ from typing import Any
 import gradio as gr
 from markupsafe import Markup
 
-from czsl_core import plots
 from czsl_core.data.wording import counted
+from czsl_core.evaluation import plots
 from czsl_core.methods import TRAINABLE
-from czsl_core.record import read_record
-from czsl_core.training.estimate import estimate
-from czsl_core.training.jobs import Status
-from czsl_core.ui import datasets, own_models
-from czsl_core.ui.dataset_panel import DatasetPanel
-from czsl_core.ui.dataset_view import describe_dataset
-from czsl_core.ui.events import html
-from czsl_core.ui.frame import Frame
-from czsl_core.ui.markup import NOTHING, card, chart, lead, meter, note, notice, points, table, tag
-from czsl_core.ui.service import Service
-from czsl_core.ui.shelf import OWN, label
-from czsl_core.ui.training_desk import TrainingDesk
-from czsl_core.ui.uploads import Upload
-from czsl_core.ui.workspace import Workspace
+from czsl_core.models.record import read_record
+from czsl_core.training.jobs.estimate import estimate
+from czsl_core.training.jobs.job import Status
+from czsl_core.ui.components.dataset_panel import DatasetPanel
+from czsl_core.ui.components.dataset_view import describe_dataset
+from czsl_core.ui.components.events import html
+from czsl_core.ui.components.frame import Frame
+from czsl_core.ui.components.markup import (
+    NOTHING,
+    card,
+    chart,
+    lead,
+    meter,
+    note,
+    notice,
+    points,
+    table,
+    tag,
+)
+from czsl_core.ui.state import datasets, own_models
+from czsl_core.ui.state.models import OWN, label
+from czsl_core.ui.state.service import Service
+from czsl_core.ui.state.training_jobs import TrainingDesk
+from czsl_core.ui.state.uploads import Upload
+from czsl_core.ui.state.workspace import Workspace
 
 _POLL_SECONDS = 2
 _TONES: dict[str, Any] = {"finished": "good", "stopped": "warning", "failed": "error"}

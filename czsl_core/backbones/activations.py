@@ -1,0 +1,137 @@
+"""The frozen outputs of a list of photos, from the on-disk cache where they are in it."""
+
+import logging
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import ImageOps
+from torch import Tensor
+
+from czsl_core.backbones.augment import warp
+from czsl_core.backbones.base import POOLED, Backbone, Features
+from czsl_core.data.images import content_hash, load_photo
+from czsl_core.runtime import caches, processes, progress
+from czsl_core.runtime.device import autocast
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class View:
+    """One photo as a step sees it. A warped view is never cached."""
+
+    index: int
+    mirrored: bool = False
+    warp_seed: int | None = None
+
+
+class Activations:
+    """An entry is keyed by photo content, weights, preprocessing and cut point."""
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        paths: Sequence[Path],
+        wanted: Collection[int],
+        *,
+        cached: bool = True,
+        dtype: torch.dtype = torch.float32,
+    ) -> None:
+        self.backbone, self.paths, self.wanted, self.dtype = backbone, paths, sorted(wanted), dtype
+        self._hashes = [content_hash(path) for path in paths] if cached else []
+        self._writable = cached
+
+    def fill(self, views: Sequence[View], name: str = "photos") -> None:
+        """Compute what the cache lacks, once the disk is known to have room for it."""
+        if not self._hashes:
+            return
+        store = caches.store("activations")
+        missing = self.missing(processes.share(views))
+        each = sum(2 * int(np.prod(self._shape(cut))) for cut in self.wanted)
+        needed = each * sum(processes.gather([len(missing)]))
+        if needed > caches.room("activations") or each * len(views) > store.size_limit:
+            self._writable, missing = False, []
+            log.warning(
+                "Caching the %s needs %.1f GB, and the disk or CZSL_ACTIVATION_CACHE_GB allows "
+                "%.1f: they are computed each time instead, which is slower.",
+                name, each * len(views) / caches.GB, caches.room("activations") / caches.GB,
+            )  # fmt: skip
+        elif needed:
+            log.info("Caching the %s takes %.2f GB of disk.", name, needed / caches.GB)
+        with progress.stage(f"encoding {name}", len(missing), "photo") as advance:
+            for features in self.batches(self.chunks(missing)):
+                advance(len(features[self.wanted[0]]))
+        processes.state().wait_for_everyone()
+
+    def missing(self, views: Sequence[View]) -> list[View]:
+        store = caches.store("activations")
+        return [v for v in views if any(self._key(v, cut) not in store for cut in self.wanted)]
+
+    def chunks(self, views: Sequence[View]) -> list[Sequence[View]]:
+        size = 8 if self.backbone.device.type == "cpu" else 64
+        return [views[start : start + size] for start in range(0, len(views), size)]
+
+    def batches(self, batches: Iterable[Sequence[View]]) -> Iterator[Features]:
+        """Each batch's features, with the next batch read from disk meanwhile."""
+        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+            waiting: tuple[Sequence[View], list[Future]] | None = None
+            for views in batches:
+                reading = views, [pool.submit(self._read, view) for view in views]
+                if waiting:
+                    yield self._complete(*waiting)
+                waiting = reading
+            if waiting:
+                yield self._complete(*waiting)
+
+    def _key(self, view: View, cut: int) -> str:
+        backbone = self.backbone
+        parts = self._hashes[view.index], backbone.fingerprint, backbone.preprocessing
+        return ":".join(map(str, (*parts, self.dtype, view.mirrored, cut)))
+
+    def _shape(self, cut: int) -> tuple[int, ...]:
+        if cut == POOLED:
+            return (self.backbone.embedding_width,)
+        return self.backbone.tokens_per_photo, self.backbone.width
+
+    def _cacheable(self, view: View) -> bool:
+        return bool(self._hashes) and view.warp_seed is None
+
+    def _read(self, view: View) -> Features | Tensor:
+        """The cached outputs of one view if they are all there and whole, else its pixels."""
+        if self._cacheable(view):
+            found = {}
+            for cut in self.wanted:
+                entry = caches.store("activations").get(self._key(view, cut)) or b""
+                if len(entry) != 2 * np.prod(self._shape(cut)):
+                    break
+                values = torch.frombuffer(bytearray(entry), dtype=torch.half)
+                found[cut] = values.view(self._shape(cut))
+            else:
+                return found
+        photo = load_photo(self.paths[view.index], min_side=self.backbone.decode_side)
+        if view.mirrored:
+            photo = ImageOps.mirror(photo)
+        pixels = self.backbone.preprocess(photo)
+        return pixels if view.warp_seed is None else warp(pixels, view.warp_seed)
+
+    def _complete(self, views: Sequence[View], reading: list[Future]) -> Features:
+        device, rows = self.backbone.device, [future.result() for future in reading]
+        fresh = [position for position, row in enumerate(rows) if isinstance(row, Tensor)]
+        if fresh:
+            with torch.no_grad(), autocast(device, self.dtype):
+                computed = self.backbone.lower(torch.stack([rows[i] for i in fresh]), self.wanted)
+            if not self._cacheable(views[0]):
+                return {cut: values.float() for cut, values in computed.items()}
+            # Rounded as the stored ones are, so that a result never depends on what was cached.
+            computed = {cut: values.half().cpu() for cut, values in computed.items()}
+            for at, position in enumerate(fresh):
+                row = rows[position] = {cut: values[at] for cut, values in computed.items()}
+                if self._writable:
+                    entries = {self._key(views[position], c): row[c].numpy().tobytes() for c in row}
+                    caches.put("activations", entries)
+        return {cut: torch.stack([r[cut] for r in rows]).to(device).float() for cut in self.wanted}

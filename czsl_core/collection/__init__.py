@@ -1,0 +1,1 @@
+"""Work on a folder of photos."""

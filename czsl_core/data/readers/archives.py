@@ -1,0 +1,122 @@
+"""Unpacking a zipped dataset, as macOS and Windows make them."""
+
+import lzma
+import os
+import shutil
+import tempfile
+import unicodedata
+import zipfile
+import zlib
+from contextlib import suppress
+from pathlib import Path, PurePosixPath, PureWindowsPath
+
+from czsl_core.data.images import content_hash, is_hidden
+from czsl_core.errors import UserError
+from czsl_core.runtime.paths import cache_dir
+
+MAX_ZIP_FILES = 500_000
+MAX_UNPACKED_BYTES = 20 * 10**9
+MAX_CACHED_BYTES = 40 * 10**9
+
+_ENCRYPTED_FLAG, _UTF8_FLAG = 0x1, 0x800
+
+
+def unpack_zip(
+    archive: Path,
+    into: Path | None = None,
+    *,
+    max_files: int = MAX_ZIP_FILES,
+    max_bytes: int = MAX_UNPACKED_BYTES,
+) -> Path:
+    """The folder with the zip's files, made whole or not at all under `into` or in the cache."""
+    parent = into or cache_dir() / "datasets"
+    try:
+        with zipfile.ZipFile(archive) as zipped:
+            members = _members(zipped, archive.name, max_files, max_bytes)
+            size = sum(member.file_size for member in members.values())
+            # The size is in the name so that trimming the cache need not walk it.
+            folder = parent / f"{content_hash(archive)}-{size}"
+            if not folder.is_dir():
+                _extract(zipped, members, folder, size)
+    except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError) as error:
+        raise UserError(
+            f"{archive.name} is damaged or is not a zip ({error}): make or copy it again."
+        ) from error
+    except NotImplementedError as error:
+        raise UserError(
+            f"{archive.name} uses a compression that is not read: unpack it, and use the folder."
+        ) from error
+    except OSError as error:
+        raise UserError(f"{archive.name} cannot be unpacked: {error.strerror or error}.") from error
+    if into is None:
+        os.utime(folder)
+        _trim_cache(parent)
+    return folder
+
+
+def _members(
+    zipped: zipfile.ZipFile, name: str, max_files: int, max_bytes: int
+) -> dict[PurePosixPath, zipfile.ZipInfo]:
+    """The files worth unpacking, by where they go. zipfile never reads past a declared size."""
+    listed = zipped.infolist()
+    if len(listed) > max_files:
+        raise UserError(f"{name} is past the limit of {max_files:,} files: zip fewer photos.")
+    if sum(member.file_size for member in listed) > max_bytes:
+        raise UserError(
+            f"{name} unpacks to more than the limit of {max_bytes / 10**9:g} GB: "
+            "zip fewer or smaller photos."
+        )
+    members = {}
+    for member in listed:
+        spelled = _member_name(member)
+        path = PurePosixPath(spelled)
+        if ".." in path.parts or PureWindowsPath(spelled).anchor:
+            raise UserError(f"{name} holds '{spelled}', which points outside it: zip it again.")
+        if member.flag_bits & _ENCRYPTED_FLAG:
+            raise UserError(f"{name} has a password: zip it again without one.")
+        if spelled.endswith("/") or any(map(is_hidden, path.parts)):
+            continue
+        if path in members:
+            raise UserError(f"{name} holds two files named '{spelled}': zip it again.")
+        members[path] = member
+    return members
+
+
+def _member_name(member: zipfile.ZipInfo) -> str:
+    name = member.filename
+    if not member.flag_bits & _UTF8_FLAG:
+        with suppress(UnicodeError):  # macOS writes UTF-8 names without setting the flag.
+            name = name.encode("cp437").decode()
+    return unicodedata.normalize("NFC", name.replace("\\", "/"))
+
+
+def _extract(
+    zipped: zipfile.ZipFile, members: dict[PurePosixPath, zipfile.ZipInfo], folder: Path, size: int
+) -> None:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    if size > shutil.disk_usage(folder.parent).free:
+        raise OSError(f"it needs {size / 10**6:,.0f} MB, which the disk does not have free")
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".unpacking-") as scratch:
+        staged = Path(scratch) / "files"
+        staged.mkdir()
+        for path, member in members.items():
+            (staged / path).parent.mkdir(parents=True, exist_ok=True)
+            with zipped.open(member) as source, (staged / path).open("wb") as target:
+                shutil.copyfileobj(source, target)
+        try:
+            staged.rename(folder)
+        except OSError:
+            if not folder.is_dir():  # Otherwise another process unpacked the same zip first.
+                raise
+
+
+def _trim_cache(cache: Path) -> None:
+    """Remove the zips used longest ago, until the rest fit."""
+    total = 0
+    for folder in sorted(cache.glob("[!.]*-*"), key=os.path.getmtime, reverse=True):
+        if (size := folder.name.rpartition("-")[2]).isdecimal():
+            total += int(size)
+            if total > MAX_CACHED_BYTES:
+                # Renamed first, so that a half-removed folder is never taken for a whole one.
+                with tempfile.TemporaryDirectory(dir=cache, prefix=".removing-") as scratch:
+                    folder.rename(Path(scratch) / "files")

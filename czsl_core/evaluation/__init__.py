@@ -1,0 +1,1 @@
+"""Measuring a model on labelled photos, with a report and plots."""

@@ -1,0 +1,180 @@
+"""Measuring a model on a dataset's split, streaming over photos so that memory stays flat."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from czsl_core.backbones.activations import Activations, View
+from czsl_core.backbones.base import POOLED
+from czsl_core.data.dataset import Dataset, Sample, Split
+from czsl_core.errors import UserError
+from czsl_core.metrics import (
+    Finalists,
+    Metrics,
+    calibration_error,
+    evaluate_finalists,
+    find_finalists,
+)
+from czsl_core.models.model import Embeddings, Model, collect_embeddings
+from czsl_core.models.record import FilterKind, FilterRecord
+from czsl_core.runtime import processes, progress
+from czsl_core.runtime.device import autocast
+from czsl_core.scoring.filters import make_filter, resolve_thresholds
+from czsl_core.scoring.scorer import Grid, Ids, Scorer
+from czsl_core.scoring.thresholds import choose_thresholds
+from czsl_core.vocabulary import Pair, Vocabulary
+
+log = logging.getLogger(__name__)
+
+World = Literal["closed", "open"]
+
+
+@torch.no_grad()
+def embed_photos(model: Model, activations: Activations) -> Embeddings:
+    """Every photo's embeddings, in order. Processes share the work, and each gets all of it."""
+    views = processes.share([View(index) for index in range(len(activations.paths))])
+    device, parts = model.backbone.device, []
+    with progress.stage("scoring photos", len(views), "photo") as advance:
+        for features in activations.batches(activations.chunks(views)):
+            with autocast(device, activations.dtype):
+                embeddings = collect_embeddings(model.method(features), features)
+            parts.append({name: values.cpu() for name, values in embeddings.items()})
+            advance(len(features[activations.wanted[0]]))
+    parts = processes.gather(parts)
+    return {name: torch.cat([part[name] for part in parts]).to(device) for name in parts[0]}
+
+
+class Evaluation:
+    """The scores of some photos among some candidates. Each result is computed on demand."""
+
+    def __init__(
+        self, grid: Grid, samples: Sequence[Sample], embeddings: Embeddings, candidates: Ids
+    ) -> None:
+        self.vocabulary, self.samples, self.embeddings = grid.vocabulary, samples, embeddings
+        self.scorer = Scorer(grid, candidates)
+        truth = self.vocabulary.ids(sample.pair for sample in samples)
+        # A true pair that a filter dropped has a column after the candidates, and can never win.
+        self.columns = np.concatenate([candidates, np.setdiff1d(truth, candidates)])
+        order = self.columns.argsort()
+        self.labels = order[self.columns.searchsorted(truth, sorter=order)]
+        self.pairs = np.stack(self.vocabulary.indices(self.columns), axis=1)
+        self.seen = self.vocabulary.seen_mask[self.columns]
+
+    @property
+    def candidate_count(self) -> int:
+        return len(self.scorer.ids)
+
+    def blocks(self, *, calibrated: bool = False) -> Iterator[NDArray[np.float32]]:
+        with progress.stage("ranking pairs", len(self.samples), "photo") as advance:
+            for block in self.scorer.blocks(self.embeddings, calibrated=calibrated):
+                yield block.cpu().numpy()
+                advance(len(block))
+
+    @cached_property
+    def finalists(self) -> Finalists:
+        return find_finalists(self.blocks(), self.seen[: self.candidate_count])
+
+    @cached_property
+    def metrics(self) -> Metrics:
+        return evaluate_finalists(self.finalists, self.labels, self.pairs, self.seen)
+
+    @cached_property
+    def answers(self) -> list[tuple[Pair, float]]:
+        """Each photo's best pair and its probability, as `predict` gives them."""
+        answers: list[tuple[Pair, float]] = []
+        for block in self.scorer.blocks(self.embeddings, calibrated=True):
+            probability, column = block.softmax(-1).max(-1)
+            pairs = self.vocabulary.pairs(self.columns[column.cpu().numpy()])
+            answers += zip(pairs, probability.tolist(), strict=True)
+        return answers
+
+    @property
+    def calibration_error(self) -> float:
+        correct = [pair == s.pair for (pair, _), s in zip(self.answers, self.samples, strict=True)]
+        return calibration_error([probability for _, probability in self.answers], correct)
+
+    def choose_thresholds(self, kind: FilterKind) -> FilterRecord:
+        filter = make_filter(kind, self.scorer.grid.model, self.vocabulary)
+        return choose_thresholds(filter, self.blocks(), self.columns, self.labels, self.pairs)
+
+
+@dataclass
+class Evaluator:
+    """One model on one split. The photos are encoded once, for any number of worlds and filters."""
+
+    model: Model
+    dataset: Dataset
+    split: Split = "test"
+    activations: Activations | None = None
+
+    def __post_init__(self) -> None:
+        self.samples = self.dataset.split(self.split)
+        if not self.samples:
+            raise UserError(
+                f"'{self.dataset.name}' has no {self.split} photos: choose another --split."
+            )
+        self.grid = Grid(self.model, self._vocabulary())
+
+    def _vocabulary(self) -> Vocabulary:
+        """The dataset's words and seen pairs. One with no training split borrows the model's."""
+        words, own = self.dataset.vocabulary, self.model.method.vocabulary
+        if not words.seen:
+            return Vocabulary.of(
+                own.attributes + words.attributes, own.objects + words.objects, own.seen
+            )
+        if leaked := (self.dataset.pairs(self.split) - words.seen) & own.seen:
+            log.warning(
+                "'%s' was trained on %d of this split's unseen pairs, which flatters it.",
+                self.model.name, len(leaked),
+            )  # fmt: skip
+        return words
+
+    @cached_property
+    def embeddings(self) -> Embeddings:
+        activations = self.activations
+        if activations is None:
+            method, paths = self.model.method, [sample.path for sample in self.samples]
+            wanted = {*method.reads, *([POOLED] if self.grid.needs_frozen else [])}
+            activations = Activations(method.backbone, paths, wanted, cached=method.settings.cache)
+            activations.fill([View(index) for index in range(len(paths))], f"{self.split} photos")
+        return embed_photos(self.model, activations)
+
+    def closed_world(self) -> Ids:
+        vocabulary = self.grid.vocabulary
+        return np.sort(vocabulary.ids(vocabulary.seen | self.dataset.pairs(self.split)))
+
+    def among(self, candidates: Ids) -> Evaluation:
+        return Evaluation(self.grid, self.samples, self.embeddings, candidates)
+
+    def run(
+        self,
+        world: World = "closed",
+        filter: FilterKind = "none",
+        low: float | None = None,
+        high: float | None = None,
+    ) -> Evaluation:
+        """A threshold that is not given is the model's own, or else is chosen on validation now."""
+        vocabulary = self.grid.vocabulary
+        if filter == "none":
+            if low is not None or high is not None:
+                raise UserError("A threshold needs a filter: add --filter similarity.")
+            return self.among(
+                np.arange(len(vocabulary)) if world == "open" else self.closed_world()
+            )
+        if world == "closed":
+            raise UserError(
+                "Every pair of the closed world is feasible: use --world open to filter."
+            )
+        values = make_filter(filter, self.model, vocabulary)
+        stored = self.model.record.filters.get(filter)
+        if stored is None and low is None and high is None:
+            stored = (
+                Evaluator(self.model, self.dataset, "val").run("open").choose_thresholds(filter)
+            )
+        return self.among(np.flatnonzero(values.keep(*resolve_thresholds(stored, low, high))))

@@ -1,0 +1,96 @@
+"""A benchmark's summary as Markdown, padded so that it reads in a terminal too."""
+
+import re
+from collections.abc import Iterator
+
+from czsl_core.experiments.summary import Json
+from czsl_core.metrics import HEADINGS
+
+_COLUMNS = HEADINGS | {"ece": "ECE"}
+_METHOD = (
+    "Figures are percentages: the mean and the standard deviation over seeds. zero-shot and the "
+    "linear probe do not depend on a seed, and are not calibrated. ECE is the expected calibration "
+    "error of the best pair. An interval is a 95% paired bootstrap over photos and seeds."
+)
+_BLENDED = "† With at least one seed it lost to zero-shot on validation, and was blended with it."
+_PUBLISHED = (
+    "Rows marked *published* are copied from the papers, which use CLIP ViT-L/14. They were not "
+    "measured here. In the open world, only CDS-CZSL's own rows say which filter they used."
+)
+
+
+def to_markdown(summary: Json) -> str:
+    return "\n\n".join(_blocks(summary)) + "\n"
+
+
+def _blocks(summary: Json) -> Iterator[str]:
+    rows = [row for table in summary["tables"] for row in table["rows"]]
+    devices = sorted({run["device"] for row in rows for run in row["runs"]})
+    changes = "".join(f", {name}={value}" for name, value in summary["overrides"].items())
+    yield f"# Benchmark on {_text(summary['dataset'])}"
+    yield _text(
+        f"Measured on {summary['photos']:,} {summary['split']} photos. "
+        f"Backbone: {summary['backbone']}. Settings: the {summary['preset']} preset{changes}. "
+        f"Seeds: {', '.join(map(str, summary['seeds']))}. Device: {', '.join(devices)}."
+    )
+    yield _METHOD
+    if summary["split"] == "val":
+        yield "Epochs, calibration and thresholds were chosen on these photos, which flatters them."
+    if any(row["published"] for row in rows):
+        yield _PUBLISHED
+    if any(map(_is_blended, rows)):
+        yield _BLENDED
+    for table in summary["tables"]:
+        for world in dict.fromkeys(row["world"] for row in table["rows"]):
+            yield f"## {table['title']}, {world} world"
+            lines = (_lines(row) for row in table["rows"] if row["world"] == world)
+            yield _table(["", *_COLUMNS.values(), "pairs"], [x for each in lines for x in each])
+            if differences := [_difference(d) for d in table["differences"] if d["world"] == world]:
+                yield _table(["difference", "AUC", "95% interval", "reading"], differences)
+    if summary["failures"]:
+        yield "## Failed runs, whose rows are left out"
+        yield "\n".join(f"- {run}: {_text(cause)}" for run, cause in summary["failures"].items())
+
+
+def _lines(row: Json) -> Iterator[list[str]]:
+    cells = [_percent(row["mean"][key], row["std"][key]) for key in _COLUMNS]
+    yield [_label(row) + " †" * _is_blended(row), *cells, f"{row['mean']['pairs']:,.0f}"]
+    if paper := row["published"]:
+        cells = [_percent(paper[key]) if key in paper else "" for key in _COLUMNS]
+        yield [f"{_label(row)}, *published* ({paper['source']})", *cells, ""]
+
+
+def _difference(difference: Json) -> list[str]:
+    auc, low, high = (100 * difference[key] for key in ("auc", "low", "high"))
+    return [
+        f"{_label(difference['first'])} − {_label(difference['second'])}",
+        f"{auc:+z.1f}",
+        f"{low:+z.1f} to {high:+z.1f}",
+        "better" if low > 0 else "worse" if high < 0 else "within the noise",
+    ]
+
+
+def _label(row: Json) -> str:
+    return row["name"] + ("" if row["filter"] == "none" else f" with the {row['filter']} filter")
+
+
+def _is_blended(row: Json) -> bool:
+    return any(run["trust"] < 1 for run in row["runs"])
+
+
+def _percent(mean: float | None, spread: float | None = None) -> str:
+    if mean is None:
+        return "n/a"
+    return f"{100 * mean:.1f}" + ("" if spread is None else f" ± {100 * spread:.1f}")
+
+
+def _table(headings: list[str], rows: list[list[str]]) -> str:
+    first, *rest = (max(map(len, column)) for column in zip(headings, *rows, strict=True))
+    rule = ["-" * first, *(":".rjust(width, "-") for width in rest)]
+    padded = ([r[0].ljust(first), *map(str.rjust, r[1:], rest)] for r in (headings, rule, *rows))
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in padded)
+
+
+def _text(words: str) -> str:
+    """A user's words, which must not become markup."""
+    return re.sub(r"[\\`*_\[\]<>|&$~#]", r"\\\g<0>", " ".join(words.split()))

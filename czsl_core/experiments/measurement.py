@@ -1,0 +1,55 @@
+"""One run: train it, or go on training it, then measure it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from czsl_core.backbones import load_backbone
+from czsl_core.data.dataset import Dataset
+from czsl_core.evaluation.evaluator import Evaluator
+from czsl_core.experiments.bootstrap import resampled_aucs
+from czsl_core.experiments.plan import PROBE, Recipe, Row
+from czsl_core.experiments.probe import fit_probe
+from czsl_core.experiments.results import Result, Results
+from czsl_core.models.checkpoint import load_checkpoint
+from czsl_core.models.model import Model
+from czsl_core.training.trainer import train
+
+
+def measure(recipe: Recipe, rows: Iterable[Row], dataset: Dataset, results: Results) -> None:
+    if recipe.photos_per_pair:
+        dataset = with_few_photos(dataset, recipe.photos_per_pair, recipe.seed)
+    model = _model(recipe, dataset, results.folder(recipe))
+    evaluator, device = Evaluator(model, dataset, results.split), model.backbone.device
+    hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    for row in rows:
+        if results.get(recipe, row):
+            continue
+        scored = evaluator.run(row.world, row.filter)
+        extras = {"ece": scored.calibration_error, "pairs": scored.candidate_count}
+        aucs = resampled_aucs(scored.finalists, scored.labels, scored.pairs, scored.seen)
+        trust = model.record.calibration.trust
+        results.put(recipe, row, Result(scored.metrics.figures() | extras, aucs, trust, hardware))
+
+
+def with_few_photos(dataset: Dataset, count: int, seed: int) -> Dataset:
+    """At most `count` training photos a pair. With one seed, a larger count only adds photos."""
+    samples, taken, dropped = dataset.samples, Counter[tuple[str, str]](), set()
+    for at in np.random.default_rng(seed).permutation(len(samples)).tolist():
+        if samples[at].split == "train":
+            taken[samples[at].pair] += 1
+            if taken[samples[at].pair] > count:
+                dropped.add(at)
+    return replace(dataset, samples=tuple(s for at, s in enumerate(samples) if at not in dropped))
+
+
+def _model(recipe: Recipe, dataset: Dataset, folder: Path) -> Model:
+    if recipe.settings:
+        train(dataset, recipe.settings, folder, resume=True)
+        return load_checkpoint(folder, backbone=recipe.backbone)
+    backbone = load_backbone(recipe.backbone)
+    return fit_probe(backbone, dataset) if recipe.method == PROBE else Model.zero_shot(backbone)

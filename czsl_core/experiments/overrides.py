@@ -1,0 +1,39 @@
+"""Settings typed as NAME=VALUE, or as METHOD.NAME=VALUE for one method."""
+
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from czsl_core.errors import UserError
+from czsl_core.methods import TRAINABLE
+from czsl_core.methods.settings import Settings
+
+Overrides = dict[str, dict[str, Any]]
+"""Settings for every method under "*", and for single methods under their names."""
+
+_OWN_FLAGS = {"method": "methods", "preset": "preset", "seed": "seeds", "backbone": "backbone"}
+_TYPES: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
+
+
+def parse_overrides(assignments: Iterable[str]) -> Overrides:
+    overrides: Overrides = {}
+    for assignment in assignments:
+        target, equals, text = assignment.partition("=")
+        method, _, name = target.rpartition(".")
+        name = name.replace("-", "_")
+        if not equals or name not in _TYPES or method not in ("", *TRAINABLE):
+            raise UserError(
+                f"'{assignment}' sets nothing: write NAME=VALUE or METHOD.NAME=VALUE, with a name "
+                "from 'czsl train --help'."
+            )
+        if name in _OWN_FLAGS:
+            raise UserError(f"--set cannot change the {name}: use --{_OWN_FLAGS[name]}.")
+        try:
+            typed = text.split("|") if name == "templates" else text
+            value: Any = TypeAdapter(_TYPES[name]).validate_python(typed)
+        except ValidationError as error:
+            raise UserError(f"'{assignment}' is wrong. {error.errors()[0]['msg']}.") from None
+        overrides.setdefault(method or "*", {})[name] = value
+    return overrides

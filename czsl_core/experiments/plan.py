@@ -1,0 +1,170 @@
+"""Which tables a benchmark has, and which runs fill them."""
+
+import math
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Any, Literal, get_args
+
+from czsl_core.errors import UserError
+from czsl_core.experiments.overrides import Overrides
+from czsl_core.methods import METHODS, TRAINABLE
+from czsl_core.methods.presets import make_settings
+from czsl_core.methods.settings import Settings
+from czsl_core.models.record import FilterKind
+
+PROBE = "linear-probe"
+NAMES = (*METHODS, PROBE)
+CURVE = "photos-per-pair"
+
+World = Literal["closed", "open"]
+Ablation = Literal["cams", "cds"]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that decides one run. Equal recipes are run once, whichever tables they are in."""
+
+    method: str
+    backbone: str
+    settings: Settings | None = None
+    photos_per_pair: int | None = None
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    recipes: tuple[Recipe, ...]
+    """One a seed, or a single one where no seed could change the result."""
+    world: World
+    filter: FilterKind
+
+
+@dataclass(frozen=True)
+class Table:
+    key: str
+    title: str
+    rows: list[Row]
+    comparisons: list[tuple[Row, Row]]
+    """Each is reported as the first minus the second."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    methods: tuple[str, ...]
+    seeds: tuple[int, ...] = (0,)
+    worlds: tuple[World, ...] = ("closed", "open")
+    filters: tuple[FilterKind, ...] = ("none",)
+    split: Literal["val", "test"] = "test"
+    preset: str = "quick"
+    overrides: Overrides = field(default_factory=dict)
+    ablations: tuple[Ablation, ...] = ()
+    photos_per_pair: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        if unknown := [method for method in self.methods if method not in NAMES]:
+            raise UserError(f"There is no method '{unknown[0]}': use any of {', '.join(NAMES)}.")
+        if not (self.seeds and self.worlds and self.filters and (self.methods or self.ablations)):
+            raise UserError("Nothing would run: give at least one method, seed, world and filter.")
+        if min(self.photos_per_pair, default=1) < 1:
+            raise UserError("--photos-per-pair holds a number below 1: use 1 or more.")
+        if set(self.filters) != {"none"} and "open" not in self.worlds:
+            raise UserError("Every pair of the closed world is feasible: add open to --worlds.")
+        if "specificity" in self.filters and "cds" not in (*self.methods, *self.ablations):
+            raise UserError("Only CDS has a specificity filter: add cds to --methods.")
+        self.tables()  # Refuses settings that are out of range, before any work.
+
+    @property
+    def backbone(self) -> str:
+        return self._settings("cams").backbone
+
+    def tables(self) -> list[Table]:
+        rows = [row for method in self.methods for row in self._rows(method, method)]
+        pairs = [(b, a) for a, b in combinations(rows, 2) if _comparable(a, b)]
+        tables = [Table("methods", "Methods", rows, pairs)]
+        if "cams" in self.ablations:
+            tables += self._cams_ablations()
+        if "cds" in self.ablations:
+            tables += self._cds_ablations()
+        if self.photos_per_pair:
+            tables.append(self._curve())
+        return [table for table in tables if table.rows]
+
+    def _cams_ablations(self) -> list[Table]:
+        branches = {"+".join(b): {"branches": b} for b in ("g", "ao", "gao", "cao", "gcao")}
+        gates = {"no gate": {"gate": False}, "gate": {"gate": True}}
+        own = self._settings("cams").blocks
+        counts = sorted({1, math.ceil(own / 2), own, own + math.ceil(own / 3)})
+        blocks = {f"M={count}": {"blocks": count} for count in counts}
+        return [
+            self._ablation("cams-branches", "CAMS's branches (its Table 3)", branches, "g+c+a+o"),
+            self._ablation("cams-gate", "CAMS's gate (its Table 4)", gates, "gate"),
+            self._ablation("cams-blocks", "CAMS's blocks (its Figure 5)", blocks, f"M={own}"),
+        ]
+
+    def _cds_ablations(self) -> list[Table]:
+        modules = {
+            "SPM": {"branches": "c", "specificity": "none"},
+            "3branch": {"branches": "cao", "specificity": "none"},
+            "DDS": {"branches": "cao", "specificity": "diversity"},
+            "CDS": {"branches": "cao", "specificity": "learned"},
+        }
+        recipes = self._rows("CDS", "cds", None, **modules["CDS"])[0].recipes
+        filters = get_args(FilterKind) if "open" in self.worlds else ()
+        rows = [Row("CDS", recipes, "open", filter) for filter in filters]
+        pairs = [(b, a) for a, b in combinations(rows, 2)]
+        return [
+            self._ablation("cds-modules", "CDS-CZSL's modules (its Table 4)", modules, "CDS"),
+            Table("cds-filters", "CDS-CZSL's filters (its Table 5)", rows, pairs),
+        ]
+
+    def _ablation(self, key: str, title: str, variants: dict[str, Any], whole: str) -> Table:
+        method = key.partition("-")[0]
+        rows = [row for name in variants for row in self._rows(name, method, **variants[name])]
+        pairs = [(a, b) for a in rows for b in rows if a.name == whole and _comparable(a, b)]
+        return Table(key, title, rows, pairs)
+
+    def _curve(self) -> Table:
+        references = self._rows("zero-shot", "zero-shot")
+        rows = [
+            row
+            for method in self.methods
+            if method != "zero-shot"
+            for count in (*sorted(self.photos_per_pair), None)
+            for row in self._rows(f"{method}, {count or 'all'}", method, count)
+        ]
+        pairs = [(a, b) for a in rows for b in references if _comparable(a, b)]
+        return Table(CURVE, "Training photos a pair", references + rows, pairs)
+
+    def _rows(self, name: str, method: str, photos: int | None = None, **changes: Any) -> list[Row]:
+        trained = method in TRAINABLE
+        recipes = tuple(
+            Recipe(
+                method,
+                self.backbone,
+                self._settings(method, seed=seed, **changes) if trained else None,
+                photos,
+                seed,
+            )
+            for seed in (self.seeds if trained or photos else (0,))
+        )
+        return [
+            Row(name, recipes, world, filter)
+            for world in self.worlds
+            for filter in (self.filters if world == "open" else ("none",))
+            if filter != "specificity" or _has_specificity(recipes[0].settings)
+        ]
+
+    def _settings(self, method: str, **changes: Any) -> Settings:
+        given = self.overrides.get("*", {}) | self.overrides.get(method, {})
+        return make_settings(method, self.preset, **given | changes)
+
+
+def _comparable(a: Row, b: Row) -> bool:
+    return a.name != b.name and (a.world, a.filter) == (b.world, b.filter)
+
+
+def _has_specificity(settings: Settings | None) -> bool:
+    if settings is None or settings.method != "cds":
+        return False
+    return "a" in settings.branches and settings.specificity != "none"

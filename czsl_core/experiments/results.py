@@ -1,0 +1,58 @@
+"""What a benchmark keeps on disk: a folder a run, named by everything that decides it."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from czsl_core.data.dataset import Dataset, Split
+from czsl_core.data.splits import hash_photos
+from czsl_core.experiments.plan import Recipe, Row
+from czsl_core.models.record import Figures
+from czsl_core.runtime.files import write_atomically
+
+
+@dataclass(frozen=True)
+class Result:
+    """One run, measured on one split, in one world, with one filter."""
+
+    figures: Figures
+    """Those of `czsl evaluate --json`: the standard six, `ece` and `pairs`."""
+    resampled_aucs: list[float]
+    trust: float
+    """Below 1 where the model lost to zero-shot on validation, and was blended with it."""
+    device: str
+
+
+class Results:
+    """Changed data or settings get new folders, so an old result is never taken for a new one."""
+
+    def __init__(self, out: Path, dataset: Dataset, split: Split) -> None:
+        self.out, self.split = out, split
+        hashes = hash_photos(sample.path for sample in dataset.samples)
+        photos = [(hashes.get(s.path), s.pair, s.split) for s in dataset.samples]
+        self._data = _digest([photos, {s: sorted(p) for s, p in dataset.listed_pairs.items()}])
+
+    def folder(self, recipe: Recipe) -> Path:
+        photos = f"-{recipe.photos_per_pair}-photos" if recipe.photos_per_pair else ""
+        digest = _digest([self._data, asdict(recipe)])
+        return self.out / "runs" / f"{recipe.method}{photos}-seed-{recipe.seed}-{digest}"
+
+    def get(self, recipe: Recipe, row: Row) -> Result | None:
+        """None if it was never measured, or if its file is damaged."""
+        try:
+            return TypeAdapter(Result).validate_json(self._file(recipe, row).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def put(self, recipe: Recipe, row: Row, result: Result) -> None:
+        write_atomically(self._file(recipe, row), json.dumps(asdict(result)))
+
+    def _file(self, recipe: Recipe, row: Row) -> Path:
+        return self.folder(recipe) / f"{self.split}-{row.world}-{row.filter}.json"
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:10]

@@ -1,0 +1,48 @@
+"""Doing the runs that are not done. Any number of processes can share one benchmark's folder."""
+
+import logging
+from collections import defaultdict
+
+from filelock import FileLock, Timeout
+
+from czsl_core.data.dataset import Dataset
+from czsl_core.errors import UserError
+from czsl_core.experiments.plan import Plan, Recipe, Row
+from czsl_core.experiments.results import Results
+
+log = logging.getLogger(__name__)
+
+
+def run_missing(plan: Plan, dataset: Dataset, results: Results) -> dict[Recipe, str]:
+    """Return once every run is done or has failed here, with the cause of each failure."""
+    rows_of: dict[Recipe, list[Row]] = defaultdict(list)
+    for row in (row for table in plan.tables() for row in table.rows):
+        for recipe in row.recipes:
+            rows_of[recipe].append(row)
+
+    def is_done(recipe: Recipe) -> bool:
+        return all(results.get(recipe, row) for row in rows_of[recipe])
+
+    pending, failures = [recipe for recipe in rows_of if not is_done(recipe)], {}
+    log.info("%d of %d runs are already done.", len(rows_of) - len(pending), len(rows_of))
+    # First take whatever is free. Then wait for the others, and take over any that was killed.
+    for timeout in (0, -1):
+        busy = []
+        for recipe in pending:
+            folder = results.folder(recipe)
+            folder.mkdir(parents=True, exist_ok=True)
+            try:
+                with FileLock(folder / "lock", timeout=timeout):
+                    if not is_done(recipe):
+                        from czsl_core.experiments.measurement import measure
+
+                        log.info("Running %s.", folder.name)
+                        measure(recipe, rows_of[recipe], dataset, results)
+            except Timeout:
+                busy.append(recipe)
+            except UserError as error:
+                log.error("%s failed. %s", folder.name, error)
+                failures[recipe] = str(error)
+        if pending := busy:
+            log.info("Waiting for the runs that other processes hold: %d.", len(busy))
+    return failures

@@ -1,0 +1,1 @@
+"""Where a photo shows a word, and why two models differ."""

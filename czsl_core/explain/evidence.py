@@ -1,0 +1,79 @@
+"""Where a photo speaks for a word: each patch is shown to the model's last blocks on its own.
+
+Gradients are the usual tool, but a ViT parks the whole photo's content in a few background
+tokens, and gradients point at those. Scored alone, such a token is one patch among many.
+"""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy.ndimage import gaussian_filter
+from torch import Tensor
+
+from czsl_core.backbones.base import POOLED
+from czsl_core.data.word_lists import broad_vocabulary
+from czsl_core.methods.prompts import Kind
+from czsl_core.models.model import TOWER, Embeddings, Model, collect_embeddings
+from czsl_core.photo import Photo
+from czsl_core.predictor import Predictor
+from czsl_core.scoring.scorer import Scorer, primitive_tables
+from czsl_core.vocabulary import Pair
+
+_LEAST_BLOCKS = 2
+_BLUR_PATCHES = 0.8
+# Earlier blocks spread some of the object to every patch, so this share of them counts as none.
+_BACKGROUND_SHARE = 0.25
+
+
+@torch.no_grad()
+def word_evidence(predictor: Predictor, photo: Photo, pair: Pair) -> tuple[NDArray, NDArray]:
+    """The maps (rows, columns) of the attribute and of the object, from 0 to 1."""
+    model = predictor.model
+    patches = _patches_alone(model, photo)
+    leads = _backbone_leads(model, patches, pair)
+    if pair in model.method.vocabulary:
+        leads += _learned_leads(predictor, patches, pair)
+    attribute, object_ = map(_above_background, leads.view(2, *model.backbone.grid).cpu().numpy())
+    # Both are weighted by the object: a red wall is no evidence for a red sock.
+    return _to_peak(attribute * object_), object_ * object_
+
+
+def _patches_alone(model: Model, photo: Photo) -> Embeddings:
+    """Embeddings (P, D), as if each patch, with any class token, were a whole photo."""
+    backbone, reads = model.backbone, model.method.reads
+    start = min({backbone.depth - _LEAST_BLOCKS, *reads} - {POOLED})
+    tokens = photo.features(backbone, [start])[start]
+    patches = backbone.patches(tokens).transpose(0, 1)
+    shared = tokens[:, : backbone.class_tokens].expand(len(patches), -1, -1)
+    features = backbone.resume(torch.cat([shared, patches], 1), start, {*reads, POOLED})
+    return collect_embeddings(model.method(features), features)
+
+
+def _backbone_leads(model: Model, patches: Embeddings, pair: Pair) -> Tensor:
+    """How far each word's own prompt leads the broad vocabulary's average, (2, P) in logits."""
+    broad = primitive_tables(model.frozen, broad_vocabulary())
+    words: dict[Kind, str] = {"attribute": pair[0], "object": pair[1]}
+    directions = [model.frozen.prompts.table(k, [(words[k],)])[0] - broad[k].mean(0) for k in words]
+    return model.backbone.logit_scale * torch.stack(directions) @ patches[TOWER].T
+
+
+def _learned_leads(predictor: Predictor, patches: Embeddings, pair: Pair) -> Tensor:
+    """How far the pair's score falls, on average, with another word in each place, (2, P)."""
+    own = predictor.model.method.vocabulary
+    rivals = [(a, pair[1]) for a in own.attributes], [(pair[0], o) for o in own.objects]
+    ids = np.unique(own.ids(rivals[0] + rivals[1]))
+    scores = Scorer(predictor.grid(own), ids)(patches, calibrated=True).fused
+
+    def mean(pairs: list[Pair]) -> Tensor:
+        return scores[:, ids.searchsorted(own.ids(pairs))].mean(1)
+
+    return torch.stack([mean([pair]) - mean(others) for others in rivals])
+
+
+def _above_background(grid: NDArray) -> NDArray:
+    smooth = gaussian_filter(grid, _BLUR_PATCHES)
+    return _to_peak((smooth - np.quantile(smooth, _BACKGROUND_SHARE)).clip(0))
+
+
+def _to_peak(grid: NDArray) -> NDArray:
+    return grid / max(grid.max(), 1e-12)

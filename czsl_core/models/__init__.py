@@ -1,0 +1,1 @@
+"""A trained model: its record, its checkpoint, its card, and finding it by name."""

@@ -1,0 +1,52 @@
+"""From what a user calls a model to the model."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from czsl_core.errors import UserError
+from czsl_core.methods.settings import DEFAULT_BACKBONE
+from czsl_core.runtime.paths import assets_dir
+
+if TYPE_CHECKING:
+    from czsl_core.models.model import Model
+
+SHIPPED = ("baseline", "cams", "cds")
+DEFAULT_MODEL = "cams"
+
+
+def find_checkpoint(model: str | Path) -> Path:
+    """The folder of a shipped model, a local checkpoint or a Hub repo, in that order."""
+    if model in SHIPPED:
+        return assets_dir() / "models" / str(model)
+    path = Path(model).expanduser()
+    if path.is_dir():
+        return path
+    if (
+        isinstance(model, str)
+        and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", model)
+        and not path.parent.is_dir()
+    ):
+        from czsl_core.models.hub import download_checkpoint
+
+        return download_checkpoint(model)
+    raise UserError(
+        f"There is no model '{model}': use zero-shot, {', '.join(SHIPPED)}, a checkpoint folder or "
+        "a Hub repo such as user/name."
+    )
+
+
+def load_model(
+    model: str | Path, *, backbone: str | None = None, device: str | None = None
+) -> "Model":
+    folder = None if model == "zero-shot" else find_checkpoint(model)
+
+    from czsl_core.backbones import load_backbone
+    from czsl_core.models.checkpoint import load_checkpoint
+    from czsl_core.models.model import Model
+
+    if folder is None:
+        return Model.zero_shot(load_backbone(backbone or DEFAULT_BACKBONE, device))
+    loaded = load_checkpoint(folder, backbone=backbone, device=device)
+    return loaded if Path(model).expanduser().is_dir() else replace(loaded, name=str(model))

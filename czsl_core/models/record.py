@@ -1,0 +1,133 @@
+"""What a checkpoint's config.json says. Reading it needs no torch."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
+
+from czsl_core.errors import UserError
+from czsl_core.methods.settings import Settings
+from czsl_core.vocabulary import Pair, Vocabulary
+
+FORMAT_VERSION = 1
+CONFIG_FILE = "config.json"
+CARD_FILE = "README.md"
+RUN_FOLDER = "run"
+LOCAL_BACKBONE_FILE = f"{RUN_FOLDER}/backbone.json"
+
+FilterKind = Literal["none", "similarity", "specificity"]
+Figures = dict[str, float | None]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Fitted on validation. A probability is softmax((score + bias if unseen) / temperature)."""
+
+    temperature: Annotated[FiniteFloat, Field(gt=0)] = 1.0
+    bias: FiniteFloat = 0.0
+    trust: Annotated[float, Field(ge=0, le=1)] = 1.0
+    """The trained model's share of a score. Below 1 only where it lost to zero-shot."""
+    familiar_margin: float = 0.0
+    """For `auto` to use the model's words, broad objects stay this far within their leads."""
+    allowed_leads: dict[str, FiniteFloat] = field(default_factory=dict)
+    """The broad objects that beat the model's own on its own photos, and by how many logits."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One setting of a filter, and how it did on validation. None is no bound."""
+
+    low: float | None
+    high: float | None
+    kept: int
+    auc: float
+
+
+@dataclass(frozen=True)
+class FilterRecord:
+    chosen: Trial
+    trials: tuple[Trial, ...]
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    name: str
+    sha256: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    format_version: int = FORMAT_VERSION
+    method: str
+    backbone: str
+    backbone_fingerprint: str
+    settings: Settings
+    attributes: tuple[str, ...] = ()
+    objects: tuple[str, ...] = ()
+    seen_pairs: tuple[Pair, ...] = ()
+    dataset: str = ""
+    training_photos: int = 0
+    epoch: int = 0
+    validation: dict[str, Figures] = field(default_factory=dict)
+    """Unfiltered figures under "closed", "open", "zero-shot closed" and "zero-shot open"."""
+    calibration: Calibration = field(default_factory=Calibration)
+    filters: dict[FilterKind, FilterRecord] = field(default_factory=dict)
+    filter: FilterKind = "none"
+    """The one that `predict` applies to the model's own words."""
+    files: dict[str, StoredFile] = field(default_factory=dict)
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.attributes, self.objects, frozenset(self.seen_pairs))
+
+    def to_json(self) -> bytes:
+        return TypeAdapter(Record).dump_json(self, indent=1) + b"\n"
+
+
+def damaged(folder: Path, cause: str) -> UserError:
+    return UserError(
+        f"The checkpoint '{folder.name}' is damaged ({cause}): fetch it again, or retrain."
+    )
+
+
+def read_record(folder: Path) -> Record:
+    path = folder / CONFIG_FILE
+    if not path.is_file():
+        raise UserError(
+            f"'{folder}' has no {CONFIG_FILE}: give the folder that 'czsl train --out' wrote."
+        )
+    try:
+        content = json.loads(path.read_bytes())
+        newer = content["format_version"] > FORMAT_VERSION
+    except (ValueError, KeyError, TypeError) as error:
+        raise damaged(folder, f"{CONFIG_FILE} is not a czsl model's") from error
+    if newer:
+        raise UserError(
+            f"'{folder.name}' has format version {content['format_version']}, and this release "
+            f"reads up to {FORMAT_VERSION}: upgrade czsl."
+        )
+    try:
+        record = TypeAdapter(Record).validate_python(content)
+        words = Vocabulary.of(record.attributes, record.objects, record.seen_pairs)
+    except ValidationError as error:
+        where = ".".join(map(str, error.errors()[0]["loc"]))
+        raise damaged(folder, f"{CONFIG_FILE} has a bad or missing '{where}'") from error
+    except UserError as error:
+        raise damaged(folder, f"{CONFIG_FILE} has a setting or a word out of range") from error
+    if record.vocabulary != words:
+        raise damaged(folder, "its words and its seen pairs disagree")
+    if record.method != record.settings.method or record.filter not in ("none", *record.filters):
+        raise damaged(folder, f"{CONFIG_FILE} contradicts itself")
+    return record
+
+
+def checkpoint_files(folder: Path) -> list[Path]:
+    """What a download or an upload holds: the model, without the run's own state."""
+    names = [
+        CONFIG_FILE,
+        CARD_FILE,
+        *(Path(f.name).name for f in read_record(folder).files.values()),
+    ]
+    return [folder / name for name in names if (folder / name).is_file()]

@@ -1,1 +1,0 @@
-"""Making an open world usable: filters, their thresholds, and the choice of vocabulary."""

@@ -1,0 +1,1 @@
+"""Sending a model or the app elsewhere."""

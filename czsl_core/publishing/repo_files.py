@@ -1,0 +1,118 @@
+"""Exactly what leaves this machine: the files of a model's repo, and those of a Space."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from huggingface_hub import SpaceCard
+
+from czsl_core.errors import UserError
+from czsl_core.models.lookup import SHIPPED, find_checkpoint
+from czsl_core.models.record import CARD_FILE, checkpoint_files, damaged, read_record
+from czsl_core.runtime.paths import assets_dir, shipped_dir
+
+_SOURCE_SUFFIXES = (".py", ".css", ".js")
+_ROOT_FILES = ("app.py", "requirements.txt", "LICENSE")
+_SPACE_TEXT = """
+# czsl
+
+Names the object in a photo and its state, even for pairs that it was never trained on.
+
+`czsl deploy` wrote this Space. Each model's card is in `assets/models`, and the credits of the
+example photos are in `assets/examples/CREDITS.md`.
+"""
+
+
+@dataclass(frozen=True)
+class Bundle:
+    files: dict[str, bytes]
+    """Keyed by the path in the repo."""
+    owned: tuple[str, ...]
+    """Patterns of the paths that an earlier upload may have written, and this one replaces."""
+    mark: str
+    """The pattern of a path that shows a repo to be one of these."""
+
+    def write(self, folder: Path) -> None:
+        if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+            raise UserError(f"'{folder}' is in use: give --dry-run a new or empty folder.")
+        for name, content in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+
+
+def model_bundle(model: str, repo: str) -> Bundle:
+    """A checkpoint whose card says how to use it from `repo`."""
+    if model == "zero-shot":
+        raise UserError("zero-shot has no weights of its own to push: give a trained model.")
+    files = _checkpoint(find_checkpoint(model))
+    if CARD_FILE in files:
+        files[CARD_FILE] = files[CARD_FILE].replace(b"THIS_FOLDER", repo.encode())
+    tensors = f"-{'[0-9a-f]' * 8}.safetensors"
+    return Bundle(files, owned=(f"weights{tensors}", f"text{tensors}"), mark=f"weights{tensors}")
+
+
+def space_bundle(model: str) -> tuple[Bundle, str]:
+    """The app with the shipped models and `model`, and the name that the latter has there."""
+    root = shipped_dir()
+    card = SpaceCard((root / "README.md").read_text(encoding="utf-8"))
+    name, folders = model, {shipped: find_checkpoint(shipped) for shipped in SHIPPED}
+    if model not in (*SHIPPED, "zero-shot"):
+        name = _name_in_space(model)
+        folders[name] = find_checkpoint(model)
+        _preload(card, read_record(folders[name]).backbone)
+
+    paths = {file: root / file for file in _ROOT_FILES} | _sources() | _assets()
+    files = {file: path.read_bytes() for file, path in paths.items()}
+    files["README.md"] = f"---\n{card.data.to_yaml()}\n---\n{_SPACE_TEXT}".encode()
+    for each, folder in folders.items():
+        files |= {f"assets/models/{each}/{f}": data for f, data in _checkpoint(folder).items()}
+    return Bundle(files, owned=("czsl_core/*", "assets/*"), mark="czsl_core/__init__.py"), name
+
+
+def _checkpoint(folder: Path) -> dict[str, bytes]:
+    """Checked here, since a damaged upload would only be found by whoever fetches it."""
+    files = {path.name: path.read_bytes() for path in checkpoint_files(folder)}
+    for stored in read_record(folder).files.values():
+        if hashlib.sha256(files.get(stored.name, b"")).hexdigest() != stored.sha256:
+            raise damaged(folder, f"{stored.name} is missing or fails its checksum")
+    return files
+
+
+def _sources() -> dict[str, Path]:
+    package = Path(__file__).parents[1]
+    found = (path.relative_to(package) for path in sorted(package.rglob("*")))
+    return {
+        f"czsl_core/{path.as_posix()}": package / path
+        for path in found
+        if path.suffix in _SOURCE_SUFFIXES
+        and not any(part.startswith(".") for part in path.parts)
+        and package / path != shipped_dir() / "app.py"
+    }
+
+
+def _assets() -> dict[str, Path]:
+    """A file among the examples is published only if their credits name it."""
+    assets = assets_dir()
+    credits = assets / "examples" / "CREDITS.md"
+    named = set(re.findall(r"[\w.-]+", credits.read_text(encoding="utf-8")))
+    examples = [path for path in sorted(credits.parent.iterdir()) if path.name in named]
+    paths = [credits, *examples, *sorted(assets.glob("vocabularies/broad.*"))]
+    return {f"assets/{path.relative_to(assets).as_posix()}": path for path in paths}
+
+
+def _name_in_space(model: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9_]+", "-", Path(model).expanduser().resolve().name).strip("-")
+    return f"my-{name or 'model'}" if name.lower() in (*SHIPPED, "zero-shot", "") else name
+
+
+def _preload(card: SpaceCard, backbone: str) -> None:
+    """Have a backbone on the Hub fetched at the build. open_clip fetches its own at the start."""
+    if backbone.startswith("local:"):
+        raise UserError(
+            f"This model's backbone ({backbone.removeprefix('local:')}) is only on this machine, "
+            "where a Space cannot reach it: train with a backbone that is on the Hub."
+        )
+    preloaded = card.data["preload_from_hub"]
+    if "/" in backbone.partition(":")[0] and backbone not in (p.split()[0] for p in preloaded):
+        preloaded.append(backbone)

@@ -1,0 +1,1 @@
+"""Plumbing: the device, processes, progress, caches and atomic files."""

@@ -1,0 +1,78 @@
+"""Which pairs of a grid stay candidates."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from czsl_core.errors import UserError
+from czsl_core.methods.cds import Cds
+from czsl_core.models.model import Model
+from czsl_core.models.record import FilterKind, FilterRecord
+from czsl_core.scoring.scorer import primitive_tables
+from czsl_core.scoring.similarity import similarity_feasibility
+from czsl_core.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Filter:
+    """`values` has each pair's feasibility or specificity; NaN where nothing is known of it."""
+
+    kind: FilterKind
+    values: NDArray[np.float32]
+    seen: NDArray[np.bool_]
+
+    def keep(self, low: float | None, high: float | None = None) -> NDArray[np.bool_]:
+        """A mask over pair ids. A seen pair is never dropped, nor one with no value."""
+        low, high = -np.inf if low is None else low, np.inf if high is None else high
+        if not low <= high:
+            raise UserError(
+                f"The low threshold ({low:g}) is above the high one ({high:g}): swap them."
+            )
+        return self.seen | ~((self.values < low) | (self.values > high))
+
+
+def available_filters(model: Model) -> tuple[FilterKind, ...]:
+    specific = isinstance(model.method, Cds) and model.method.specificity != "none"
+    return ("similarity", "specificity") if specific else ("similarity",)
+
+
+def make_filter(kind: FilterKind, model: Model, vocabulary: Vocabulary) -> Filter:
+    if kind not in available_filters(model):
+        raise UserError(
+            f"'{model.name}' has no {kind} filter: use similarity, or a CDS model for specificity."
+        )
+    if kind == "specificity":
+        assert isinstance(model.method, Cds)
+        values = model.method.pair_specificity(vocabulary).cpu().numpy()
+    else:
+        values = _similarity(model, vocabulary)
+    return Filter(kind, values.ravel(), vocabulary.seen_mask)
+
+
+def _similarity(model: Model, vocabulary: Vocabulary) -> NDArray[np.float32]:
+    # The model's seen pairs are evidence even where their words are not in this vocabulary.
+    own = model.method.vocabulary
+    both = Vocabulary(
+        tuple(dict.fromkeys(vocabulary.attributes + own.attributes)),
+        tuple(dict.fromkeys(vocabulary.objects + own.objects)),
+        vocabulary.seen | own.seen,
+    )
+    if not both.seen:
+        raise UserError(
+            "The similarity filter needs seen pairs: use a trained model, or no filter."
+        )
+    attributes, objects = (t.cpu().numpy() for t in primitive_tables(model.frozen, both).values())
+    values = similarity_feasibility(
+        attributes, objects, both.seen_mask.reshape(len(attributes), -1)
+    )
+    return values[: len(vocabulary.attributes), : len(vocabulary.objects)]
+
+
+def resolve_thresholds(
+    stored: FilterRecord | None, low: float | None, high: float | None
+) -> tuple[float | None, float | None]:
+    """The given thresholds, with the validated ones for any that is not given."""
+    if stored is None:
+        return low, high
+    return stored.chosen.low if low is None else low, stored.chosen.high if high is None else high

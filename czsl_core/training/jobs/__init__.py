@@ -1,0 +1,1 @@
+"""Training in a background process, for the app."""

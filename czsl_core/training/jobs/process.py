@@ -1,0 +1,103 @@
+"""The process that a `Job` starts: the trainer of `train.py`, reporting to the job's folder."""
+
+import logging
+import os
+import sys
+import threading
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from czsl_core.errors import UserError
+from czsl_core.runtime import progress
+from czsl_core.training.jobs.job import Job, Status, stopped
+
+log = logging.getLogger("czsl_core")
+
+_REPORT_SECONDS = 0.5
+_LOSSES_AN_EPOCH = 20
+
+
+class Reporter(logging.Handler):
+    """Gathers the trainer's progress and warnings. The lock is the handler's own."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(logging.WARNING)
+        self.job, self.status, self.started = job, job.last_report(), time.monotonic()
+        self.training = False
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.status.warnings.append(record.getMessage())
+
+    def advance(self, step: progress.Progress) -> None:
+        message, epochs = f"{step.stage.capitalize()}.", self.status.epochs
+        if step.loss is not None:
+            steps, self.training = step.total // epochs, True
+            message = f"Training: epoch {(step.done - 1) // steps + 1} of {epochs}."
+            if step.done % max(1, steps // _LOSSES_AN_EPOCH) == 0:
+                self.status.losses.append((step.done / steps, step.loss))
+            if step.done == step.total:
+                message = "Validating and calibrating."
+        elif self.training:  # Each epoch's validation would send the bar back to its start.
+            return
+        self.status = replace(self.status, message=message, fraction=step.done / step.total)
+
+    def keep_reporting(self, max_seconds: float) -> None:
+        """Run in a thread, so that the cap holds even inside one long step."""
+        while time.monotonic() - self.started < max_seconds:
+            self._report(self.status)
+            time.sleep(_REPORT_SECONDS)
+        self.end(stopped(self.status, f"Stopped at the limit of {max_seconds / 60:.3g} minutes"))
+
+    def end(self, status: Status) -> None:
+        self.acquire()  # Never released, so that no later report can replace this one.
+        try:
+            self._report(status)
+        finally:
+            os._exit(int(status.state != "finished"))
+
+    def _report(self, status: Status) -> None:
+        self.acquire()
+        try:
+            self.job.report(replace(status, seconds=time.monotonic() - self.started))
+        except UserError as error:  # A full disk. The trainer's own writes will say so.
+            print(error, file=sys.stderr)
+        finally:
+            self.release()
+
+
+def main(out: str, max_seconds: str = "inf") -> None:
+    job = Job(Path(out))
+    reporter = Reporter(job)
+    logging.basicConfig(format="%(message)s")
+    log.setLevel(logging.INFO)
+    log.addHandler(reporter)
+    threading.Thread(target=reporter.keep_reporting, args=[float(max_seconds)], daemon=True).start()
+    if hasattr(os, "nice"):
+        os.nice(5)  # Someone is waiting for a prediction, and nobody for one step.
+    try:
+        from czsl_core.training.trainer import train
+
+        order = job.order()
+        with progress.watch(reporter.advance):
+            record = train(order.dataset, order.settings, job.out, resume=True)
+    except Exception as error:
+        log.removeHandler(reporter)
+        log.exception("Training failed.")
+        failed = replace(reporter.status, state="failed", message=_cause(error), fraction=None)
+        reporter.end(failed)
+    else:
+        message = f"Finished, keeping epoch {record.epoch} of {order.settings.epochs}."
+        reporter.end(replace(reporter.status, state="finished", message=message, fraction=1.0))
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, UserError):
+        return str(error)
+    if isinstance(error, OSError) and error.filename:
+        return f"'{Path(error.filename).name}' could not be used ({error.strerror}): restore it."
+    return f"Training failed with {type(error).__name__}: run/job/log.txt in its folder says more."
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,75 @@
+"""How a prediction looks, in whichever tab."""
+
+from collections.abc import Iterable
+
+from markupsafe import Markup
+
+from czsl_core.prediction import PairScore, Prediction, WordScore
+from czsl_core.ui.components.markup import join, meter, percent, tag
+from czsl_core.vocabulary import Pair
+
+MARKS = {
+    "seen": ("seen pair", "had training photos"),
+    "unseen": ("unseen pair", "never trained on together"),
+    "new": ("new word", "never trained on at all"),
+}
+FIGURES = {"seen": "Seen", "unseen": "Unseen", "hm": "HM", "auc": "AUC"}
+FIGURES_MEANING = (
+    "In percent; higher is better. Seen and unseen are the best accuracies on pairs with and "
+    "without training photos. HM, their harmonic mean, and AUC sum up both."
+)
+_VOCABULARIES = {
+    "model": "the model’s own words",
+    "broad": "the broad vocabulary",
+    "typed": "the words given",
+}
+
+
+def words(pair: Pair) -> Markup:
+    return join([tag("span.attribute", pair[0]), " ", tag("span.object", pair[1])])
+
+
+def pair_of(score: PairScore) -> Pair:
+    return score.attribute, score.object
+
+
+def mark(kind: str) -> Markup:
+    label, meaning = MARKS[kind]
+    return tag(f"span.mark.{kind}", label, title=meaning)
+
+
+def mark_of(score: PairScore) -> Markup:
+    return mark("new" if score.new else "seen" if score.seen else "unseen")
+
+
+def legend() -> Markup:
+    return tag(".legend", *(tag("span", mark(k), " ", text) for k, (_, text) in MARKS.items()))
+
+
+def headline(score: PairScore) -> Markup:
+    return tag(
+        ".headline",
+        tag("h2", words(pair_of(score))),
+        tag("span.confidence", percent(score.score)),
+        mark_of(score),
+    )
+
+
+def bar(label: object, probability: float, kind: str = "") -> Markup:
+    value = tag("span.value", percent(probability))
+    return tag(".bar", tag("span.label", label), value, meter(probability, kind))
+
+
+def pair_bars(scores: Iterable[PairScore], *, marked: bool = True) -> Markup:
+    return join(bar(join([s.name, " ", mark_of(s) if marked else None]), s.score) for s in scores)
+
+
+def word_bars(scores: Iterable[WordScore], kind: str) -> Markup:
+    return join(
+        bar(join([s.name, " ", mark("new") if s.new else None]), s.score, kind) for s in scores
+    )
+
+
+def candidates(prediction: Prediction) -> str:
+    among = f"{prediction.candidates:,} pairs of {_VOCABULARIES[prediction.vocabulary]}"
+    return f"the {prediction.shortlist} likeliest of {among}" if prediction.shortlist else among

@@ -1,0 +1,63 @@
+"""How a dataset looks before training: its counts, its split, its grid and its problems."""
+
+from markupsafe import Markup
+
+from czsl_core.data.inspection import Inspection
+from czsl_core.data.wording import counted
+from czsl_core.evaluation import plots
+from czsl_core.ui.components.markup import (
+    card,
+    chart,
+    columns,
+    note,
+    notice,
+    stack,
+    statistic,
+    table,
+    tag,
+)
+from czsl_core.ui.state.service import Service
+
+_SPLITS = {"train": "Training", "val": "Validation", "test": "Test"}
+_PROBLEMS_SHOWN, _NARROW_GRID = 50, 10
+
+
+def describe_dataset(found: Inspection, service: Service) -> Markup:
+    counts = {"photos": found.images, "attributes": found.attributes, "objects": found.objects}
+    splits = (
+        [_SPLITS[split], f"{n.images:,}", f"{n.seen_pairs:,}", f"{n.unseen_pairs:,}"]
+        for split, n in found.splits.items()
+    )
+    arrange = columns if found.objects <= _NARROW_GRID else stack
+    return stack(
+        arrange(
+            card(
+                found.name,
+                tag(".statistics", *(statistic(f"{n:,}", label) for label, n in counts.items())),
+                table(["Split", "Photos", "Seen pairs", "Unseen pairs"], splits),
+                note("Unseen pairs are kept out of training, to test whether the model composes."),
+                *(note(service.without_paths(remark)) for remark in found.notes),
+                None if found.problems else note("No problems found."),
+            ),
+            card(None, chart(plots.pair_grid_counts(found), "The photos of each pair")),
+        ),
+        *(notice(sentence, "warning") for sentence in found.unmeasurable),
+        _problems(found, service) if found.problems else None,
+    )
+
+
+def _problems(found: Inspection, service: Service) -> Markup:
+    shown = found.problems[:_PROBLEMS_SHOWN]
+    lines = (
+        tag("li", tag("b", p.kind.replace("-", " ")), " ", service.without_paths(p.message))
+        for p in shown
+    )
+    more = len(found.problems) - len(shown)
+    return card(
+        counted(len(found.problems), "problem"),
+        tag("ul.problems", *lines),
+        note(
+            "Only unreadable photos stop training.",
+            f" {more:,} more are not listed." if more else None,
+        ),
+    )

@@ -1,0 +1,108 @@
+"""The models that a page can choose from, each loaded when it is first used."""
+
+import threading
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from czsl_core.backbones import load_backbone
+from czsl_core.backbones.base import Backbone
+from czsl_core.errors import UserError
+from czsl_core.methods.settings import DEFAULT_BACKBONE
+from czsl_core.models.checkpoint import load_checkpoint
+from czsl_core.models.lookup import find_checkpoint
+from czsl_core.models.model import Model
+from czsl_core.models.record import CONFIG_FILE, read_record
+from czsl_core.predictor import Predictor
+from czsl_core.runtime.paths import assets_dir
+
+ZERO_SHOT = "zero-shot"
+OWN = "yours:"
+"""Starts the name of a visitor's own model, so that it never hides a shared one."""
+_LABELS = {
+    "cams": "CAMS",
+    "cds": "CDS",
+    "csp": "CSP",
+    "baseline": "Baseline",
+    ZERO_SHOT: "Zero-shot",
+}
+_LOADED_OWN_MODELS = 6
+
+
+def label(name: str) -> str:
+    """What the page calls a model."""
+    return f"{name.removeprefix(OWN)} (yours)" if name.startswith(OWN) else _LABELS.get(name, name)
+
+
+class Shelf:
+    """`folders` are the checkpoints that every visitor sees. `first` is selected at the start."""
+
+    def __init__(self, folders: Mapping[str, Path], first: str, backbone: str | None = None):
+        self.folders, self.first, self._backbone = dict(folders), first, backbone
+        self._shared: dict[str, Predictor] = {}
+        self._own = lru_cache(_LOADED_OWN_MODELS)(lambda folder, _: self.load(folder))
+        self._loading = threading.RLock()
+
+    @classmethod
+    def shipped(cls, model: str, backbone: str | None = None) -> "Shelf":
+        """Every model in the assets, and the owner's choice, which may come from elsewhere."""
+        configs = sorted((assets_dir() / "models").glob(f"*/{CONFIG_FILE}"))
+        folders = {config.parent.name: config.parent for config in configs}
+        if model in folders or model == ZERO_SHOT:
+            return cls(folders, model, backbone)
+        folder = find_checkpoint(model)
+        name = folder.resolve().name if Path(model).expanduser().is_dir() else model
+        name += " (other)" * (name in (*folders, ZERO_SHOT))
+        return cls(folders | {name: folder}, name, backbone)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.folders, ZERO_SHOT]
+
+    @cached_property
+    def backbone(self) -> Backbone:
+        """The first model's. zero-shot and the `quick` and `demo` presets use it too."""
+        if self.first == ZERO_SHOT:
+            return load_backbone(self._backbone or DEFAULT_BACKBONE)
+        return self.shared(self.first).model.backbone
+
+    def source_of(self, backbone: str) -> str:
+        """What to load for a backbone's public name, which for a local one is not its path."""
+        return self._backbone if self._backbone and backbone == self.backbone.name else backbone
+
+    def shared(self, name: str) -> Predictor:
+        if name not in self.names:
+            raise UserError(f"There is no model '{name}' here: choose another.")
+        if name not in self._shared:
+            with self._loading:
+                if name not in self._shared:
+                    self._shared[name] = self._load_shared(name)
+        return self._shared[name]
+
+    def load_all(self) -> None:
+        """So that no visitor waits. A model that does not load says why when it is chosen."""
+        for name in self.names:
+            with suppress(UserError):
+                self.shared(name)
+
+    def own(self, folder: Path) -> Predictor:
+        """A visitor's model. It is loaded again if it has been trained again."""
+        with self._loading:
+            return self._own(folder, (folder / CONFIG_FILE).stat().st_mtime_ns)
+
+    def _load_shared(self, name: str) -> Predictor:
+        if name == ZERO_SHOT:
+            model = Model.zero_shot(self.backbone)
+        else:
+            backbone = self._backbone if name == self.first else None
+            model = load_checkpoint(self.folders[name], backbone=backbone)
+        model.name = label(name)
+        return Predictor(model)
+
+    def load(self, folder: Path) -> Predictor:
+        named = read_record(folder).backbone
+        source = self.source_of(named)
+        model = load_checkpoint(folder, backbone=None if source == named else source)
+        model.name = label(OWN + folder.name)
+        return Predictor(model)

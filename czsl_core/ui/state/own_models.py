@@ -1,0 +1,57 @@
+"""A visitor's own models as zips: downloading, uploading again, and deleting."""
+
+import shutil
+from pathlib import Path
+
+from czsl_core.errors import UserError
+from czsl_core.models.record import Record, read_record
+from czsl_core.models.zips import unzipped_checkpoint, zip_checkpoint
+from czsl_core.ui.state.models import OWN
+from czsl_core.ui.state.service import Service
+from czsl_core.ui.state.uploads import Upload
+
+
+def download(service: Service, token: str, name: str | None) -> tuple[str, bytes]:
+    folder = service.own_folder(token, name)
+    return f"{folder.name}.zip", zip_checkpoint(folder)
+
+
+def upload(service: Service, token: str, archive: Upload) -> str:
+    """The model's name in the page. One that does not load is not kept."""
+    workspace, limits = service.visitors.admit(token), service.limits
+    with workspace.working():
+        workspace.require_room(limits.models)
+        name = workspace.free_name(Path(archive.name).stem)
+        with unzipped_checkpoint(archive.path, name, limits.upload_bytes) as folder:
+            if limits.public:
+                _check_for_public(read_record(folder), service)
+            service.shelf.load(folder)
+            workspace.runs.mkdir(parents=True, exist_ok=True)
+            shutil.move(folder, workspace.runs / name)
+    return OWN + name
+
+
+def delete(service: Service, token: str, name: str | None) -> None:
+    """Only in public, where a visitor has few places. The owner's runs are theirs to delete."""
+    if not service.limits.public:
+        raise UserError("The app never deletes the owner's runs: remove the folder yourself.")
+    folder, workspace = service.own_folder(token, name), service.visitors.admit(token)
+    with workspace.working():
+        if workspace.training and workspace.training.name == folder.name:
+            workspace.training = None
+        shutil.rmtree(folder)
+
+
+def _check_for_public(record: Record, service: Service) -> None:
+    """A checkpoint names its backbone, which would let a visitor load any Hub repo."""
+    offered, most = service.shelf.backbone.name, service.limits.dataset_pairs
+    if record.backbone != offered:
+        raise UserError(
+            f"That model needs the backbone {record.backbone}, and this app has only {offered}: "
+            "run the app on your own machine."
+        )
+    if most and len(record.vocabulary) > most:
+        raise UserError(
+            f"That model has {len(record.vocabulary):,} pairs, past this app's limit of {most:,}: "
+            "run the app on your own machine."
+        )

@@ -1,0 +1,106 @@
+"""Everything that the tabs share on the server."""
+
+import logging
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from czsl_core.errors import UserError
+from czsl_core.photo import Photo
+from czsl_core.predictor import Predictor
+from czsl_core.ui import zero_gpu
+from czsl_core.ui.options import Limits
+from czsl_core.ui.state.models import OWN, Shelf, label
+from czsl_core.ui.state.photos import Photos
+from czsl_core.ui.state.uploads import upload_folder
+from czsl_core.ui.state.workspace import Visitors
+from czsl_core.vocabulary import clean_words
+
+log = logging.getLogger(__name__)
+
+MAX_TOP_K = 20
+
+
+class Service:
+    """`scratch` is for files that may go when the app stops."""
+
+    def __init__(self, shelf: Shelf, limits: Limits, scratch: Path, runs: Path) -> None:
+        self.shelf, self.limits, self.scratch = shelf, limits, scratch
+        self.photos = Photos(shelf.backbone, limits)
+        self.visitors = Visitors(scratch, None if limits.public else runs)
+
+    def shared_choices(self) -> list[tuple[str, str]]:
+        return [(label(name), name) for name in self.shelf.names]
+
+    def choices(self, token: str | None) -> list[tuple[str, str]]:
+        """The label and the name of each model that this visitor may use."""
+        workspace = self.visitors.find(token)
+        own = [OWN + name for name in workspace.models()] if workspace else []
+        return self.shared_choices() + [(label(name), name) for name in own]
+
+    def listing(self, token: str | None) -> str:
+        """Text that changes when the visitor's list of models does."""
+        return " ".join(name for _, name in self.choices(token))
+
+    def own_folder(self, token: str | None, name: str | None) -> Path:
+        if not name:
+            raise UserError("You have no model of your own yet: train or upload one.")
+        workspace = self.visitors.find(token)
+        if folder := workspace and workspace.models().get(name.removeprefix(OWN)):
+            return folder
+        raise UserError(f"There is no model '{label(name)}' here: choose another.")
+
+    def predictor(self, token: str | None, name: str | None) -> Predictor:
+        """Only a listed name is loaded: never a path or a Hub repo."""
+        if not name:
+            raise UserError("No model is chosen: choose one.")
+        if name.startswith(OWN):
+            return self.shelf.own(self.own_folder(token, name))
+        return self.shelf.shared(name)
+
+    def encode(self, photo: Photo, predictor: Predictor) -> Photo:
+        zero_gpu.prepare([photo], predictor.model.backbone)
+        return predictor.encode(photo)
+
+    def words(self, vocabulary: str, attributes: str | None, objects: str | None) -> dict[str, Any]:
+        """The options for `Predictor.rank`. A vocabulary is never a file's name here."""
+        if vocabulary in ("auto", "model", "broad"):
+            return {"vocabulary": vocabulary}
+        if vocabulary != "typed":
+            raise UserError(f"There is no vocabulary '{vocabulary}': use auto, model or broad.")
+        return self.typed(attributes or "", "attribute") | self.typed(objects or "", "object")
+
+    def typed(self, text: str, kind: str) -> dict[str, Any]:
+        words, limit = clean_words(text, kind), self.limits.typed_words
+        if len(words) > limit:
+            raise UserError(f"{len(words):,} {kind}s is past the limit of {limit:,}: type fewer.")
+        return {f"{kind}s": words}
+
+    @staticmethod
+    def top_k(asked: Any) -> int:
+        if asked not in range(1, MAX_TOP_K + 1):
+            raise UserError(f"top-k is {asked}: ask for 1 to {MAX_TOP_K}.")
+        return int(asked)
+
+    def describe(self, error: Exception) -> str:
+        """What a visitor is told. A fault of ours goes to the log, and its details stay there."""
+        if isinstance(error, UserError):
+            return self.without_paths(str(error))
+        log.error("A request failed.", exc_info=error)
+        return "Something went wrong on the server, and its log has the details: try again."
+
+    def without_paths(self, message: str) -> str:
+        """Paths of uploads mean nothing to a visitor, and in public no path is their business."""
+        private = [self.scratch, upload_folder()]
+        if self.limits.public:
+            private += [
+                Path.home(),
+                Path.cwd(),
+                Path(tempfile.gettempdir()),
+                Path(__file__).parents[3],
+            ]
+        roots = sorted({str(path) for path in private if path.name}, key=len, reverse=True)
+        return re.sub(
+            rf"(?:{'|'.join(map(re.escape, roots))})(?:[/\\][^\s/\\']+)*[/\\]", "", message
+        )

@@ -1,0 +1,60 @@
+"""Starting and resuming visitors' training jobs, one at a time and within the limits."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from czsl_core.errors import UserError
+from czsl_core.methods.presets import make_settings
+from czsl_core.methods.settings import DEFAULT_BACKBONE, Settings
+from czsl_core.training.jobs.job import Job
+from czsl_core.ui.state import datasets
+from czsl_core.ui.state.service import Service
+from czsl_core.ui.state.workspace import Training, Workspace
+
+
+class TrainingDesk:
+    def __init__(self, service: Service) -> None:
+        self._service, self._limits, self._starting = service, service.limits, threading.Lock()
+
+    def settings(self, method: str, preset: str, epochs: str | None) -> Settings:
+        """With no `epochs`, the preset's. The presets for a CPU use the app's own backbone."""
+        limits, shelf = self._limits, self._service.shelf
+        if not limits.training:
+            raise UserError("Training is turned off here: run the app on your own machine.")
+        if preset not in limits.presets:
+            raise UserError(f"There is no preset '{preset}' here: use {', '.join(limits.presets)}.")
+        typed = (epochs or "").strip()[:20]
+        if typed and not (typed.isdecimal() and 1 <= int(typed) <= limits.epochs):
+            raise UserError(
+                f"The epochs are '{typed}': use a whole number, 1 to {limits.epochs:,}."
+            )
+        settings = make_settings(method, preset)
+        backbone = (
+            shelf.backbone.name if settings.backbone == DEFAULT_BACKBONE else settings.backbone
+        )
+        count = int(typed or min(settings.epochs, limits.epochs))
+        return replace(settings, backbone=shelf.source_of(backbone), epochs=count)
+
+    def start(self, workspace: Workspace, settings: Settings, name: str, skip_bad: bool) -> None:
+        with workspace.working(), self._turn():
+            data = workspace.require_data()
+            workspace.require_room(self._limits.models)
+            name = workspace.free_name(name or f"my-{settings.method}")
+            dataset, seconds = datasets.usable(data, skip_bad), self._limits.job_seconds
+            job = Job.start(dataset, settings, workspace.runs / name, max_seconds=seconds)
+            workspace.training = Training(name, job, data.source)
+
+    def resume(self, workspace: Workspace) -> None:
+        with workspace.working(), self._turn():
+            workspace.require_training().job.resume(max_seconds=self._limits.job_seconds)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        with self._starting:
+            if any(workspace.is_training for workspace in self._service.visitors.all()):
+                raise UserError(
+                    "A model is being trained, and one runs at a time: try again later."
+                )
+            yield

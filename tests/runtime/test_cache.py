@@ -1,0 +1,179 @@
+"""The activation cache and the remembered text embeddings."""
+
+import logging
+import shutil
+import sqlite3
+from types import SimpleNamespace
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+import czsl_core
+from czsl_core.backbones import load_backbone
+from czsl_core.backbones.activations import Activations, View
+from czsl_core.backbones.base import POOLED, Backbone
+from czsl_core.errors import UserError
+from czsl_core.models.record import read_record
+from czsl_core.runtime import caches
+from czsl_core.training.trainer import train
+
+
+@pytest.fixture(autouse=True)
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("CZSL_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """The size of each batch that goes through the frozen blocks."""
+    sizes, lower = [], Backbone.lower
+
+    def counting(backbone, pixels, wanted):
+        sizes.append(len(pixels))
+        return lower(backbone, pixels, wanted)
+
+    monkeypatch.setattr(Backbone, "lower", counting)
+    return sizes
+
+
+@pytest.fixture
+def photos(tiny_dataset, tmp_path):
+    return [shutil.copy(sample.path, tmp_path) for sample in tiny_dataset.samples[::20]]
+
+
+def read(paths, wanted=(2, POOLED), backbone="tiny-siglip", mirrored=False, **options):
+    activations = Activations(load_backbone(backbone), paths, wanted, **options)
+    views = [View(index, mirrored) for index in range(len(paths))]
+    activations.fill(views)
+    return next(activations.batches([views]))
+
+
+def test_a_photo_is_encoded_once_wherever_it_moves(photos, encoded, caplog):
+    with caplog.at_level(logging.INFO):
+        first = read(photos)
+    assert "GB of disk" in caplog.text
+    assert_close(
+        read([shutil.move(path, f"{path}.moved") for path in photos]), first, atol=0, rtol=0
+    )
+    assert sum(encoded) == len(photos)
+
+
+def test_cached_outputs_are_the_towers_own_to_float16(photos):
+    assert_close(read(photos), read(photos, cached=False), atol=1e-4, rtol=1e-3)
+
+
+def test_a_changed_photo_is_never_served_stale(photos, encoded):
+    before = read(photos)[POOLED]
+    shutil.copy2(photos[1], photos[0])
+    after = read(photos)[POOLED]
+    assert torch.equal(after[0], before[1]) and not torch.equal(after[0], before[0])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"backbone": "tiny-clip"}, {"wanted": [3]}, {"mirrored": True}, {"dtype": torch.bfloat16}],
+    ids=str,
+)
+def test_the_key_holds_all_that_decides_an_entry(photos, encoded, change):
+    read(photos)
+    read(photos, **change)
+    assert sum(encoded) == 2 * len(photos)
+
+
+def test_the_key_holds_the_preprocessing(photos, encoded, monkeypatch):
+    read(photos)
+    monkeypatch.setattr(load_backbone("tiny-siglip"), "preprocessing", "another")
+    read(photos)
+    assert sum(encoded) == 2 * len(photos)
+
+
+def test_a_half_written_entry_is_computed_again(photos):
+    expected, store = read(photos), caches.store("activations")
+    for key in list(store):
+        store[key] = store[key][:50]
+    assert_close(read(photos), expected, atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("lack", ["disk", "limit"])
+def test_with_too_little_room_it_says_so_and_computes(photos, monkeypatch, caplog, lack):
+    if lack == "disk":
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10**6))
+    else:
+        monkeypatch.setenv("CZSL_ACTIVATION_CACHE_GB", "0.000001")
+    assert read(photos)[POOLED].shape == (len(photos), 48)
+    assert "computed each time instead" in caplog.text
+    assert len(caches.store("activations")) == 0
+
+
+def test_a_disk_that_fills_meanwhile_costs_only_time(photos, monkeypatch):
+    def full(*_):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    monkeypatch.setattr(caches.store("activations"), "set", full)
+    assert_close(read(photos), read(photos, cached=False), atol=1e-4, rtol=1e-3)
+
+
+@pytest.mark.parametrize("fault", ["damaged", "unwritable"])
+def test_a_cache_that_cannot_be_opened_is_named_with_the_remedy(photos, tmp_path, fault):
+    if fault == "damaged":
+        (tmp_path / "cache" / "activations").mkdir(parents=True)
+        (tmp_path / "cache" / "activations" / "cache.db").write_bytes(b"not a database" * 100)
+    else:
+        (tmp_path / "cache").write_text("a file in the folder's place")
+    with pytest.raises(UserError, match="delete it, or set CZSL_CACHE"):
+        read(photos)
+
+
+@pytest.mark.parametrize("name", caches.STORES)
+def test_the_size_limit_drops_the_oldest_entries(monkeypatch, name):
+    monkeypatch.setenv("CZSL_ACTIVATION_CACHE_GB", "0.002")
+    monkeypatch.setenv("CZSL_TEXT_CACHE_GB", "0.002")
+    for number in range(60):
+        caches.put(name, {str(number): bytes(100_000)})
+    store = caches.store(name)
+    assert store.volume() <= 2.1e6 and "59" in store and "0" not in store
+
+
+def test_another_method_or_seed_reuses_the_cache_and_gets_the_same_model(
+    tmp_path, encoded, tiny_dataset, tiny_settings
+):
+    cold = train(tiny_dataset, tiny_settings("cams", epochs=2), tmp_path / "cold")
+    train(tiny_dataset, tiny_settings("cds", epochs=2, seed=1), tmp_path / "other")
+    train(tiny_dataset, tiny_settings("cams", epochs=2), tmp_path / "warm")
+    assert sum(encoded) == 60 + 18
+    assert read_record(tmp_path / "warm") == cold
+
+
+def test_pair_embeddings_are_remembered_but_never_for_other_weights(trained):
+    one, other = (
+        czsl_core.load(trained(method, words="soft")).model.method.prompts
+        for method in ("csp", "cds")
+    )
+    pair = ("red", "net")
+    one.bundled.clear()
+    other.bundled.clear()
+    caches.store("text").clear()
+    fresh = one.table("pair", [pair])
+    assert one.is_embedded("pair", pair) and not other.is_embedded("pair", pair)
+    assert torch.equal(one.table("pair", [pair]), fresh)
+    assert not torch.allclose(other.table("pair", [pair]), fresh, atol=1e-2)
+
+
+def test_the_command_lists_and_clears(czsl, photos, tmp_path):
+    read(photos)
+    caches.put("text", {"word": b"12"})
+    (tmp_path / "cache" / "datasets" / "unpacked").mkdir(parents=True)
+
+    def entries(*arguments):
+        return [line.split()[1] for line in czsl("cache", *arguments).out.splitlines()[2:]]
+
+    assert entries() == ["10", "1", "1"]
+    assert entries("clear", "--only", "activations") == ["0", "1", "1"]
+    assert entries("clear") == ["0", "0", "0"]
+
+
+@pytest.mark.parametrize("limit", ["lots", "inf", "-1"])
+def test_a_limit_that_is_no_size_is_refused(czsl, monkeypatch, limit):
+    monkeypatch.setenv("CZSL_TEXT_CACHE_GB", limit)
+    assert f"CZSL_TEXT_CACHE_GB is '{limit}'" in czsl("cache").err
