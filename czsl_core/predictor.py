@@ -21,8 +21,8 @@ from czsl_core.prediction import Prediction, VocabularyName
 from czsl_core.ranking import SHORTLIST, Ranking, score_exactly, score_without_embedding, shortlist
 from czsl_core.scoring.familiarity import Familiarity
 from czsl_core.scoring.filters import Filter, make_filter, resolve_thresholds
-from czsl_core.scoring.scorer import Grid, Scorer
-from czsl_core.vocabulary import BUNDLED_PAIRS, Vocabulary
+from czsl_core.scoring.scorer import PairGrid, Scorer
+from czsl_core.vocabulary import MAX_SAVED_PAIRS, Vocabulary
 
 # Up to this many pairs of any words are all embedded; more go through the shortlist.
 EXHAUSTIVE_PAIRS = 256
@@ -36,7 +36,7 @@ class Predictor:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.grid = lru_cache(maxsize=8)(lambda vocabulary: Grid(model, vocabulary))
+        self.grid = lru_cache(maxsize=8)(lambda vocabulary: PairGrid(model, vocabulary))
         self.filter = lru_cache(maxsize=8)(self._filter)
         self._scorer = lru_cache(maxsize=2)(self._make_scorer)
 
@@ -157,7 +157,7 @@ class Predictor:
 
     @property
     def _bundles_pairs(self) -> bool:
-        return len(self.model.method.vocabulary) <= BUNDLED_PAIRS
+        return len(self.model.method.vocabulary) <= MAX_SAVED_PAIRS
 
     def _is_familiar(self, photo: Photo) -> bool:
         if not self.model.trained:
@@ -169,7 +169,7 @@ class Predictor:
     def _filter(self, kind: FilterKind, vocabulary: Vocabulary) -> Filter:
         return make_filter(kind, self.model, vocabulary)
 
-    def _make_scorer(self, grid: Grid, ids: bytes) -> Scorer:
+    def _make_scorer(self, grid: PairGrid, ids: bytes) -> Scorer:
         return Scorer(grid, np.frombuffer(ids, dtype=np.int64))
 
     def _kept(

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from czsl_core.errors import UserError
 from czsl_core.models.model import Embeddings
 from czsl_core.prediction import PairScore, Prediction, VocabularyName, WordScore
-from czsl_core.scoring.scorer import Grid, Ids, Scorer
+from czsl_core.scoring.scorer import Ids, PairGrid, Scorer
 from czsl_core.vocabulary import Pair, normalise
 
 SHORTLIST = 24
 
 
 def shortlist(
-    grid: Grid, embeddings: Embeddings, kept: NDArray[np.bool_], size: int
+    grid: PairGrid, embeddings: Embeddings, kept: NDArray[np.bool_], size: int
 ) -> tuple[Ids, NDArray[np.float32]]:
     """The kept pairs with the best attribute score plus object score, and those scores."""
     rough = grid.shortlist_scores(embeddings)[0].cpu()
@@ -27,7 +27,7 @@ def shortlist(
 @dataclass(frozen=True)
 class Ranking:
     image: str | None
-    grid: Grid
+    grid: PairGrid
     vocabulary_name: VocabularyName
     kept: NDArray[np.bool_]
     """Over all the grid's pair ids: what the filter left."""
@@ -94,7 +94,7 @@ def score_exactly(scorer: Scorer, embeddings: Embeddings) -> tuple[NDArray, dict
 
 
 def score_without_embedding(
-    grid: Grid, embeddings: Embeddings, ids: Ids, rough: NDArray, ready: NDArray[np.bool_]
+    grid: PairGrid, embeddings: Embeddings, ids: Ids, rough: NDArray, ready: NDArray[np.bool_]
 ) -> tuple[NDArray, dict[str, NDArray]]:
     """As `score_exactly`, where pairs that are not ready stand by their shortlist score."""
     if not ready.any():

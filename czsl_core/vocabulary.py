@@ -17,7 +17,7 @@ MAX_WORDS = 5_000
 MAX_PAIRS = 1_000_000
 MAX_WORD_LENGTH = 100
 # A model with up to this many pairs validates on them all, and its checkpoint holds them embedded.
-BUNDLED_PAIRS = 1_024
+MAX_SAVED_PAIRS = 1_024
 
 # The benchmarks write spaces as "_" or "." (Faux.Leather). A decimal point stays.
 _SEPARATORS = re.compile(r"(?:[\s_]|(?<!\d)\.|\.(?!\d))+")

@@ -36,7 +36,7 @@ def paper_recipe(scratch: Path) -> Iterator[Row]:
     yield Row(f"peak memory in training, in {dtype}", f"{peak:.1f} GB")
     yield Row(f"an epoch, scaled from {_STEPS} steps with their loading", f"{minutes:.1f} min")
 
-    method.settle()
+    method.freeze()
 
     @torch.no_grad()
     def encode(pixels: torch.Tensor, precision: torch.dtype) -> None:

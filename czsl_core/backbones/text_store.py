@@ -24,7 +24,7 @@ def embed_once(
     *,
     width: int,
     chunk: int,
-    bundled: Mapping[str, NDArray[np.float16]],
+    saved_text: Mapping[str, NDArray[np.float16]],
 ) -> Tensor:
     """The embedding of each key, (N, D) in float16. `embed` is given the rows not yet known.
 
@@ -32,7 +32,7 @@ def embed_once(
     """
     table, missing = np.empty((len(keys), width), dtype=np.float16), []
     for row, key in enumerate(keys):
-        if (known := recall(key, bundled)) is None:
+        if (known := recall(key, saved_text)) is None:
             missing.append(row)
         else:
             table[row] = known
@@ -46,8 +46,8 @@ def embed_once(
     return torch.from_numpy(table)
 
 
-def recall(key: str, bundled: Mapping[str, NDArray[np.float16]]) -> NDArray[np.float16] | None:
-    for source in (bundled, _shipped()):
+def recall(key: str, saved_text: Mapping[str, NDArray[np.float16]]) -> NDArray[np.float16] | None:
+    for source in (saved_text, _shipped()):
         if key in source:
             return source[key]
     stored = caches.store("text").get(key)

@@ -12,6 +12,8 @@ from czsl_core.errors import UserError
 
 COMMANDS = {
     "predict": "name the object and its state in photos",
+    "search": "find the photos in a folder that show a pair, a word or a likeness",
+    "review": "list the labels of a dataset that are most likely wrong",
     "inspect": "show a dataset's pairs, splits and problems",
     "train": "train a model on labelled photos",
     "evaluate": "measure a model with the standard CZSL protocol",
@@ -19,6 +21,7 @@ COMMANDS = {
     "sample": "generate a small dataset to try training on",
     "app": "start the web app",
     "cache": "list or clear the caches",
+    "export": "write a model as one ONNX file",
     "push": "upload a model to the Hugging Face Hub",
     "deploy": "create or update a Hugging Face Space",
 }

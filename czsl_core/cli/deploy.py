@@ -8,7 +8,7 @@ import tyro
 from czsl_core.cli.upload_options import UploadOptions
 from czsl_core.errors import UserError
 from czsl_core.models.lookup import DEFAULT_MODEL
-from czsl_core.publishing.repo_files import space_bundle
+from czsl_core.publishing.repo_files import space_files
 from czsl_core.publishing.upload import HARDWARE, MODEL_VARIABLE, check_name, deploy_space
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ def run(argv: list[str]) -> int:
     check_name(options.repo)
     if options.hardware not in (None, *HARDWARE):
         raise UserError(f"There is no hardware '{options.hardware}': use {', '.join(HARDWARE)}.")
-    bundle, model = space_bundle(options.model)
+    bundle, model = space_files(options.model)
     if options.dry_run:
         bundle.write(options.dry_run)
         print(options.dry_run)

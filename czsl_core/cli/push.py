@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import tyro
 
 from czsl_core.cli.upload_options import UploadOptions
-from czsl_core.publishing.repo_files import model_bundle
+from czsl_core.publishing.repo_files import model_repo_files
 from czsl_core.publishing.upload import check_name, push_model
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ class Options(UploadOptions):
 def run(argv: list[str]) -> int:
     options = tyro.cli(Options, args=argv, prog="czsl push")
     check_name(options.repo)
-    bundle = model_bundle(options.model, options.repo)
+    bundle = model_repo_files(options.model, options.repo)
     if options.dry_run:
         bundle.write(options.dry_run)
         print(options.dry_run)

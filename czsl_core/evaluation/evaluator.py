@@ -26,7 +26,7 @@ from czsl_core.models.record import FilterKind, FilterRecord
 from czsl_core.runtime import processes, progress
 from czsl_core.runtime.device import autocast
 from czsl_core.scoring.filters import make_filter, resolve_thresholds
-from czsl_core.scoring.scorer import Grid, Ids, Scorer
+from czsl_core.scoring.scorer import Ids, PairGrid, Scorer
 from czsl_core.scoring.thresholds import choose_thresholds
 from czsl_core.vocabulary import Pair, Vocabulary
 
@@ -54,7 +54,7 @@ class Evaluation:
     """The scores of some photos among some candidates. Each result is computed on demand."""
 
     def __init__(
-        self, grid: Grid, samples: Sequence[Sample], embeddings: Embeddings, candidates: Ids
+        self, grid: PairGrid, samples: Sequence[Sample], embeddings: Embeddings, candidates: Ids
     ) -> None:
         self.vocabulary, self.samples, self.embeddings = grid.vocabulary, samples, embeddings
         self.scorer = Scorer(grid, candidates)
@@ -119,7 +119,7 @@ class Evaluator:
             raise UserError(
                 f"'{self.dataset.name}' has no {self.split} photos: choose another --split."
             )
-        self.grid = Grid(self.model, self._vocabulary())
+        self.grid = PairGrid(self.model, self._vocabulary())
 
     def _vocabulary(self) -> Vocabulary:
         """The dataset's words and seen pairs. One with no training split borrows the model's."""

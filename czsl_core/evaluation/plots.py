@@ -20,8 +20,8 @@ from PIL import Image
 
 from czsl_core.data.inspection import Inspection
 from czsl_core.metrics import Metrics
+from czsl_core.models.history import EpochResult
 from czsl_core.models.record import FilterRecord
-from czsl_core.training.run import EpochResult
 from czsl_core.vocabulary import Vocabulary
 
 # Okabe and Ito's colours, which the commoner kinds of colour blindness tell apart.

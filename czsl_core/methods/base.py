@@ -152,7 +152,11 @@ class Method(nn.Module):
             raise ValueError("its tensors do not match its settings")
         self.load_state_dict(weights, strict=False)
 
-    def settle(self) -> None:
+    def freeze(self) -> None:
         """Make the model final, for prediction."""
         self.eval().requires_grad_(False)
-        self.prompts.settle()
+        self.prompts.freeze()
+
+    def settle(self) -> None:
+        """The released name of `freeze`."""
+        self.freeze()

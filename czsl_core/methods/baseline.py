@@ -40,6 +40,6 @@ class Baseline(Method):
         pooled = unit(self.tower(features)[1])
         return Encoding({"global": pooled}, pooled)
 
-    def settle(self) -> None:
+    def freeze(self) -> None:
         self.tower.merge()
-        super().settle()
+        super().freeze()

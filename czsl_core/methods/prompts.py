@@ -45,7 +45,7 @@ class Prompts(nn.Module):
         super().__init__()
         self.backbone, self.settings, self.learned = backbone, settings, set(learned)
         self.soft = settings.words == "soft"
-        self.bundled: text_store.Embeddings = {}
+        self.saved_text: text_store.Embeddings = {}
         self._attribute_suffix = attribute_suffix
         self._index = {"attribute": vocabulary.attribute_index, "object": vocabulary.object_index}
         self._shared = share_words and self.soft
@@ -85,7 +85,7 @@ class Prompts(nn.Module):
             lambda rows: self._soft(kind, [items[row] for row in rows]),
             width=self.backbone.embedding_width,
             chunk=self._chunk,
-            bundled=self.bundled,
+            saved_text=self.saved_text,
         ).to(self.backbone.device, torch.float32)
 
     def keys(self, kind: Kind, items: Sequence[Words]) -> list[str]:
@@ -98,14 +98,14 @@ class Prompts(nn.Module):
     def stored(self, kind: Kind, items: Sequence[Words]) -> text_store.Embeddings:
         """Those embeddings themselves, for a file that spares its reader the text tower."""
         self.table(kind, items)
-        rows = {key: text_store.recall(key, self.bundled) for key in self.keys(kind, items)}
+        rows = {key: text_store.recall(key, self.saved_text) for key in self.keys(kind, items)}
         return {key: row for key, row in rows.items() if row is not None}
 
     def is_embedded(self, kind: Kind, words: Words) -> bool:
         keys = self.keys(kind, [words])
-        return all(text_store.recall(key, self.bundled) is not None for key in keys)
+        return all(text_store.recall(key, self.saved_text) is not None for key in keys)
 
-    def settle(self) -> None:
+    def freeze(self) -> None:
         """Declare the weights final, so that their embeddings can be remembered."""
         wording = self.settings.templates, self._attribute_suffix, self._index
         digest = hashlib.sha256(repr((self.backbone.fingerprint, wording)).encode())
@@ -163,7 +163,7 @@ class Prompts(nn.Module):
             embed,
             width=backbone.embedding_width,
             chunk=self._chunk,
-            bundled=self.bundled,
+            saved_text=self.saved_text,
         ).to(backbone.device)
         by_item = table.view(len(items), len(self.settings.templates), backbone.embedding_width)
         return _to_unit(by_item.sum(1, dtype=torch.float32))

@@ -85,8 +85,8 @@ def load_checkpoint(
         method.load_weights(weights)
     except (UserError, ValueError) as error:
         raise damaged(folder, "its tensors do not match its settings") from error
-    method.prompts.bundled.update(text)
-    method.to(loaded.device).settle()
+    method.prompts.saved_text.update(text)
+    method.to(loaded.device).freeze()
     return Model(folder.resolve().name, method, record)
 
 

@@ -44,7 +44,7 @@ class Model:
     def frozen(self) -> ZeroShot:
         """The untrained model, which answers for words that this one never learned."""
         frozen = ZeroShot.of(self.backbone)
-        frozen.prompts.bundled = self.method.prompts.bundled
+        frozen.prompts.saved_text = self.method.prompts.saved_text
         return frozen
 
 

@@ -25,7 +25,7 @@ example photos are in `assets/examples/CREDITS.md`.
 
 
 @dataclass(frozen=True)
-class Bundle:
+class RepoFiles:
     files: dict[str, bytes]
     """Keyed by the path in the repo."""
     owned: tuple[str, ...]
@@ -41,7 +41,7 @@ class Bundle:
             (folder / name).write_bytes(content)
 
 
-def model_bundle(model: str, repo: str) -> Bundle:
+def model_repo_files(model: str, repo: str) -> RepoFiles:
     """A checkpoint whose card says how to use it from `repo`."""
     if model == "zero-shot":
         raise UserError("zero-shot has no weights of its own to push: give a trained model.")
@@ -49,10 +49,10 @@ def model_bundle(model: str, repo: str) -> Bundle:
     if CARD_FILE in files:
         files[CARD_FILE] = files[CARD_FILE].replace(b"THIS_FOLDER", repo.encode())
     tensors = f"-{'[0-9a-f]' * 8}.safetensors"
-    return Bundle(files, owned=(f"weights{tensors}", f"text{tensors}"), mark=f"weights{tensors}")
+    return RepoFiles(files, owned=(f"weights{tensors}", f"text{tensors}"), mark=f"weights{tensors}")
 
 
-def space_bundle(model: str) -> tuple[Bundle, str]:
+def space_files(model: str) -> tuple[RepoFiles, str]:
     """The app with the shipped models and `model`, and the name that the latter has there."""
     root = shipped_dir()
     card = SpaceCard((root / "README.md").read_text(encoding="utf-8"))
@@ -67,7 +67,7 @@ def space_bundle(model: str) -> tuple[Bundle, str]:
     files["README.md"] = f"---\n{card.data.to_yaml()}\n---\n{_SPACE_TEXT}".encode()
     for each, folder in folders.items():
         files |= {f"assets/models/{each}/{f}": data for f, data in _checkpoint(folder).items()}
-    return Bundle(files, owned=("czsl_core/*", "assets/*"), mark="czsl_core/__init__.py"), name
+    return RepoFiles(files, owned=("czsl_core/*", "assets/*"), mark="czsl_core/__init__.py"), name
 
 
 def _checkpoint(folder: Path) -> dict[str, bytes]:

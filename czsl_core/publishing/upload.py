@@ -17,7 +17,7 @@ from huggingface_hub.utils import validate_repo_id
 
 from czsl_core.errors import UserError
 from czsl_core.models.hub import explained
-from czsl_core.publishing.repo_files import Bundle
+from czsl_core.publishing.repo_files import RepoFiles
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +37,9 @@ def check_name(repo: str) -> None:
         raise UserError(f"'{repo}' names no owner: give USER/{repo}, with your name on the Hub.")
 
 
-def push_model(bundle: Bundle, repo: str, *, private: bool = False, overwrite: bool = False) -> str:
+def push_model(
+    bundle: RepoFiles, repo: str, *, private: bool = False, overwrite: bool = False
+) -> str:
     """Create or update the model's repo, and return its address."""
     unpaid = f"Your plan has no room for '{repo}': free some storage on the Hub, or upgrade."
     with _writing(repo, {402: unpaid}) as api:
@@ -48,7 +50,7 @@ def push_model(bundle: Bundle, repo: str, *, private: bool = False, overwrite: b
 
 
 def deploy_space(
-    bundle: Bundle,
+    bundle: RepoFiles,
     repo: str,
     model: str,
     *,
@@ -113,7 +115,7 @@ def _writing(repo: str, refusals: dict[int, str]) -> Iterator[HfApi]:
 
 
 def _stale_files(
-    api: HfApi, repo: str, kind: str, bundle: Bundle, *, private: bool, overwrite: bool
+    api: HfApi, repo: str, kind: str, bundle: RepoFiles, *, private: bool, overwrite: bool
 ) -> list[str]:
     """What an earlier upload left that this one lacks, if the repo is a safe place to write."""
     if private and not api.repo_info(repo, repo_type=kind).private:
@@ -131,7 +133,7 @@ def _stale_files(
     return [name for name in left if any(fnmatchcase(name, owned) for owned in bundle.owned)]
 
 
-def _commit(api: HfApi, repo: str, kind: str, bundle: Bundle, stale: list[str]) -> None:
+def _commit(api: HfApi, repo: str, kind: str, bundle: RepoFiles, stale: list[str]) -> None:
     """One commit, so that an interrupted upload leaves the repo as it was."""
     megabytes = sum(map(len, bundle.files.values())) / 1e6
     log.info("Uploading %d files (%.1f MB) to %s.", len(bundle.files), megabytes, repo)

@@ -5,8 +5,6 @@ from contextlib import AbstractContextManager
 
 import torch
 
-from czsl_core.methods.settings import Precision
-
 _DTYPES = {"no": torch.float32, "fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.half}
 
 
@@ -19,7 +17,7 @@ def pick_device() -> torch.device:
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
 
 
-def pick_dtype(precision: Precision, device: torch.device) -> torch.dtype:
+def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
     if precision != "auto":
         return _DTYPES[precision]
     if (launched := os.environ.get("ACCELERATE_MIXED_PRECISION")) in _DTYPES:

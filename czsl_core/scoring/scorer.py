@@ -26,7 +26,7 @@ def primitive_tables(method: Method, vocabulary: Vocabulary) -> dict[Kind, Tenso
     return {kind: method.prompts.table(kind, [(w,) for w in words[kind]]) for kind in words}
 
 
-class Grid:
+class PairGrid:
     """One model's view of one vocabulary: which words it learned, and their tables."""
 
     def __init__(self, model: Model, vocabulary: Vocabulary) -> None:
@@ -115,7 +115,7 @@ class Scorer:
     wins exactly when it would without training, and cannot be swamped by a learned one.
     """
 
-    def __init__(self, grid: Grid, ids: Ids) -> None:
+    def __init__(self, grid: PairGrid, ids: Ids) -> None:
         self.grid, self.ids, self.method = grid, ids, grid.model.method
         device, vocabulary = grid.model.backbone.device, grid.vocabulary
         learned = grid.is_learned(ids)

@@ -18,7 +18,7 @@ from czsl_core.scoring.familiarity import Familiarity
 from czsl_core.scoring.filters import available_filters, make_filter
 from czsl_core.scoring.scorer import Ids
 from czsl_core.training.validation import epoch_worlds, measure, merit
-from czsl_core.vocabulary import BUNDLED_PAIRS
+from czsl_core.vocabulary import MAX_SAVED_PAIRS
 
 log = logging.getLogger(__name__)
 
@@ -90,9 +90,11 @@ def _open_world_pool(evaluator: Evaluator) -> Ids:
     """Every pair or, where embedding them all would keep a CPU for hours, a seeded sample."""
     everything, closed = np.arange(len(evaluator.grid.vocabulary)), evaluator.closed_world()
     others = np.setdiff1d(everything, closed)
-    if len(others) <= BUNDLED_PAIRS or evaluator.model.backbone.device.type == "cuda":
+    if len(others) <= MAX_SAVED_PAIRS or evaluator.model.backbone.device.type == "cuda":
         return everything
-    return np.union1d(closed, np.random.default_rng(0).choice(others, BUNDLED_PAIRS, replace=False))
+    return np.union1d(
+        closed, np.random.default_rng(0).choice(others, MAX_SAVED_PAIRS, replace=False)
+    )
 
 
 def fit_probabilities(evaluation: Evaluation) -> tuple[float, float]:
@@ -124,13 +126,13 @@ def fit_probabilities(evaluation: Evaluation) -> tuple[float, float]:
     return float(np.exp(log_temperature)), float(bias * np.exp(log_temperature))
 
 
-def text_to_bundle(model: Model) -> text_store.Embeddings:
+def text_to_save(model: Model) -> text_store.Embeddings:
     """The embeddings that an answer in the model's own words needs, so that it never waits."""
     own = model.method.vocabulary
     items: dict[Kind, list[Words]] = {
         "attribute": [(word,) for word in own.attributes],
         "object": [(word,) for word in own.objects],
-        "pair": [*own.pairs(np.arange(len(own)))] if len(own) <= BUNDLED_PAIRS else [],
+        "pair": [*own.pairs(np.arange(len(own)))] if len(own) <= MAX_SAVED_PAIRS else [],
     }
     frozen_kinds: list[Kind] = ["attribute", "object"]
     if model.record.calibration.trust < 1:

@@ -16,20 +16,9 @@ from czsl_core.data.images import content_hash
 from czsl_core.data.splits import record_split
 from czsl_core.errors import UserError
 from czsl_core.methods.settings import Settings, flag
+from czsl_core.models.history import EpochResult
 from czsl_core.models.record import CARD_FILE, CONFIG_FILE, FORMAT_VERSION, RUN_FOLDER
 from czsl_core.runtime.files import write_atomically
-
-
-@dataclass(frozen=True)
-class EpochResult:
-    epoch: int
-    loss: float
-    closed_auc: float | None
-    open_auc: float | None
-    merit: float | None
-    """What the kept epoch is chosen by. None without validation photos."""
-    kept: bool
-    seconds: float
 
 
 @dataclass(frozen=True)

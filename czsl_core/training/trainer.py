@@ -19,15 +19,16 @@ from czsl_core.methods import method_class
 from czsl_core.methods.settings import Settings
 from czsl_core.metrics import Metrics, NanScoresError
 from czsl_core.models.checkpoint import load_checkpoint, read_tensors, save_checkpoint
+from czsl_core.models.history import EpochResult
 from czsl_core.models.model import Model
 from czsl_core.models.record import LOCAL_BACKBONE_FILE, Calibration, Record, read_record
 from czsl_core.runtime import processes, progress
 from czsl_core.runtime.device import pick_dtype
 from czsl_core.runtime.files import write_atomically
-from czsl_core.scoring.scorer import Grid
-from czsl_core.training.calibration import calibrate, text_to_bundle
+from czsl_core.scoring.scorer import PairGrid
+from czsl_core.training.calibration import calibrate, text_to_save
 from czsl_core.training.loop import Loop, diverged
-from czsl_core.training.run import EpochResult, Run
+from czsl_core.training.run import Run
 from czsl_core.training.validation import epoch_worlds, measure, merit
 from czsl_core.vocabulary import Vocabulary
 
@@ -102,7 +103,8 @@ def _untrained(dataset: Dataset, settings: Settings, backbone: Backbone) -> Mode
         ),
     )
     model = Model(settings.method, method, record)
-    Grid(model, dataset.vocabulary)  # Refuses a word too long for the text tower, before any work.
+    # Refuses a word too long for the text tower, before any work.
+    PairGrid(model, dataset.vocabulary)
     return model
 
 
@@ -178,5 +180,5 @@ def _finish(settings: Settings, dataset: Dataset, validation: Activations | None
         calibrate(Evaluator(model, dataset, "val", validation))
     processes.state().wait_for_everyone()
     if processes.state().is_main_process:
-        save_checkpoint(run.folder, model.record, weights, text_to_bundle(model))
+        save_checkpoint(run.folder, model.record, weights, text_to_save(model))
         run.finish()

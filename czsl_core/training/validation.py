@@ -5,12 +5,12 @@ from statistics import mean
 from czsl_core.evaluation.evaluator import Evaluator, World
 from czsl_core.methods.settings import Settings
 from czsl_core.metrics import Metrics
-from czsl_core.vocabulary import BUNDLED_PAIRS, Vocabulary
+from czsl_core.vocabulary import MAX_SAVED_PAIRS, Vocabulary
 
 
 def epoch_worlds(settings: Settings, vocabulary: Vocabulary) -> tuple[World, ...]:
     """The open world too, where it costs no more text than the model needs anyway."""
-    cheap = settings.words == "offsets" and len(vocabulary) <= BUNDLED_PAIRS
+    cheap = settings.words == "offsets" and len(vocabulary) <= MAX_SAVED_PAIRS
     return ("closed", "open") if cheap and not settings.as_published else ("closed",)
 
 

@@ -14,7 +14,7 @@ from czsl_core.errors import UserError
 from czsl_core.ui import zero_gpu
 from czsl_core.ui.options import Options
 from czsl_core.ui.page import STYLESHEET, THEME, build_page
-from czsl_core.ui.state.models import Shelf
+from czsl_core.ui.state.models import ModelRegistry
 from czsl_core.ui.state.service import Service
 from czsl_core.ui.state.workspace import IDLE_SECONDS
 
@@ -30,14 +30,14 @@ def serve(options: Options) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     options.limits()  # A bad limit is refused before the models take seconds to load.
     log.info("Loading the model '%s'.", options.model)
-    with running(options, Shelf.shipped(options.model, options.backbone)) as (service, _):
+    with running(options, ModelRegistry.shipped(options.model, options.backbone)) as (service, _):
         service.shelf.load_all()
         while not threading.Event().wait(_SWEEP_SECONDS):
             service.visitors.sweep()
 
 
 @contextmanager
-def running(options: Options, shelf: Shelf) -> Iterator[tuple[Service, str]]:
+def running(options: Options, shelf: ModelRegistry) -> Iterator[tuple[Service, str]]:
     """The service and the page's address. On the way out, jobs stop and temporary files go."""
     limits = options.limits()
     with tempfile.TemporaryDirectory(prefix="czsl-app-", ignore_cleanup_errors=True) as folder:

@@ -13,8 +13,8 @@ from czsl_core.evaluation import plots
 from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.evaluation.report import write_report
 from czsl_core.metrics import Metrics
+from czsl_core.models.history import EpochResult
 from czsl_core.models.record import FilterRecord, Trial
-from czsl_core.training.run import EpochResult
 
 CURVE = Metrics(0.9, 0.5, 0.6, 0.4, 0.7, 0.8, ((0.0, 0.9), (0.5, 0.7)))
 AWKWARD = r"_$\nope{$ <img src=x> 苹果"

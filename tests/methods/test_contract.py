@@ -115,7 +115,7 @@ def test_merging_lora_changes_nothing_but_the_cost(build):
     features = made.backbone.lower(torch.randn(2, 3, 32, 32), {*made.reads, POOLED})
     tuned = made(features).pooled
     assert not torch.allclose(tuned, unit(features[POOLED]), atol=1e-2)
-    made.settle()
+    made.freeze()
     assert_close(made(features).pooled, tuned)
 
 

@@ -19,7 +19,7 @@ FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 def test_it_gives_the_answers_that_it_gave(method, bundled_text):
     predictor = czsl_core.load(FIXTURES / method)
     if not bundled_text:
-        predictor.model.method.prompts.bundled.clear()
+        predictor.model.method.prompts.saved_text.clear()
     for case in json.loads((FIXTURES / "answers.json").read_text())[method]:
         answer = predictor.predict(FIXTURES / "photo.png", top_k=99, **case["options"])
         scores = {pair.name: pair.score for pair in answer.pairs}

@@ -16,9 +16,11 @@ _PATIENCE_MS = 40_000
 
 @pytest.fixture(scope="session")
 def shelf(trained):
-    from czsl_core.ui.state.models import Shelf
+    from czsl_core.ui.state.models import ModelRegistry
 
-    return Shelf({method: trained(method) for method in ("baseline", "cams", "cds")}, "cams")
+    return ModelRegistry(
+        {method: trained(method) for method in ("baseline", "cams", "cds")}, "cams"
+    )
 
 
 @pytest.fixture(scope="session")

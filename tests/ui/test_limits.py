@@ -11,7 +11,7 @@ from czsl_core.training.jobs.job import Job
 from czsl_core.ui.options import MB, Options
 from czsl_core.ui.state import datasets, own_models
 from czsl_core.ui.state.service import Service
-from czsl_core.ui.state.training_jobs import TrainingDesk
+from czsl_core.ui.state.training_jobs import TrainingJobs
 from czsl_core.ui.state.uploads import Upload
 
 FIRST, SECOND = "a" * 32, "b" * 32
@@ -116,7 +116,7 @@ def test_a_refused_dataset_leaves_the_last_one_and_no_files(
 def test_public_training_is_one_small_capped_job_at_a_time(
     service, workspace, tiny_zip, monkeypatch
 ):
-    desk, other, caps = TrainingDesk(service), service.visitors.admit(SECOND), []
+    desk, other, caps = TrainingJobs(service), service.visitors.admit(SECOND), []
     for preset, epochs in (("ut-zappos", ""), ("quick", "31"), ("quick", "1.5")):
         with pytest.raises(UserError, match=r"no preset|1 to 30"):
             desk.settings("cams", preset, epochs)
@@ -147,7 +147,7 @@ def test_public_training_is_one_small_capped_job_at_a_time(
 def test_training_that_is_off_is_refused(shelf, tmp_path):
     service = Service(shelf, Options(training="off").limits(), tmp_path, tmp_path)
     with pytest.raises(UserError, match="turned off"):
-        TrainingDesk(service).settings("cams", "quick", "")
+        TrainingJobs(service).settings("cams", "quick", "")
 
 
 def test_a_visitors_models_are_theirs_and_few(service, trained, tmp_path):

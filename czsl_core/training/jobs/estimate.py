@@ -18,7 +18,7 @@ from czsl_core.methods.prompts import Kind, Words
 from czsl_core.methods.settings import Settings
 from czsl_core.methods.zero_shot import ZeroShot
 from czsl_core.runtime.device import autocast, pick_dtype
-from czsl_core.vocabulary import BUNDLED_PAIRS
+from czsl_core.vocabulary import MAX_SAVED_PAIRS
 
 # Importing the libraries and loading the backbone, which cannot be timed once they are loaded.
 _START_SECONDS = 15
@@ -100,7 +100,7 @@ def _prompts_to_encode(method: Method, dataset: Dataset) -> int:
     """Forward passes of one prompt."""
     settings, words = method.settings, dataset.vocabulary
     closed = words.seen | dataset.pairs("val")
-    pairs = min(len(words), len(closed) + BUNDLED_PAIRS)
+    pairs = min(len(words), len(closed) + MAX_SAVED_PAIRS)
     primitives = len(words.attributes) + len(words.objects)
     items: dict[Kind, list[Words]] = {
         "pair": [*words.pairs(torch.arange(pairs).numpy())],

@@ -17,15 +17,16 @@ from pydantic import TypeAdapter
 from czsl_core.data.dataset import Dataset
 from czsl_core.errors import UserError
 from czsl_core.methods.settings import Settings
+from czsl_core.models.history import EpochResult
 from czsl_core.runtime.files import write_atomically
-from czsl_core.training.run import EpochResult, Run
+from czsl_core.training.run import Run
 
 State = Literal["running", "finished", "stopped", "failed"]
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Order:
+class JobRequest:
     dataset: Dataset
     settings: Settings
 
@@ -67,7 +68,7 @@ class Job:
         job._folder.mkdir(parents=True, exist_ok=True)
         with job._turn():
             job._require_idle()
-            _write(job._order_file, Order(dataset, settings))
+            _write(job._order_file, JobRequest(dataset, settings))
             job._launch(Status(epochs=settings.epochs), max_seconds)
         return job
 
@@ -106,8 +107,8 @@ class Job:
         message = "Training ended abruptly, perhaps for lack of memory: free some, then resume."
         return replace(status, state="failed", message=message, fraction=None)
 
-    def order(self) -> Order:
-        return self._read(self._order_file, Order)
+    def order(self) -> JobRequest:
+        return self._read(self._order_file, JobRequest)
 
     def last_report(self) -> Status:
         return self._read(self._status_file, Status)

@@ -35,7 +35,7 @@ def label(name: str) -> str:
     return f"{name.removeprefix(OWN)} (yours)" if name.startswith(OWN) else _LABELS.get(name, name)
 
 
-class Shelf:
+class ModelRegistry:
     """`folders` are the checkpoints that every visitor sees. `first` is selected at the start."""
 
     def __init__(self, folders: Mapping[str, Path], first: str, backbone: str | None = None):
@@ -45,7 +45,7 @@ class Shelf:
         self._loading = threading.RLock()
 
     @classmethod
-    def shipped(cls, model: str, backbone: str | None = None) -> "Shelf":
+    def shipped(cls, model: str, backbone: str | None = None) -> "ModelRegistry":
         """Every model in the assets, and the owner's choice, which may come from elsewhere."""
         configs = sorted((assets_dir() / "models").glob(f"*/{CONFIG_FILE}"))
         folders = {config.parent.name: config.parent for config in configs}

@@ -11,7 +11,7 @@ from czsl_core.photo import Photo
 from czsl_core.predictor import Predictor
 from czsl_core.ui import zero_gpu
 from czsl_core.ui.options import Limits
-from czsl_core.ui.state.models import OWN, Shelf, label
+from czsl_core.ui.state.models import OWN, ModelRegistry, label
 from czsl_core.ui.state.photos import Photos
 from czsl_core.ui.state.uploads import upload_folder
 from czsl_core.ui.state.workspace import Visitors
@@ -25,7 +25,7 @@ MAX_TOP_K = 20
 class Service:
     """`scratch` is for files that may go when the app stops."""
 
-    def __init__(self, shelf: Shelf, limits: Limits, scratch: Path, runs: Path) -> None:
+    def __init__(self, shelf: ModelRegistry, limits: Limits, scratch: Path, runs: Path) -> None:
         self.shelf, self.limits, self.scratch = shelf, limits, scratch
         self.photos = Photos(shelf.backbone, limits)
         self.visitors = Visitors(scratch, None if limits.public else runs)

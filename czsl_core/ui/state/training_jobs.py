@@ -14,7 +14,7 @@ from czsl_core.ui.state.service import Service
 from czsl_core.ui.state.workspace import Training, Workspace
 
 
-class TrainingDesk:
+class TrainingJobs:
     def __init__(self, service: Service) -> None:
         self._service, self._limits, self._starting = service, service.limits, threading.Lock()
 

@@ -40,7 +40,7 @@ _HIGH_MEANING = "…or too much."
 
 
 @dataclass(frozen=True)
-class Gauge:
+class FilterView:
     """One filter on the words of one question, and the span of its sliders."""
 
     question: Question
@@ -143,7 +143,7 @@ def build(panel: PhotoPanel) -> None:
 
 
 def _start(question: Question, kind: str) -> tuple:
-    gauge = Gauge(question, kind)
+    gauge = FilterView(question, kind)
     (least, most, places), (low, high) = gauge.span, gauge.start
     slider = partial(gr.update, minimum=least, maximum=most, step=10.0**-places)
     both = gauge.kind == "specificity"
@@ -157,17 +157,17 @@ def _start(question: Question, kind: str) -> tuple:
 
 
 def _move(question: Question, kind: str, low: Any, high: Any) -> Markup:
-    gauge = Gauge(question, kind)
+    gauge = FilterView(question, kind)
     return _outcome(gauge, *gauge.thresholds(low, high), embed=False)
 
 
 def _settle(question: Question, kind: str, low: Any, high: Any) -> tuple[Markup, Markup]:
-    gauge = Gauge(question, kind)
+    gauge = FilterView(question, kind)
     thresholds = gauge.thresholds(low, high)
     return _outcome(gauge, *thresholds, embed=True), _curve(gauge, *thresholds)
 
 
-def _outcome(gauge: Gauge, low: float, high: float, *, embed: bool) -> Markup:
+def _outcome(gauge: FilterView, low: float, high: float, *, embed: bool) -> Markup:
     vocabulary = gauge.vocabulary
     ranking = gauge.question.rank(filter=gauge.kind, low=low, high=high, embed=embed)
     prediction, kept, seen = ranking.top(_LISTED), ranking.kept, gauge.filter.seen
@@ -206,7 +206,7 @@ def _just_dropped(filter: Filter, kept: np.ndarray, low: float, high: float) -> 
     return dropped[nearest[distance[nearest].argsort()]]
 
 
-def _curve(gauge: Gauge, low: float, high: float) -> Markup:
+def _curve(gauge: FilterView, low: float, high: float) -> Markup:
     if gauge.record is None:
         return note("This model was not validated with this filter, so there is no curve of AUC.")
     figure = plots.threshold_curve(gauge.record, low, high if math.isfinite(high) else None)

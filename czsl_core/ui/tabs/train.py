@@ -32,7 +32,7 @@ from czsl_core.ui.components.markup import (
 from czsl_core.ui.state import datasets, own_models
 from czsl_core.ui.state.models import OWN, label
 from czsl_core.ui.state.service import Service
-from czsl_core.ui.state.training_jobs import TrainingDesk
+from czsl_core.ui.state.training_jobs import TrainingJobs
 from czsl_core.ui.state.uploads import Upload
 from czsl_core.ui.state.workspace import Workspace
 
@@ -63,7 +63,7 @@ def build(panel: DatasetPanel, model: gr.Dropdown) -> None:
 
 def _build_job(panel: DatasetPanel, model: gr.Dropdown) -> None:
     frame, service = panel.frame, panel.frame.service
-    desk, limits, visitors = TrainingDesk(service), service.limits, service.visitors
+    desk, limits, visitors = TrainingJobs(service), service.limits, service.visitors
     with gr.Row():
         choose = partial(gr.Dropdown, filterable=False, min_width=130)
         recipe = [
