@@ -56,7 +56,7 @@ def main(argv: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (UserError, OSError) as error:
-        print(f"czsl: {error}", file=sys.stderr)
+        print(f"czsl: {error} {getattr(error, 'hint', '')}".rstrip(), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         remedy = " Add --resume to go on from the last whole epoch." if command == "train" else ""
