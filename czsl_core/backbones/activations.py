@@ -16,7 +16,7 @@ from czsl_core.backbones.augment import warp
 from czsl_core.backbones.base import POOLED, Backbone, Features
 from czsl_core.data.images import content_hash, load_photo
 from czsl_core.runtime import caches, processes, progress
-from czsl_core.runtime.device import autocast
+from czsl_core.runtime.device import autocast, pick_dtype
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +45,29 @@ class Activations:
         self.backbone, self.paths, self.wanted, self.dtype = backbone, paths, sorted(wanted), dtype
         self._hashes = [content_hash(path) for path in paths] if cached else []
         self._writable = cached
+
+    @classmethod
+    def for_scoring(
+        cls,
+        backbone: Backbone,
+        paths: Sequence[Path],
+        wanted: Collection[int],
+        *,
+        precision: str = "auto",
+        cached: bool = True,
+    ) -> "Activations":
+        """In the precision that a model trained in, so that what training cached is found.
+
+        It is float32 where there is no cache to share, as in the papers' presets, and where this
+        device would have to emulate the model's precision.
+        """
+        device = backbone.device
+        dtype = pick_dtype(precision, device)
+        is_native = dtype == pick_dtype("auto", device) or (
+            dtype == torch.half and device.type != "cpu"
+        )
+        dtype = dtype if cached and is_native else torch.float32
+        return cls(backbone, paths, wanted, cached=cached, dtype=dtype)
 
     def fill(self, views: Sequence[View], name: str = "photos") -> None:
         """Compute what the cache lacks, once the disk is known to have room for it."""

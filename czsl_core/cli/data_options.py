@@ -4,6 +4,9 @@ import logging
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
+
+import tyro
 
 from czsl_core.data.checks import require_readable, unmeasurable_figures
 from czsl_core.data.dataset import SPLITS, Dataset, Split
@@ -14,8 +17,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(kw_only=True)
 class DataOptions:
-    data: Path
-    """A table (CSV, TSV or xlsx), a folder of labelled folders, a benchmark's folder, or a zip."""
+    data: Annotated[list[list[Path]], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="PATH ...")]
+    """A table, a folder of labelled folders, a benchmark's folder or a zip, or several of them."""
     image_column: str | None = None
     """The table's column of photo paths, if it has an unusual name."""
     attribute_column: str | None = None
@@ -26,6 +29,11 @@ class DataOptions:
     """The table's column of train, val and test, if it has an unusual name."""
     skip_bad_photos: bool = False
     """Go on without the photos that are missing or cannot be read."""
+
+    @property
+    def sources(self) -> list[Path]:
+        """The paths after every --data."""
+        return [path for paths in self.data for path in paths]
 
     @property
     def columns(self) -> Columns:
@@ -41,7 +49,9 @@ class DataOptions:
         splits: Collection[Split] = SPLITS,
     ) -> Dataset:
         """The dataset, with every photo in `splits` known to be readable."""
-        dataset = load_dataset(self.data, columns=self.columns, seed=seed, saved_split=saved_split)
+        dataset = load_dataset(
+            self.sources, columns=self.columns, seed=seed, saved_split=saved_split
+        )
         for note in dataset.notes:
             log.info(note)
         dataset = require_readable(dataset, skip_bad=self.skip_bad_photos, splits=splits)

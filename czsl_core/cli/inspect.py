@@ -32,7 +32,7 @@ class Options(DataOptions):
 
 def run(argv: list[str]) -> int:
     options = tyro.cli(Options, args=argv, prog="czsl inspect")
-    dataset = load_dataset(options.data, columns=options.columns, seed=options.seed)
+    dataset = load_dataset(options.sources, columns=options.columns, seed=options.seed)
     if options.skip_bad_photos:
         dataset = require_readable(dataset, skip_bad=True)
     inspection = inspect_dataset(dataset)

@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from czsl_core.data.dataset import SPLITS, Dataset, Sample, Split
 from czsl_core.data.images import PhotoError, load_photo
+from czsl_core.data.listing import count_photos
 from czsl_core.data.wording import as_lines, counted, some_of
 from czsl_core.errors import UserError
 
@@ -46,16 +47,16 @@ def require_readable(
     bad = find_unreadable(checked)
     if not bad:
         return dataset
-    count, lines = counted(len(bad), "photo"), as_lines(list(bad.values()))
+    count, lines = counted(count_photos(bad), "photo"), as_lines(list(dict.fromkeys(bad.values())))
     if all(sample in bad for sample in checked):
         raise UserError(
-            f"No photo in {dataset.name} can be read, so --skip-bad-photos cannot help. "
+            f"No photo in {dataset.name} can be read. "
             f"A table's paths are absolute, or relative to the table:{lines}"
         )
     if not skip_bad:
         raise UserError(
-            f"{count} in {dataset.name} cannot be read. Mend or remove them, or pass "
-            f"--skip-bad-photos to go on without them:{lines}"
+            f"{count} in {dataset.name} cannot be read. Mend or remove them:{lines}",
+            hint="\nAdd --skip-bad-photos to go on without them.",
         )
     log.warning("Skipping %s that cannot be read:%s", count, lines)
     kept = replace(dataset, samples=tuple(s for s in dataset.samples if s not in bad))

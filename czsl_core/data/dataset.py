@@ -21,6 +21,7 @@ class Sample:
     object: str
     split: Split
     origin: str = ""
+    source: str = ""
 
     @property
     def pair(self) -> Pair:

@@ -5,9 +5,9 @@ import io
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 import numpy as np
 import pi_heif
@@ -21,6 +21,8 @@ PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
     | {".avif", ".heic", ".heif", ".hif"}
 )
+
+PhotoSource = str | Path | bytes | IO[bytes] | Image.Image | np.ndarray
 
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -49,15 +51,17 @@ class PhotoError(UserError):
         return f"Cannot read {self.name}: {self.reason}."
 
 
-def load_photo(
-    source: str | Path | bytes | Image.Image, min_side: int | None = None
-) -> Image.Image:
+def load_photo(source: PhotoSource, min_side: int | None = None) -> Image.Image:
     """A new, upright RGB image with no metadata, and with any transparency laid on white.
 
-    With `min_side`, a large JPEG is decoded faster, at a reduced size no smaller than that.
+    An array is (height, width) or (height, width, channels), in RGB order. An open file is read
+    from its start, and left open. With `min_side`, a large JPEG is decoded faster, at a reduced
+    size no smaller than that.
     """
     name = str(source) if isinstance(source, str | Path) else "the photo"
     try:
+        if isinstance(source, np.ndarray):
+            source = _from_array(source, name)
         if isinstance(source, Image.Image):
             _check_size(source, name)
             return _upright_rgb(source)
@@ -102,9 +106,34 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
             yield path
 
 
-def _open(source: str | Path | bytes, name: str) -> BinaryIO:
+def _from_array(array: np.ndarray, name: str) -> Image.Image:
+    pixels = array[..., 0] if array.shape[2:] == (1,) else array
+    if pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,), (4,)):
+        raise PhotoError(name, f"the array's shape is {array.shape}, not (height, width, 3)")
+    if pixels.dtype.kind not in "buif" or not pixels.size:
+        raise PhotoError(name, "the array holds no pixels")
+    if pixels.dtype != np.uint8:
+        white = 65_535 if pixels.dtype == np.uint16 else 255
+        if pixels.dtype.kind in "bf" and pixels.max() < 2:  # Resampling can overshoot 1.
+            white = 1
+        if not (pixels.min() >= -white / 10 and pixels.max() <= white * 1.1):
+            raise PhotoError(name, "the array's values are not from 0 to 1, or from 0 to 255")
+        pixels = np.rint(pixels * np.float32(255 / white)).clip(0, 255).astype(np.uint8)
+    return Image.fromarray(pixels)
+
+
+def _open(source: str | Path | bytes | IO[bytes], name: str) -> AbstractContextManager[IO[bytes]]:
     if isinstance(source, bytes):
         return io.BytesIO(source)
+    if isinstance(source, io.TextIOBase):
+        raise PhotoError(name, "the file is open as text, so open it with 'rb'")
+    if not isinstance(source, str | os.PathLike):
+        if not hasattr(source, "read"):
+            kinds = "a path, bytes, an open file, a PIL image or a NumPy array"
+            raise PhotoError(name, f"it is a {type(source).__name__}, not {kinds}")
+        if getattr(source, "closed", False):
+            raise PhotoError(name, "the file has been closed")
+        return nullcontext(source)
     path = Path(source)
     if not path.is_file():
         raise PhotoError(name, "it is not a file" if path.exists() else "there is no such file")

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from czsl_core.data.checks import find_unreadable, unmeasurable_figures, untrained_words
 from czsl_core.data.dataset import SPLITS, Dataset, Sample, Split
+from czsl_core.data.listing import count_photos
 from czsl_core.data.splits import hash_photos
 from czsl_core.data.wording import counted, some_of
 from czsl_core.vocabulary import Pair, Vocabulary
@@ -79,13 +80,13 @@ def inspect_dataset(dataset: Dataset) -> Inspection:
     unreadable = find_unreadable(dataset.samples)
     return Inspection(
         name=dataset.name,
-        images=len(dataset.samples),
+        images=count_photos(dataset.samples),
         attributes=len(vocabulary.attributes),
         objects=len(vocabulary.objects),
         pairs=len(frozenset[Pair]().union(*pairs.values())),
         splits={
             split: SplitCounts(
-                images=len(dataset.split(split)),
+                images=count_photos(dataset.split(split)),
                 seen_pairs=len(pairs[split] & vocabulary.seen),
                 unseen_pairs=len(pairs[split] - vocabulary.seen),
             )
@@ -93,7 +94,7 @@ def inspect_dataset(dataset: Dataset) -> Inspection:
         },
         split_was_made=dataset.split_was_made,
         problems=(
-            *(Problem("unreadable", line) for line in unreadable.values()),
+            *(Problem("unreadable", line) for line in dict.fromkeys(unreadable.values())),
             *_copies([sample for sample in dataset.samples if sample not in unreadable]),
             *_shared_unseen_pairs((pairs["val"] & pairs["test"]) - vocabulary.seen),
             *_word_problems(dataset),
@@ -107,7 +108,7 @@ def inspect_dataset(dataset: Dataset) -> Inspection:
 
 
 def _origins(samples: list[Sample]) -> str:
-    return some_of([sample.origin or sample.path.name for sample in samples], limit=4)
+    return some_of(list(dict.fromkeys(s.origin or s.path.name for s in samples)), limit=4)
 
 
 def _copies(samples: list[Sample]) -> Iterator[Problem]:
@@ -120,13 +121,16 @@ def _copies(samples: list[Sample]) -> Iterator[Problem]:
             continue
         splits = [split for split in SPLITS if any(copy.split == split for copy in copies)]
         labels = sorted({" ".join(copy.pair) for copy in copies})
+        files = count_photos(copies)
         where = _origins(copies)
         if len(splits) > 1:
             yield Problem("leak", f"{where}: the same photo is in {' and '.join(splits)}")
-        if len(labels) > 1:
+        # One file may have several pairs. Copies of it that differ in their pairs are a mistake.
+        if len({(copy.path, copy.pair) for copy in copies}) < files * len(labels):
             yield Problem("conflict", f"{where}: the same photo is labelled {some_of(labels)}")
-        if len(splits) == len(labels) == 1:
-            yield Problem("duplicate", f"{where}: the same photo is listed {len(copies)} times")
+        elif len(splits) == 1 and len(copies) > len(labels):
+            times = max(Counter(copy.pair for copy in copies).values())
+            yield Problem("duplicate", f"{where}: the same photo is listed {times} times")
 
 
 def _shared_unseen_pairs(shared: frozenset[Pair]) -> Iterator[Problem]:

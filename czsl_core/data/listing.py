@@ -1,6 +1,6 @@
 """What every reader of a dataset returns: labelled photos that may have no split yet."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -37,16 +37,22 @@ class Entry:
 
 @dataclass(frozen=True)
 class Listing:
-    """Either every entry has a split, or none has."""
+    """Either every entry has a split, or none has. A photo has an entry for each of its pairs."""
 
     entries: Sequence[Entry]
     listed_pairs: Mapping[Split, frozenset[Pair]] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    unlabelled: tuple[Path, ...] = ()
 
 
 def parse_split(name: str) -> Split | None:
     """The split that a name such as "Training" or "dev_set" stands for, if any."""
     return _SPLIT_SPELLINGS.get(normalise(name).removesuffix(" set"))
+
+
+def count_photos(labels: Iterable[Sample | Entry]) -> int:
+    """A photo with several pairs counts once."""
+    return len({label.path for label in labels})
 
 
 def check_photo_count(count: int) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from czsl_core.data.dataset import SPLITS, Dataset, Sample, Split
 from czsl_core.data.images import content_hash
-from czsl_core.data.listing import Entry, Listing
+from czsl_core.data.listing import Entry, Listing, count_photos
 from czsl_core.data.wording import counted
 from czsl_core.vocabulary import Pair
 
@@ -50,9 +50,12 @@ def record_split(dataset: Dataset) -> dict[str, Split]:
 
 
 def complete_split(
-    name: str, listing: Listing, seed: int, saved: Mapping[str, Split] | None
+    name: str, listing: Listing, seed: int, saved: Mapping[str, Split] | None, *, alone: bool = True
 ) -> Dataset:
-    """Keep the splits that were given, make those that training needs, and say what was done."""
+    """Keep the splits that were given, make those that training needs, and say what was done.
+
+    Unless the listing is `alone`, `saved` also has the photos of other sources.
+    """
     given = [entry.placed(entry.split) for entry in listing.entries if entry.split]
     given_splits = {sample.split for sample in given}
     if given and ("val" in given_splits or "train" not in given_splits):
@@ -62,7 +65,8 @@ def complete_split(
     pool = [entry for entry in listing.entries if entry.split != "test"]
     hashes = hash_photos(entry.path for entry in pool)
     if saved and any(digest in saved for digest in hashes.values()):
-        samples, note = _restore(pool, hashes, saved)
+        own = saved if alone else {key: saved[key] for key in hashes.values() if key in saved}
+        samples, note = _restore(pool, hashes, own)
     else:
         targets: tuple[Split, ...] = ("val",) if given else ("test", "val")
         samples = _divide(pool, hashes, targets, seed, keep_seen={s.pair for s in test})
@@ -179,8 +183,8 @@ def _restore(
             # Where the data names its own test photos, a saved split adds none to them.
             samples.append(entry.placed(entry.split if entry.split and split == "test" else split))
     note = "Using the split saved with the model."
-    if new := len(pool) - len(samples):
-        note += f" Left out {counted(new, 'photo')} added or changed since."
+    if new := count_photos(pool) - count_photos(samples):
+        note += f" Left out {counted(new, 'photo')} that it does not list."
     made = {key for key, split in saved.items() if split != "test" or pool[0].split is None}
     if gone := len(made - set(hashes.values())):
         note += f" It has {counted(gone, 'photo')} no longer here."
@@ -194,6 +198,6 @@ def _unseen_pairs(samples: Sequence[Sample]) -> set[Pair]:
 def _describe(samples: Sequence[Sample], seed: int, *, carved: bool) -> str:
     unseen = counted(len(_unseen_pairs(samples)), "whole pair")
     if carved:
-        moved = counted(sum(sample.split == "val" for sample in samples), "training photo")
+        moved = counted(count_photos(s for s in samples if s.split == "val"), "training photo")
         return f"No val split was given, so {moved} became one (seed {seed}, {unseen} held out)."
     return f"No split was given, so one was made (seed {seed}, {unseen} held out)."

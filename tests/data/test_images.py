@@ -152,3 +152,33 @@ def test_the_examples_load_and_are_credited():
     for path in photos:
         assert min(load_photo(path).size) >= 224
         assert f"`{path.name}`" in credits
+
+
+@pytest.mark.parametrize(
+    "pixel",
+    [np.uint8([255, 51, 0]), [1.0, 0.2, 0.0], [255, 51, 0], np.uint16([65_535, 13_107, 0])],
+    ids=str,
+)
+def test_an_array_is_a_photo(pixel):
+    photo = load_photo(np.tile(pixel, (4, 6, 1)))
+    assert (photo.size, photo.getpixel((0, 0))) == ((6, 4), (255, 51, 0))
+
+
+def test_an_open_file_is_a_photo_and_stays_open(photo):
+    with photo("a.png").open("rb") as stream:
+        assert load_photo(stream) == load_photo(stream) == load_photo(stream.name)
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        (np.zeros((3, 8, 8)), r"shape is \(3, 8, 8\)"),
+        (np.full((8, 8, 3), -1.0), "not from 0 to 1"),
+        (np.full((8, 8, 3), np.nan), "not from 0 to 1"),
+        (io.StringIO(), "open as text"),
+        (7, "not a path"),
+    ],
+)
+def test_what_is_no_photo_is_told_why(source, cause):
+    with pytest.raises(PhotoError, match=cause):
+        load_photo(source)

@@ -41,7 +41,6 @@ def faulty(photo, table):
         ("leak", "row 2 (a.png), row 5 (copy.png): the same photo is in train and test"),
         ("leak", "val and test share 1 unseen pair"),
         ("duplicate", "row 6 (b.png), row 7 (b.png)"),
-        ("conflict", "row 9 (d.png), row 10 (d.png): the same photo is labelled old car, red car"),
         ("untrained-word", "row 11 (e.png): the object 'cup'"),
         ("rare-pair", "row 11 (e.png): 'old cup' has only 1 photo"),
     ],
@@ -54,8 +53,8 @@ def test_problems_are_reported_by_row(faulty, kind, message):
 def test_warnings_leave_the_exit_status_alone(faulty, capsys):
     assert main(["inspect", "--data", str(faulty), "--json"]) == 0
     report = json.loads(capsys.readouterr().out)
-    assert [report[key] for key in ("images", "attributes", "objects", "pairs")] == [10, 3, 3, 5]
-    assert report["splits"]["test"] == {"images": 4, "seen_pairs": 2, "unseen_pairs": 2}
+    assert [report[key] for key in ("images", "attributes", "objects", "pairs")] == [8, 3, 3, 5]
+    assert report["splits"]["test"] == {"images": 3, "seen_pairs": 2, "unseen_pairs": 2}
     assert {"attribute": "red", "object": "hat", "train": 2, "val": 0, "test": 1} in report["grid"]
     assert main(["inspect", "--data", str(faulty)]) == 0
     text = capsys.readouterr().out
@@ -64,23 +63,23 @@ def test_warnings_leave_the_exit_status_alone(faulty, capsys):
 
 
 def test_bad_photos_stop_training_with_the_list(faulty):
-    with pytest.raises(UserError, match=r"(?s)2 photos.*--skip-bad-photos.*row 3.*row 4"):
-        DataOptions(data=faulty).load()
+    with pytest.raises(UserError, match=r"(?s)2 photos.*row 3.*row 4"):
+        DataOptions(data=[[faulty]]).load()
 
 
 def test_bad_photos_can_be_skipped_and_are_still_named(faulty, caplog):
-    dataset = DataOptions(data=faulty, skip_bad_photos=True).load()
+    dataset = DataOptions(data=[[faulty]], skip_bad_photos=True).load()
     assert len(dataset.samples) == 8
     assert "row 4 (cut.png)" in caplog.text
 
 
 def test_only_the_splits_in_use_are_checked(faulty):
-    assert len(DataOptions(data=faulty).load(splits=("test",)).split("test")) == 4
+    assert len(DataOptions(data=[[faulty]]).load(splits=("test",)).split("test")) == 4
 
 
 def test_skipping_cannot_leave_nothing(table):
     with pytest.raises(UserError, match=r"No photo in labels\.csv can be read"):
-        DataOptions(data=table("image,attr,obj\nx.png,red,hat"), skip_bad_photos=True).load()
+        DataOptions(data=[[table("image,attr,obj\nx.png,red,hat")]], skip_bad_photos=True).load()
 
 
 def test_inspecting_imports_no_model_library(grid):
@@ -95,5 +94,5 @@ def test_inspecting_imports_no_model_library(grid):
 
 def test_skipping_warns_of_a_word_that_loses_its_last_photo(faulty, caplog):
     faulty.write_text(faulty.read_text().replace("e.png,old,cup", "e.png,wet,car"))
-    DataOptions(data=faulty, skip_bad_photos=True).load()
+    DataOptions(data=[[faulty]], skip_bad_photos=True).load()
     assert "no training photo of the attribute 'wet'" in caplog.text

@@ -124,7 +124,6 @@ def test_a_column_that_names_no_split_is_ignored(read, table, content):
         (CLEAN.replace("attribute", "colour"), "no 'attribute' column.*'colour'.*--attribute-col"),
         ("image\na.png", "no 'attribute' column; its header has 'image'"),
         (CLEAN.replace("image,", "file,").replace("split", "path"), "could be the image"),
-        (CLEAN.replace("none", ""), "row 3: no attribute"),
         (CLEAN.replace("val", ""), "row 3: no split"),
         (CLEAN.replace("val", "holdout"), "row 3: the split 'holdout'"),
         (CLEAN.replace("flip flops", "flip, flops"), "row 3: more cells than the header"),

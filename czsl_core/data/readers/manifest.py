@@ -60,14 +60,21 @@ def read_manifest(paths: Sequence[Path], columns: Columns) -> Listing:
             f"({some_of([table.name for _, table in tables])}): keep one, or name them train, "
             "val and test."
         )
+    return list_tables(tables, columns)
+
+
+def list_tables(tables: Sequence[tuple[Path, Table]], columns: Columns) -> Listing:
     check_photo_count(sum(len(table.rows) for _, table in tables))
-    return Listing(
-        [
-            entry
-            for path, table in tables
-            for entry in _entries(path, table, columns, one_of_several=len(tables) > 1)
-        ]
-    )
+    rows = [
+        entry
+        for path, table in tables
+        for entry in _entries(path, table, columns, one_of_several=len(tables) > 1)
+    ]
+    entries = [entry for entry in rows if all(entry.pair)]
+    labelled = {entry.path for entry in entries}
+    blank = {entry.path: entry.origin for entry in rows if entry.path not in labelled}
+    note = f"Left out {counted(len(blank), 'photo')} with no label: {some_of([*blank.values()])}."
+    return Listing(entries, notes=(note,) if blank else (), unlabelled=tuple(blank))
 
 
 def _photo_tables(path: Path, columns: Columns) -> list[Table]:
@@ -122,15 +129,16 @@ def _entries(path: Path, table: Table, columns: Columns, *, one_of_several: bool
             faults.append(f"{place}: {fault}")
         else:
             image = row[at["image"]]
-            entries.append(
+            entries += [
                 Entry(
                     _photo_path(path.parent, image),
-                    normalise(row[at["attribute"]]),
+                    attribute,
                     normalise(row[at["object"]]),
                     parse_split(row[at["split"]]) if "split" in at else whole_split,
                     f"{place} ({image})",
                 )
-            )
+                for attribute in _attributes(row[at["attribute"]])
+            ]
     if faults:
         raise UserError(
             f"{path.name} has {counted(len(faults), 'row')} to mend or delete:{as_lines(faults)}"
@@ -138,7 +146,13 @@ def _entries(path: Path, table: Table, columns: Columns, *, one_of_several: bool
     return entries
 
 
+def _attributes(cell: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, map(normalise, cell.split(";"))))) or [""]
+
+
 def _fault(row: Row, at: dict[str, int]) -> str | None:
+    if row[at["image"]] and not (row[at["attribute"]] and row[at["object"]]):
+        return None
     if blank := [role for role, column in at.items() if not normalise(row[column])]:
         return f"no {', no '.join(blank)}"
     if "split" in at and not parse_split(row[at["split"]]):

@@ -8,9 +8,13 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from czsl_core.errors import UserError
 from czsl_core.vocabulary import normalise
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 MAX_TABLE_BYTES = 200_000_000
 MAX_TABLE_ROWS = 1_048_576  # A spreadsheet's own limit.
@@ -18,6 +22,8 @@ TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
 
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_ROWS = 50
+# The apostrophe that keeps a spreadsheet from running a cell as a formula.
+_FORMULA_GUARD = re.compile(r"^'(?=\s*[=+\-@＝＋－＠])")
 
 
 @dataclass(frozen=True)
@@ -81,6 +87,14 @@ def read_tables(path: Path, score: HeaderScore) -> list[Table]:
     return tables
 
 
+def frame_table(frame: "DataFrame") -> Table:
+    """A frame's cells as text, with rows numbered from 0 as `iloc` does."""
+    if any(frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False)
+    return Table("", [str(name) for name in frame.columns], list(_filled_rows(cells, start=0)))
+
+
 def _check_size(path: Path, size: int) -> None:
     if size > MAX_TABLE_BYTES:
         raise UserError(
@@ -89,13 +103,17 @@ def _check_size(path: Path, size: int) -> None:
         )
 
 
-def _filled_rows(records: Iterable[Iterable[object]]) -> Iterator[Row]:
-    for number, record in enumerate(records, start=1):
-        cells = ["" if cell is None else str(cell).strip().lstrip("\ufeff") for cell in record]
+def _filled_rows(records: Iterable[Iterable[object]], start: int = 1) -> Iterator[Row]:
+    for number, record in enumerate(records, start):
+        cells = list(map(_text, record))
         if number > MAX_TABLE_ROWS:
             raise UserError(f"The table is past the limit of {MAX_TABLE_ROWS:,} rows: use fewer.")
         if any(cells) and not _is_remark(cells):
             yield Row(number, cells)
+
+
+def _text(cell: object) -> str:
+    return "" if cell is None else _FORMULA_GUARD.sub("", str(cell).lstrip("\ufeff")).strip()
 
 
 def _is_remark(cells: list[str]) -> bool:
