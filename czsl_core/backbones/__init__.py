@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 _loading = threading.Lock()
 
 
-def load_backbone(source: str, device: "torch.device | str | None" = None) -> "Backbone":
+def load_backbone(
+    source: str, device: "torch.device | str | None" = None, *, fast: bool = False
+) -> "Backbone":
     """A SigLIP repo or folder, an open_clip `NAME[:TAG|FILE]`, `tiny-siglip` or `tiny-clip`."""
     from czsl_core.runtime.device import pick_device
 

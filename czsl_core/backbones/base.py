@@ -48,6 +48,15 @@ class Backbone(ABC):
         return self.token_embedding.weight.device
 
     @property
+    def cache_key(self) -> str:
+        """Everything but the photo that the frozen outputs depend on."""
+        return f"{self.fingerprint}:{self.preprocessing}"
+
+    def for_inference(self, block: nn.Module) -> nn.Module:
+        """A copied block whose weights are final, in the form that runs fastest."""
+        return block
+
+    @property
     def depth(self) -> int:
         return len(self.blocks)
 

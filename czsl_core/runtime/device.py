@@ -1,11 +1,13 @@
 """Which device and which precision to compute with."""
 
 import os
-from contextlib import AbstractContextManager
+import threading
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
 _DTYPES = {"no": torch.float32, "fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.half}
+_mps_lock = threading.RLock()
 
 
 def pick_device() -> torch.device:
@@ -26,8 +28,24 @@ def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        native = device.type == "cpu" and cpu_has("avx512_bf16")
     return torch.bfloat16 if native else torch.float32
+
+
+def cpu_has(feature: str) -> bool:
+    """Whether torch may use a CPU feature. `ATEN_CPU_CAPABILITY=avx2` turns off AVX-512's."""
+    if feature.startswith("avx512") and torch.backends.cpu.get_cpu_capability() != "AVX512":
+        return False
+    # Older releases of torch do not list the features, so they compute in float32.
+    return bool(getattr(torch.cpu, "get_capabilities", dict)().get(feature))
+
+
+def exclusive(device: torch.device | None = None) -> AbstractContextManager:
+    """Hold this around a thread's tensor work: two threads on MPS can abort the process.
+
+    It can be nested, and does nothing on other devices.
+    """
+    return _mps_lock if (device or pick_device()).type == "mps" else nullcontext()
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager:
