@@ -1,10 +1,12 @@
 """A benchmark's summary as Markdown, padded so that it reads in a terminal too."""
 
-import re
 from collections.abc import Iterator
+
+from tabulate import tabulate
 
 from czsl_core.experiments.summary import Json
 from czsl_core.metrics import HEADINGS
+from czsl_core.models.card import markdown_text
 
 _COLUMNS = HEADINGS | {"ece": "ECE"}
 _METHOD = (
@@ -27,10 +29,11 @@ def _blocks(summary: Json) -> Iterator[str]:
     rows = [row for table in summary["tables"] for row in table["rows"]]
     devices = sorted({run["device"] for row in rows for run in row["runs"]})
     changes = "".join(f", {name}={value}" for name, value in summary["overrides"].items())
-    yield f"# Benchmark on {_text(summary['dataset'])}"
-    yield _text(
+    yield f"# Benchmark on {markdown_text(summary['dataset'])}"
+    yield (
         f"Measured on {summary['photos']:,} {summary['split']} photos. "
-        f"Backbone: {summary['backbone']}. Settings: the {summary['preset']} preset{changes}. "
+        f"Backbone: {markdown_text(summary['backbone'])}. "
+        f"Settings: the {summary['preset']} preset{markdown_text(changes)}. "
         f"Seeds: {', '.join(map(str, summary['seeds']))}. Device: {', '.join(devices)}."
     )
     yield _METHOD
@@ -49,7 +52,9 @@ def _blocks(summary: Json) -> Iterator[str]:
                 yield _table(["difference", "AUC", "95% interval", "reading"], differences)
     if summary["failures"]:
         yield "## Failed runs, whose rows are left out"
-        yield "\n".join(f"- {run}: {_text(cause)}" for run, cause in summary["failures"].items())
+        yield "\n".join(
+            f"- {run}: {markdown_text(cause)}" for run, cause in summary["failures"].items()
+        )
 
 
 def _lines(row: Json) -> Iterator[list[str]]:
@@ -85,12 +90,5 @@ def _percent(mean: float | None, spread: float | None = None) -> str:
 
 
 def _table(headings: list[str], rows: list[list[str]]) -> str:
-    first, *rest = (max(map(len, column)) for column in zip(headings, *rows, strict=True))
-    rule = ["-" * first, *(":".rjust(width, "-") for width in rest)]
-    padded = ([r[0].ljust(first), *map(str.rjust, r[1:], rest)] for r in (headings, rule, *rows))
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in padded)
-
-
-def _text(words: str) -> str:
-    """A user's words, which must not become markup."""
-    return re.sub(r"[\\`*_\[\]<>|&$~#]", r"\\\g<0>", " ".join(words.split()))
+    alignment = ["left", *["right"] * (len(headings) - 1)]
+    return tabulate(rows, headings, "pipe", colalign=alignment, disable_numparse=True)

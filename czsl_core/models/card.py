@@ -1,8 +1,10 @@
-"""The README.md in a checkpoint."""
+"""The model card: the README.md in a checkpoint."""
 
 import re
 import shlex
 from dataclasses import fields
+
+from tabulate import tabulate
 
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import flag
@@ -10,6 +12,35 @@ from czsl_core.models.record import Record
 
 _FIGURES = {"seen": "seen", "unseen": "unseen", "hm": "HM", "auc": "AUC"}
 _LISTED_WORDS = 60
+_TEMPLATE = """\
+---
+{{ card_data }}
+---
+
+# {{ record.method }} on {{ text(record.dataset) }}
+
+Names the object in a photo and its state: `czsl predict photo.jpg --model THIS_FOLDER`.
+
+- Backbone: {{ text(record.backbone) }}, which is not included.
+- Trained on {{ count(record.training_photos) }} photos of {{ count(record.seen_pairs | length) }} \
+pairs. Epoch {{ record.epoch }} of {{ record.settings.epochs }} was kept.
+- Attributes: {{ word_list(record.attributes) }}.
+- Objects: {{ word_list(record.objects) }}.
+
+It was made by:
+
+    {{ command }}
+
+## Validation
+
+{{ validation }}
+
+## Limits
+
+It names one object and one attribute a photo. Words outside its own are scored by the frozen
+backbone. Its probabilities hold for photos like the validation ones, among its own words.
+
+"""
 
 
 def markdown_text(text: str) -> str:
@@ -32,7 +63,7 @@ def training_command(record: Record) -> str:
     return shlex.join(" ".join(word.split()) for word in words)
 
 
-def _some(words: tuple[str, ...]) -> str:
+def _word_list(words: tuple[str, ...]) -> str:
     more = f", and {len(words) - _LISTED_WORDS} more" if len(words) > _LISTED_WORDS else ""
     return markdown_text(", ".join(words[:_LISTED_WORDS])) + more
 
@@ -40,14 +71,17 @@ def _some(words: tuple[str, ...]) -> str:
 def _validation(record: Record) -> str:
     if not record.validation:
         return "There were no validation photos, so nothing was measured."
-    rows = [["", *_FIGURES.values()], ["---"] * (len(_FIGURES) + 1)]
-    for name, figures in record.validation.items():
-        values = (figures.get(key) for key in _FIGURES)
-        rows.append([f"{name} world", *("n/a" if v is None else f"{100 * v:.1f}" for v in values)])
+    rows = [
+        [
+            f"{name} world",
+            *(None if (v := figures.get(key)) is None else 100 * v for key in _FIGURES),
+        ]
+        for name, figures in record.validation.items()
+    ]
     text = (
         "Percentages, with no filter. These photos chose the epoch, so expect less on others.\n\n"
     )
-    text += "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    text += tabulate(rows, ["", *_FIGURES.values()], "pipe", floatfmt=".1f", missingval="n/a")
     if record.calibration.trust < 1:
         text += (
             "\n\nTraining did not beat zero-shot here, so the trained model has only "
@@ -57,35 +91,21 @@ def _validation(record: Record) -> str:
 
 
 def render_card(record: Record) -> str:
-    return f"""\
----
-library_name: czsl
-pipeline_tag: zero-shot-image-classification
-tags:
-- compositional-zero-shot-learning
-- {record.method}
----
+    from huggingface_hub import ModelCard, ModelCardData
 
-# {record.method} on {markdown_text(record.dataset)}
-
-Names the object in a photo and its state: `czsl predict photo.jpg --model THIS_FOLDER`.
-
-- Backbone: {markdown_text(record.backbone)}, which is not included.
-- Trained on {record.training_photos:,} photos of {len(record.seen_pairs):,} pairs. \
-Epoch {record.epoch} of {record.settings.epochs} was kept.
-- Attributes: {_some(record.attributes)}.
-- Objects: {_some(record.objects)}.
-
-It was made by:
-
-    {training_command(record)}
-
-## Validation
-
-{_validation(record)}
-
-## Limits
-
-It names one object and one attribute a photo. Words outside its own are scored by the frozen
-backbone. Its probabilities hold for photos like the validation ones, among its own words.
-"""
+    metadata = ModelCardData(
+        library_name="czsl",
+        pipeline_tag="zero-shot-image-classification",
+        tags=["compositional-zero-shot-learning", record.method],
+    )
+    card = ModelCard.from_template(
+        metadata,
+        template_str=_TEMPLATE,
+        record=record,
+        command=training_command(record),
+        validation=_validation(record),
+        text=markdown_text,
+        word_list=_word_list,
+        count="{:,}".format,
+    )
+    return str(card)

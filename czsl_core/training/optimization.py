@@ -1,61 +1,94 @@
-"""The optimiser, its schedule, and the moving average of the weights."""
+"""The optimiser, its learning-rate schedule, and the moving average of the weights."""
 
 import math
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import torch
 from torch import Tensor
+from torch.optim import Optimizer, lr_scheduler
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from czsl_core.methods.base import Method
+from czsl_core.methods.settings import Settings
 from czsl_core.runtime import processes
 from czsl_core.runtime.optimizer_state import flatten_optimizer, restore_optimizer
 
 _WARM_UP_SHARE = 0.05
 
 
+def make_optimizer(method: Method) -> Optimizer:
+    """A saved state numbers the tensors in the order of these groups, which must not change."""
+    settings = method.settings
+    groups: dict[tuple[float, float], list[Tensor]] = {}
+    for name, parameter in method.trained_by_losses():
+        rate = settings.word_lr if name.startswith("prompts.") else settings.lr
+        rate = settings.lora_lr if name.startswith("tower.") else rate
+        decay = 0.0 if name == "log_scale" else settings.weight_decay
+        groups.setdefault((rate, decay), []).append(parameter)
+    kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
+    return kind(
+        [{"params": p, "lr": r, "weight_decay": d} for (r, d), p in groups.items()], fused=True
+    )
+
+
+def make_schedule(
+    optimizer: Optimizer, settings: Settings, steps_per_epoch: int
+) -> lr_scheduler.LRScheduler:
+    """The papers' StepLR, or a linear warm-up times a cosine. Both count steps, not epochs."""
+    if settings.halve_every:
+        return lr_scheduler.StepLR(optimizer, settings.halve_every * steps_per_epoch, gamma=0.5)
+    steps = settings.epochs * steps_per_epoch
+    warm_up = math.ceil(_WARM_UP_SHARE * steps)
+    return lr_scheduler.ChainedScheduler(
+        [
+            lr_scheduler.CosineAnnealingLR(optimizer, steps),
+            lr_scheduler.LinearLR(optimizer, 1 / warm_up, total_iters=max(warm_up - 1, 1)),
+        ]
+    )
+
+
 class Optimization:
-    """The rate is a function of the step alone, so a resume has no scheduler to restore."""
+    """Turns the gradients of a step into new weights."""
 
     def __init__(self, method: Method, steps_per_epoch: int, dtype: torch.dtype) -> None:
-        self.settings = settings = method.settings
-        self.steps_per_epoch = steps_per_epoch
         self.parameters = dict(method.trained_by_losses())
-        groups: dict[tuple[float, float], list[Tensor]] = {}
-        for name, parameter in self.parameters.items():
-            rate = settings.word_lr if name.startswith("prompts.") else settings.lr
-            rate = settings.lora_lr if name.startswith("tower.") else rate
-            decay = 0.0 if name == "log_scale" else settings.weight_decay
-            groups.setdefault((rate, decay), []).append(parameter)
-        kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
-        self.optimizer = kind(
-            [{"params": p, "peak": r, "weight_decay": d} for (r, d), p in groups.items()],
-            fused=True,
-        )
+        self.optimizer = make_optimizer(method)
+        self.schedule = make_schedule(self.optimizer, method.settings, steps_per_epoch)
         self.scaler = torch.GradScaler(method.backbone.device.type, enabled=dtype == torch.half)
-        averaged = self.parameters if settings.averaging else {}
+        self.averaged_steps = method.settings.averaging * steps_per_epoch
+        averaged = self.parameters if self.averaged_steps else {}
         self.average = {name: p.detach().clone() for name, p in averaged.items()}
-
-    def rate(self, step: int) -> float:
-        """The share of the peak learning rates at this step."""
-        if self.settings.halve_every:
-            return 0.5 ** (step // self.steps_per_epoch // self.settings.halve_every)
-        total = self.steps_per_epoch * self.settings.epochs
-        warm_up = min(1, (step + 1) / (_WARM_UP_SHARE * total))
-        return warm_up * (1 + math.cos(math.pi * step / total)) / 2
+        self._scheduled_step = 0
 
     def step(self, step: int) -> None:
+        """Apply the gradients. Steps count from 0 at the start of the whole run."""
         processes.sum_gradients(self.parameters.values())
-        for group in self.optimizer.param_groups:
-            group["lr"] = group["peak"] * self.rate(step)
+        self._advance_schedule(step)
         if any(parameter.grad is not None for parameter in self.parameters.values()):
             self.scaler.step(self.optimizer)
             self.scaler.update()
         self.optimizer.zero_grad()
         if self.average:
-            window = max(1, min(self.settings.averaging * self.steps_per_epoch, (step + 1) / 2))
-            current = [parameter.detach() for parameter in self.parameters.values()]
-            torch._foreach_lerp_(list(self.average.values()), current, 1 / window)
+            # Early on, the window is half the steps so far, so that the start is soon forgotten.
+            window = max(1, min(self.averaged_steps, (step + 1) / 2))
+            update = get_ema_multi_avg_fn(decay=1 - 1 / window)
+            update([*self.average.values()], [*self.parameters.values()], step)
+
+    def _advance_schedule(self, step: int) -> None:
+        """A resumed run replays the schedule from its start, so none of it has to be saved."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"Detected call of `lr_scheduler\.step\(\)` before")
+            for _ in range(self._scheduled_step, step):
+                self.schedule.step()
+        self._scheduled_step = step
+
+    def rate(self, step: int) -> float:
+        """The share of the peak learning rates at this step, or at a later one."""
+        self._advance_schedule(step)
+        group = self.optimizer.param_groups[0]
+        return group["lr"] / group["initial_lr"]
 
     @contextmanager
     def averaged(self) -> Iterator[None]:
