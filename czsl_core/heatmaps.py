@@ -69,10 +69,10 @@ def explain(predictor: Predictor, photo: Source | Photo, pair: Pair) -> Maps:
     backbone, method = predictor.model.backbone, predictor.model.method
     box, encoding = backbone.visible_box(photo.image.size), photo.encoding(method)
     attribute, object_ = word_evidence(predictor, photo, pair)
-    if encoding.attention is None or encoding.gate is None:
+    if encoding.attention is None:
         return Maps(pair, box, attribute, object_)
     attention = encoding.attention[0].unflatten(-1, backbone.grid).cpu().numpy()
-    gate = encoding.gate[0].cpu().numpy() if method.settings.gate else None
+    gate = None if encoding.gate is None else encoding.gate[0].cpu().numpy()
     blocks = tuple(range(backbone.depth - len(attention) + 1, backbone.depth + 1))
     return Maps(pair, box, attribute, object_, attention, gate, blocks)
 

@@ -18,6 +18,7 @@ from czsl_core.experiments.plan import PROBE, Ablation, Plan, World
 from czsl_core.experiments.results import Results
 from czsl_core.experiments.runner import run_missing
 from czsl_core.experiments.summary import summarise
+from czsl_core.methods import ZERO_SHOT
 from czsl_core.models.record import FilterKind
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,7 @@ class Options(DataOptions):
 
     out: Path
     """The folder for results.md, results.json and every run's checkpoint."""
-    methods: tuple[str, ...] = ("zero-shot", PROBE, "baseline", "cams", "cds")
+    methods: tuple[str, ...] = (ZERO_SHOT, PROBE, "baseline", "cams", "cds")
     """Any of zero-shot, linear-probe, csp, baseline, cams and cds."""
     seeds: tuple[int, ...] = (0, 1, 2)
     """Each method is trained once with each of these."""

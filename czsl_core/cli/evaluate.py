@@ -13,6 +13,7 @@ from czsl_core.cli.data_options import DataOptions
 from czsl_core.cli.model_options import ModelOptions
 from czsl_core.cli.text import figures_table
 from czsl_core.data.dataset import Split
+from czsl_core.methods import ZERO_SHOT
 from czsl_core.models.lookup import find_checkpoint, load_model
 from czsl_core.models.record import FilterKind, read_record
 from czsl_core.training.run import Run
@@ -39,7 +40,7 @@ class Options(ModelOptions, DataOptions):
 def run(argv: list[str]) -> int:
     options = tyro.cli(Options, args=argv, prog="czsl evaluate")
     seed, saved_split = options.seed, None
-    if options.model != "zero-shot" and seed is None:
+    if options.model != ZERO_SHOT and seed is None:
         folder = find_checkpoint(options.model)
         seed, saved_split = read_record(folder).settings.seed, Run(folder).saved_split()
     dataset = options.load(seed=seed or 0, saved_split=saved_split, splits=[options.split])

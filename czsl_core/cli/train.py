@@ -9,6 +9,7 @@ from pathlib import Path
 import tyro
 
 from czsl_core.cli.data_options import DataOptions
+from czsl_core.cli.setting_flags import as_flags, from_flags
 from czsl_core.cli.text import figures_table
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import Settings
@@ -43,8 +44,9 @@ def _defaults(argv: list[str]) -> Settings:
 
 
 def run(argv: list[str]) -> int:
-    default = Options(data=tyro.MISSING, out=tyro.MISSING, settings=_defaults(argv))
+    default = Options(data=tyro.MISSING, out=tyro.MISSING, settings=as_flags(_defaults(argv)))
     options = tyro.cli(Options, args=argv, default=default, prog="czsl train")
+    options.settings = from_flags(options.settings)
     folder = Run(options.out)
     folder.check_free(resume=options.resume, overwrite=options.overwrite)
     saved_split = folder.saved_split() if options.resume else None

@@ -1,20 +1,18 @@
 """Settings typed as NAME=VALUE, or as METHOD.NAME=VALUE for one method."""
 
 from collections.abc import Iterable
-from dataclasses import fields
 from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from czsl_core.errors import UserError
-from czsl_core.methods import TRAINABLE
-from czsl_core.methods.settings import Settings
+from czsl_core.methods import TRAINABLE, setting_fields
 
 Overrides = dict[str, dict[str, Any]]
 """Settings for every method under "*", and for single methods under their names."""
 
 _OWN_FLAGS = {"method": "methods", "preset": "preset", "seed": "seeds", "backbone": "backbone"}
-_TYPES: dict[str, Any] = {field.name: field.type for field in fields(Settings)}
+_TYPES: dict[str, Any] = {name: field.type for name, field in setting_fields().items()}
 
 
 def parse_overrides(assignments: Iterable[str]) -> Overrides:

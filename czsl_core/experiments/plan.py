@@ -7,7 +7,8 @@ from typing import Any, Literal, get_args
 
 from czsl_core.errors import UserError
 from czsl_core.experiments.overrides import Overrides
-from czsl_core.methods import METHODS, TRAINABLE
+from czsl_core.methods import METHODS, TRAINABLE, ZERO_SHOT
+from czsl_core.methods.cds_settings import CdsSettings
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import Settings
 from czsl_core.models.record import FilterKind
@@ -125,11 +126,11 @@ class Plan:
         return Table(key, title, rows, pairs)
 
     def _curve(self) -> Table:
-        references = self._rows("zero-shot", "zero-shot")
+        references = self._rows(ZERO_SHOT, ZERO_SHOT)
         rows = [
             row
             for method in self.methods
-            if method != "zero-shot"
+            if method != ZERO_SHOT
             for count in (*sorted(self.photos_per_pair), None)
             for row in self._rows(f"{method}, {count or 'all'}", method, count)
         ]
@@ -165,6 +166,6 @@ def _comparable(a: Row, b: Row) -> bool:
 
 
 def _has_specificity(settings: Settings | None) -> bool:
-    if settings is None or settings.method != "cds":
+    if not isinstance(settings, CdsSettings):
         return False
     return "a" in settings.branches and settings.specificity != "none"

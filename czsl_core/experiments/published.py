@@ -2,6 +2,7 @@
 
 from czsl_core.data.dataset import Dataset
 from czsl_core.experiments.plan import Plan, Row
+from czsl_core.methods import ZERO_SHOT
 
 # Each paper preset's dataset is known by its number of training pairs (CDS-CZSL's Table 1).
 _TRAINING_PAIRS = {"mit-states": 1_262, "ut-zappos": 83, "c-gqa": 5_592}
@@ -24,12 +25,12 @@ _SOURCES: dict[tuple[str, str, str], dict[str, str]] = {
         "no gate": "50.3 53.7 39.9 22.8 | 70.3 75.8 58.1 46.3 |",
     },
     ("CDS-CZSL, Table 2", "closed", "none"): {
-        "zero-shot": "30.2 46.0 26.1 11.0 | 15.8 49.1 15.6 5.0 | 7.5 25.0 8.6 1.4",
+        ZERO_SHOT: "30.2 46.0 26.1 11.0 | 15.8 49.1 15.6 5.0 | 7.5 25.0 8.6 1.4",
         "csp": "46.6 49.9 36.3 19.4 | 64.2 66.2 46.6 33.0 | 28.8 26.8 20.5 6.2",
         "cds": "50.3 52.9 39.2 22.4 | 63.9 74.8 52.7 39.5 | 38.3 34.2 28.1 11.1",
     },
     ("CDS-CZSL, Table 3", "open", "none"): {
-        "zero-shot": "30.1 14.3 12.8 3.0 | 15.7 20.6 11.2 2.2 | 7.5 4.6 4.0 0.27",
+        ZERO_SHOT: "30.1 14.3 12.8 3.0 | 15.7 20.6 11.2 2.2 | 7.5 4.6 4.0 0.27",
         "csp": "46.3 15.7 17.4 5.7 | 64.1 44.1 38.9 22.7 | 28.7 5.2 6.9 1.20",
     },
     ("CDS-CZSL, Table 3", "open", "specificity"): {

@@ -7,6 +7,7 @@ from typing import Literal
 
 import numpy as np
 
+from czsl_core.methods import ZERO_SHOT
 from czsl_core.methods.settings import Fusion
 from czsl_core.ranking import Ranking
 from czsl_core.vocabulary import Pair
@@ -42,7 +43,7 @@ def find_cause(ranking: Ranking, rival: Pair) -> Cause:
         method = grid.model.method
         leads = branch_leads(odds, method.settings.fusion, *method.shares())
     else:
-        leads = {"zero-shot": odds["zero-shot"][0] - odds["zero-shot"][1]}
+        leads = {ZERO_SHOT: odds[ZERO_SHOT][0] - odds[ZERO_SHOT][1]}
     branch = max(leads, key=leads.__getitem__)
     return Cause("branch", branch, *odds[branch]) if leads[branch] > 0 else Cause("calibration")
 

@@ -1,21 +1,76 @@
-"""The registry. Its names import without torch."""
+"""The registry of methods. Their names and the built-in ones' settings import without torch."""
 
-import importlib
-from typing import TYPE_CHECKING
+import pkgutil
+from dataclasses import Field, asdict, dataclass, fields
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING, Annotated, Any
+
+from pydantic import BeforeValidator, PlainSerializer
+
+from czsl_core.errors import UserError
+from czsl_core.methods.cams_settings import CamsSettings
+from czsl_core.methods.cds_settings import CdsSettings
+from czsl_core.methods.settings import FrozenTowerSettings, Settings
 
 if TYPE_CHECKING:
     from czsl_core.methods.base import Method
 
-METHODS = {
-    "zero-shot": "zero_shot.ZeroShot",
-    "csp": "csp.Csp",
-    "baseline": "baseline.Baseline",
-    "cams": "cams.Cams",
-    "cds": "cds.Cds",
+ZERO_SHOT = "zero-shot"
+
+
+@dataclass(frozen=True)
+class Registration:
+    """A method and its settings. Another package names one in the `czsl.methods` entry points."""
+
+    method: "type[Method] | str"
+    """The class, or "module:Class" to import it only when it is used."""
+    settings: type[Settings] = Settings
+    """Its defaults are the method's on the `quick` preset."""
+
+
+_BUILT_IN = {
+    ZERO_SHOT: Registration("czsl_core.methods.zero_shot:ZeroShot"),
+    "csp": Registration("czsl_core.methods.csp:Csp", FrozenTowerSettings),
+    "baseline": Registration("czsl_core.methods.baseline:Baseline"),
+    "cams": Registration("czsl_core.methods.cams:Cams", CamsSettings),
+    "cds": Registration("czsl_core.methods.cds:Cds", CdsSettings),
 }
-TRAINABLE = tuple(name for name in METHODS if name != "zero-shot")
+_INSTALLED = entry_points(group="czsl.methods")
+
+METHODS = tuple(dict.fromkeys([*_BUILT_IN, *sorted(_INSTALLED.names)]))
+TRAINABLE = tuple(name for name in METHODS if name != ZERO_SHOT)
+
+
+def registration(name: str) -> Registration:
+    if name not in METHODS:
+        raise UserError(
+            f"There is no method '{name}': use one of {', '.join(TRAINABLE)}, or install the "
+            "package that has it."
+        )
+    return _BUILT_IN.get(name) or _INSTALLED[name].load()
 
 
 def method_class(name: str) -> "type[Method]":
-    module, _, class_name = METHODS[name].partition(".")
-    return getattr(importlib.import_module(f"{__name__}.{module}"), class_name)
+    method = registration(name).method
+    return pkgutil.resolve_name(method) if isinstance(method, str) else method
+
+
+def setting_fields(method: str = "cams") -> dict[str, Field]:
+    """The settings that may be given for a method: its own, then the other built-in methods'."""
+    found: dict[str, Field] = {}
+    for registered in (registration(method), *_BUILT_IN.values()):
+        for field in fields(registered.settings):
+            found.setdefault(field.name, field)
+    return found
+
+
+def _as_its_methods_settings(stored: Any) -> Any:
+    if not isinstance(stored, dict):
+        return stored
+    return registration(stored.get("method", "")).settings(**stored)
+
+
+StoredSettings = Annotated[
+    Settings, BeforeValidator(_as_its_methods_settings), PlainSerializer(asdict)
+]
+"""The type of settings in a file, which are written and read as their own method's class."""

@@ -2,7 +2,7 @@
 
 from czsl_core.backbones.base import Backbone, Features
 from czsl_core.methods.base import Encoding, Method, unit
-from czsl_core.methods.prompts import Prompts
+from czsl_core.methods.prompts import make_prompts
 from czsl_core.methods.settings import Settings
 from czsl_core.methods.upper_blocks import UpperBlocks
 from czsl_core.vocabulary import Vocabulary
@@ -23,7 +23,7 @@ class Baseline(Method):
         super().__init__(backbone, vocabulary, settings, learn_temperature=tuned)
         self.branches = branches
         self.tower = UpperBlocks(backbone, settings, keep_tokens=branches != ("global",))
-        self.prompts = Prompts(
+        self.prompts = make_prompts(
             backbone,
             vocabulary,
             settings,

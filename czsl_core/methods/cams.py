@@ -7,8 +7,8 @@ from torch.nn.functional import dropout, layer_norm
 from czsl_core.backbones.base import Backbone, Features
 from czsl_core.methods.base import Encoding, Tables, Targets, kind_of, unit
 from czsl_core.methods.baseline import Baseline
+from czsl_core.methods.cams_settings import CamsSettings
 from czsl_core.methods.projection import Projection, head_width
-from czsl_core.methods.settings import Settings
 from czsl_core.vocabulary import Vocabulary
 
 _BRANCHES = ("global", "composition", "attribute", "object")
@@ -17,7 +17,7 @@ _BRANCHES = ("global", "composition", "attribute", "object")
 class GatedCrossAttention(nn.Module):
     """Lets the latent units read one block's patches. One instance serves every upper block."""
 
-    def __init__(self, width: int, patch_width: int, settings: Settings) -> None:
+    def __init__(self, width: int, patch_width: int, settings: CamsSettings) -> None:
         super().__init__()
         self.heads, self.gated = settings.heads, settings.gate
         self.attention_dropout = settings.attention_dropout
@@ -69,7 +69,7 @@ class GatedCrossAttention(nn.Module):
 class Space(nn.Module):
     """Models the latent units as attribute, object or composition."""
 
-    def __init__(self, width: int, embedding_width: int, settings: Settings) -> None:
+    def __init__(self, width: int, embedding_width: int, settings: CamsSettings) -> None:
         super().__init__()
         self.transformer = nn.TransformerEncoderLayer(
             width,
@@ -87,7 +87,9 @@ class Space(nn.Module):
 
 
 class Cams(Baseline):
-    def __init__(self, backbone: Backbone, vocabulary: Vocabulary, settings: Settings) -> None:
+    settings: CamsSettings
+
+    def __init__(self, backbone: Backbone, vocabulary: Vocabulary, settings: CamsSettings) -> None:
         branches = tuple(branch for branch in _BRANCHES if branch[0] in settings.branches)
         super().__init__(backbone, vocabulary, settings, branches)
         width = head_width(settings, backbone.width, "heads", "space_heads")
@@ -113,7 +115,8 @@ class Cams(Baseline):
         branches |= {branch: space(latents, pooled) for branch, space in self.spaces.items()}
         if not maps:
             return Encoding(branches, pooled)
-        return Encoding(branches, pooled, torch.stack(attention, 1), torch.stack(gates, 1))
+        gate = torch.stack(gates, 1) if self.settings.gate else None
+        return Encoding(branches, pooled, torch.stack(attention, 1), gate)
 
     def losses(self, encoding: Encoding, tables: Tables, targets: Targets) -> dict[str, Tensor]:
         return {  # Eq. 11 to 13

@@ -8,9 +8,9 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from czsl_core.backbones.base import POOLED, Backbone, Features
 from czsl_core.methods.base import Encoding, Method, Tables, Targets, unit
+from czsl_core.methods.cds_settings import CdsSettings
 from czsl_core.methods.projection import Projection, head_width
-from czsl_core.methods.prompts import Prompts
-from czsl_core.methods.settings import Settings
+from czsl_core.methods.prompts import LearnedPrompts, make_prompts
 from czsl_core.methods.specificity import ObjectClusters, SpecificityLearner, standardise
 from czsl_core.runtime import processes
 from czsl_core.runtime.optimizer_state import flatten_optimizer, restore_optimizer
@@ -22,7 +22,7 @@ _LEARNER_WIDTH, _LEARNER_LR = 128, 1e-3
 class Adapter(nn.Module):
     """Eq. 5. Attention over one vector is only a linear map, so this reads the patches."""
 
-    def __init__(self, backbone: Backbone, settings: Settings) -> None:
+    def __init__(self, backbone: Backbone, settings: CdsSettings) -> None:
         super().__init__()
         width = head_width(settings, backbone.width, "heads")
         self.norm = nn.LayerNorm(backbone.width)
@@ -48,14 +48,16 @@ def penalise(log_probability: Tensor, penalty: Tensor) -> Tensor:
 
 
 class Cds(Method):
+    settings: CdsSettings
+    prompts: LearnedPrompts
     co_cluster_counts: Tensor
 
-    def __init__(self, backbone: Backbone, vocabulary: Vocabulary, settings: Settings) -> None:
+    def __init__(self, backbone: Backbone, vocabulary: Vocabulary, settings: CdsSettings) -> None:
         super().__init__(backbone, vocabulary, settings)
         primitives = ("attribute", "object") if "a" in settings.branches else ()
         self.branches = ("composition", *primitives)
         self.specificity = settings.specificity if primitives else "none"
-        self.prompts = Prompts(  # Only the pair prompt is fully soft.
+        self.prompts = make_prompts(  # Only the pair prompt is fully soft.
             backbone,
             vocabulary,
             settings,

@@ -2,7 +2,7 @@
 
 from czsl_core.backbones.base import Backbone
 from czsl_core.methods.base import Method
-from czsl_core.methods.prompts import Prompts
+from czsl_core.methods.prompts import make_prompts
 from czsl_core.methods.settings import Settings
 from czsl_core.vocabulary import Vocabulary
 
@@ -10,4 +10,4 @@ from czsl_core.vocabulary import Vocabulary
 class Csp(Method):
     def __init__(self, backbone: Backbone, vocabulary: Vocabulary, settings: Settings) -> None:
         super().__init__(backbone, vocabulary, settings)
-        self.prompts = Prompts(backbone, vocabulary, settings, learned=["pair"])
+        self.prompts = make_prompts(backbone, vocabulary, settings, learned=["pair"])

@@ -1,18 +1,18 @@
-"""Bundles of settings, as changes to the defaults of `Settings`."""
+"""Bundles of settings, as changes to the defaults of each method's own."""
 
 from typing import Any
 
 from czsl_core.errors import UserError
+from czsl_core.methods import TRAINABLE, registration, setting_fields
 from czsl_core.methods.settings import Settings
 
-_QUICK: dict[str, dict] = {
-    # Words that are all that trains need a higher rate than words beside heads or LoRA.
-    "csp": {"word_lr": 1e-3},
-    "baseline": {"word_lr": 1e-3},
-    "cams": {"averaging": 2.0},
-    "cds": {"epochs": 8, "averaging": 2.0, "width": 64, "heads": 2, "attention_dropout": 0.0},
+_DEMO_LORA = {
+    "epochs": 5,
+    "word_lr": 3e-4,
+    "lora_rank": 8,
+    "lora_targets": "all",
+    "patch_dropout": 0.5,
 }
-_DEMO_LORA = {"epochs": 5, "lora_rank": 8, "lora_targets": "all", "patch_dropout": 0.5}
 
 _PAPER = {
     "backbone": "ViT-L-14-quickgelu:openai",
@@ -58,28 +58,21 @@ def _benchmark(lr: float, halve_every: int, blocks: int, beta: float, rank: int)
 
 # Each preset has settings for every method ("*"), then for single methods.
 PRESETS: dict[str, dict[str, dict]] = {
-    "quick": _QUICK,
-    "demo": _QUICK | {"baseline": _DEMO_LORA, "cams": _DEMO_LORA | {"latents": 16}},
+    "quick": {},
+    "demo": {"baseline": _DEMO_LORA, "cams": _DEMO_LORA | {"latents": 16}},
     "mit-states": _benchmark(lr=1e-4, halve_every=5, blocks=8, beta=0.85, rank=128),
     "ut-zappos": _benchmark(lr=2.5e-4, halve_every=1, blocks=9, beta=0.65, rank=64),
     "c-gqa": _benchmark(lr=1e-4, halve_every=5, blocks=12, beta=0.85, rank=128),
 }
 
-_METHOD_DEFAULTS: dict[str, dict] = {
-    "csp": {},
-    "baseline": {},
-    "cams": {},
-    "cds": {"branches": "cao"},
-}
-
 
 def make_settings(method: str = "cams", preset: str = "quick", **overrides: Any) -> Settings:
-    """A preset's settings for one method, with any overrides."""
-    if method not in _METHOD_DEFAULTS:
-        raise UserError(f"'{method}' cannot be trained: use one of {', '.join(_METHOD_DEFAULTS)}.")
+    """A preset's settings for one method, with any overrides. Other methods' own are ignored."""
+    if method not in TRAINABLE:
+        raise UserError(f"'{method}' cannot be trained: use one of {', '.join(TRAINABLE)}.")
     if preset not in PRESETS:
         raise UserError(f"There is no preset '{preset}': use one of {', '.join(PRESETS)}.")
-    bundle = PRESETS[preset]
-    values = _METHOD_DEFAULTS[method] | bundle.get("*", {}) | bundle.get(method, {}) | overrides
-    values.update(method=method, preset=preset)
-    return Settings(**values)
+    if unknown := sorted(overrides.keys() - setting_fields(method).keys()):
+        raise UserError(f"There is no setting '{unknown[0]}': check its spelling.")
+    values = PRESETS[preset].get("*", {}) | PRESETS[preset].get(method, {}) | overrides
+    return registration(method).settings(**values | {"method": method, "preset": preset})

@@ -4,11 +4,11 @@ from torch import Tensor, nn
 
 from czsl_core.errors import UserError
 from czsl_core.methods.base import unit
-from czsl_core.methods.settings import Settings, flag
+from czsl_core.methods.settings import HeadSettings
 
 
 class Projection(nn.Module):
-    def __init__(self, width: int, embedding_width: int, settings: Settings) -> None:
+    def __init__(self, width: int, embedding_width: int, settings: HeadSettings) -> None:
         super().__init__()
         self.residual = settings.residual
         self.norm, self.dropout = nn.LayerNorm(width), nn.Dropout(settings.dropout)
@@ -26,10 +26,10 @@ class Projection(nn.Module):
         return unit(pooled + projected.float() * pooled.shape[-1] ** -0.5)
 
 
-def head_width(settings: Settings, tower_width: int, *head_counts: str) -> int:
+def head_width(settings: HeadSettings, tower_width: int, *head_counts: str) -> int:
     """The heads' width, which each named number of attention heads must divide."""
     width = settings.width or tower_width
     for name in head_counts:
         if width % getattr(settings, name):
-            raise UserError(f"{flag(name)} must divide the width, {width}: change it or --width.")
+            raise UserError(f"The setting {name} must divide the width, {width}: change either.")
     return width

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from czsl_core.backbones import text_store
 from czsl_core.backbones.base import Backbone
+from czsl_core.methods import ZERO_SHOT
 from czsl_core.methods.base import Method
 from czsl_core.methods.prompts import Kind, Prompts
 from czsl_core.methods.settings import Settings
@@ -15,12 +16,12 @@ from czsl_core.vocabulary import Vocabulary
 class ZeroShot(Method):
     def __init__(self, backbone: Backbone, vocabulary: Vocabulary, settings: Settings) -> None:
         super().__init__(backbone, vocabulary, settings)
-        self.prompts = Prompts(backbone, vocabulary, settings, attribute_suffix=("object",))
+        self.prompts = Prompts(backbone, settings, attribute_suffix=("object",))
 
     @classmethod
     def of(cls, backbone: Backbone) -> "ZeroShot":
         """It has no words of its own, and its wording does not follow any preset."""
-        settings = Settings(words="offsets", templates=("a photo of",))
+        settings = Settings(method=ZERO_SHOT, words="offsets", templates=("a photo of",))
         return cls(backbone, Vocabulary((), ()), settings).to(backbone.device).eval()
 
     def terms(self, kind: Kind, words: Sequence[str]) -> Tensor:

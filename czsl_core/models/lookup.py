@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from czsl_core.errors import UserError
+from czsl_core.methods import ZERO_SHOT
 from czsl_core.methods.settings import DEFAULT_BACKBONE
 from czsl_core.runtime.paths import assets_dir
 
@@ -40,7 +41,7 @@ def find_checkpoint(model: str | Path) -> Path:
 def load_model(
     model: str | Path, *, backbone: str | None = None, device: str | None = None
 ) -> "Model":
-    folder = None if model == "zero-shot" else find_checkpoint(model)
+    folder = None if model == ZERO_SHOT else find_checkpoint(model)
 
     from czsl_core.backbones import load_backbone
     from czsl_core.models.checkpoint import load_checkpoint

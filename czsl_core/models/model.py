@@ -6,6 +6,7 @@ from functools import cached_property
 from torch import Tensor
 
 from czsl_core.backbones.base import POOLED, Backbone, Features
+from czsl_core.methods import ZERO_SHOT
 from czsl_core.methods.base import Encoding, Method, unit
 from czsl_core.methods.zero_shot import ZeroShot
 from czsl_core.models.record import Record
@@ -25,12 +26,12 @@ class Model:
     def zero_shot(cls, backbone: Backbone) -> "Model":
         method = ZeroShot.of(backbone)
         record = Record(
-            method="zero-shot",
+            method=ZERO_SHOT,
             backbone=backbone.name,
             backbone_fingerprint=backbone.fingerprint,
             settings=method.settings,
         )
-        return cls("zero-shot", method, record)
+        return cls(ZERO_SHOT, method, record)
 
     @property
     def backbone(self) -> Backbone:

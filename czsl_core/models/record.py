@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 
 from czsl_core.errors import UserError
-from czsl_core.methods.settings import Settings
+from czsl_core.methods import StoredSettings, registration
 from czsl_core.vocabulary import Pair, Vocabulary
 
 FORMAT_VERSION = 1
@@ -63,7 +63,7 @@ class Record:
     method: str
     backbone: str
     backbone_fingerprint: str
-    settings: Settings
+    settings: StoredSettings
     attributes: tuple[str, ...] = ()
     objects: tuple[str, ...] = ()
     seen_pairs: tuple[Pair, ...] = ()
@@ -108,6 +108,8 @@ def read_record(folder: Path) -> Record:
             f"'{folder.name}' has format version {content['format_version']}, and this release "
             f"reads up to {FORMAT_VERSION}: upgrade czsl."
         )
+    if isinstance(content.get("method"), str):
+        registration(content["method"])  # A method that is not installed is not damage.
     try:
         record = TypeAdapter(Record).validate_python(content)
         words = Vocabulary.of(record.attributes, record.objects, record.seen_pairs)

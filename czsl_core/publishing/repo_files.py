@@ -8,6 +8,7 @@ from pathlib import Path
 from huggingface_hub import SpaceCard
 
 from czsl_core.errors import UserError
+from czsl_core.methods import ZERO_SHOT
 from czsl_core.models.lookup import SHIPPED, find_checkpoint
 from czsl_core.models.record import CARD_FILE, checkpoint_files, damaged, read_record
 from czsl_core.runtime.paths import assets_dir, shipped_dir
@@ -43,7 +44,7 @@ class RepoFiles:
 
 def model_repo_files(model: str, repo: str) -> RepoFiles:
     """A checkpoint whose card says how to use it from `repo`."""
-    if model == "zero-shot":
+    if model == ZERO_SHOT:
         raise UserError("zero-shot has no weights of its own to push: give a trained model.")
     files = _checkpoint(find_checkpoint(model))
     if CARD_FILE in files:
@@ -57,7 +58,7 @@ def space_files(model: str) -> tuple[RepoFiles, str]:
     root = shipped_dir()
     card = SpaceCard((root / "README.md").read_text(encoding="utf-8"))
     name, folders = model, {shipped: find_checkpoint(shipped) for shipped in SHIPPED}
-    if model not in (*SHIPPED, "zero-shot"):
+    if model not in (*SHIPPED, ZERO_SHOT):
         name = _name_in_space(model)
         folders[name] = find_checkpoint(model)
         _preload(card, read_record(folders[name]).backbone)
@@ -103,7 +104,7 @@ def _assets() -> dict[str, Path]:
 
 def _name_in_space(model: str) -> str:
     name = re.sub(r"[^A-Za-z0-9_]+", "-", Path(model).expanduser().resolve().name).strip("-")
-    return f"my-{name or 'model'}" if name.lower() in (*SHIPPED, "zero-shot", "") else name
+    return f"my-{name or 'model'}" if name.lower() in (*SHIPPED, ZERO_SHOT, "") else name
 
 
 def _preload(card: SpaceCard, backbone: str) -> None:

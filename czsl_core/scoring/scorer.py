@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from czsl_core.methods import ZERO_SHOT
 from czsl_core.methods.base import Method, kind_of
 from czsl_core.methods.prompts import Kind
 from czsl_core.models.model import FROZEN, TOWER, Embeddings, Model
@@ -168,5 +169,5 @@ class Scorer:
             blank = torch.full_like(scores.fused[0], torch.nan)
             result[branch] = blank.index_copy(0, self.columns, own)
         if scores.frozen is not None:
-            result["zero-shot"] = scores.frozen[0].softmax(-1)
+            result[ZERO_SHOT] = scores.frozen[0].softmax(-1)
         return {branch: values.cpu().numpy() for branch, values in result.items()}

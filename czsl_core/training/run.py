@@ -15,6 +15,7 @@ from czsl_core.data.dataset import Dataset, Split
 from czsl_core.data.images import content_hash
 from czsl_core.data.splits import record_split
 from czsl_core.errors import UserError
+from czsl_core.methods import StoredSettings
 from czsl_core.methods.settings import Settings, flag
 from czsl_core.models.history import EpochResult
 from czsl_core.models.record import CARD_FILE, CONFIG_FILE, FORMAT_VERSION, RUN_FOLDER
@@ -23,7 +24,7 @@ from czsl_core.runtime.files import write_atomically
 
 @dataclass(frozen=True)
 class Plan:
-    settings: Settings
+    settings: StoredSettings
     data_digest: str
     format_version: int = FORMAT_VERSION
 
@@ -117,7 +118,7 @@ def data_digest(dataset: Dataset) -> str:
 
 
 def _check_same(plan: Plan, earlier: Plan) -> None:
-    for name in (field.name for field in fields(Settings)):
+    for name in (field.name for field in fields(plan.settings)):
         if (was := getattr(earlier.settings, name)) != getattr(plan.settings, name):
             raise UserError(
                 f"This run was started with {flag(name)} {was}: resume it with that, or start "

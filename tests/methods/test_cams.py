@@ -114,7 +114,7 @@ def test_the_baseline_is_the_global_branch_alone(build):
 
 @pytest.mark.parametrize(
     ("options", "message"),
-    [({"blocks": 5}, "has only 4"), ({"heads": 3}, "--heads must divide the width, 16")],
+    [({"blocks": 5}, "has only 4"), ({"heads": 3}, "heads must divide the width, 16")],
 )
 def test_sizes_that_do_not_fit_are_refused(build, options, message):
     with pytest.raises(UserError, match=message):

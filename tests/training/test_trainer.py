@@ -8,7 +8,7 @@ import torch
 import czsl_core
 from czsl_core.errors import UserError
 from czsl_core.evaluation.evaluator import Evaluator
-from czsl_core.methods.presets import PRESETS, make_settings
+from czsl_core.methods.presets import make_settings
 from czsl_core.models.lookup import load_model
 from czsl_core.models.model import Model
 from czsl_core.models.record import read_record
@@ -141,13 +141,6 @@ def test_each_ablation_of_cams_trains_and_predicts(trained, tiny_data, options):
     best = model.predict(tiny_data.parent / "red-fence-6.png", vocabulary="model").pairs[0]
     assert best.attribute == "red"
     assert {branch[0] for branch in best.branches} == set(options.get("branches", "gcao"))
-
-
-@pytest.mark.parametrize("preset", PRESETS)
-def test_every_preset_has_settings_for_every_method(preset):
-    for method in ("csp", "baseline", "cams", "cds"):
-        settings = make_settings(method, preset, epochs=2)
-        assert (settings.method, settings.preset, settings.epochs) == (method, preset, 2)
 
 
 @pytest.mark.parametrize(

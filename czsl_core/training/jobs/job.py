@@ -16,6 +16,7 @@ from pydantic import TypeAdapter
 
 from czsl_core.data.dataset import Dataset
 from czsl_core.errors import UserError
+from czsl_core.methods import StoredSettings
 from czsl_core.methods.settings import Settings
 from czsl_core.models.history import EpochResult
 from czsl_core.runtime.files import write_atomically
@@ -28,7 +29,7 @@ T = TypeVar("T")
 @dataclass(frozen=True)
 class JobRequest:
     dataset: Dataset
-    settings: Settings
+    settings: StoredSettings
 
 
 @dataclass(frozen=True)

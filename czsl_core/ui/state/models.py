@@ -9,6 +9,7 @@ from pathlib import Path
 from czsl_core.backbones import load_backbone
 from czsl_core.backbones.base import Backbone
 from czsl_core.errors import UserError
+from czsl_core.methods import ZERO_SHOT
 from czsl_core.methods.settings import DEFAULT_BACKBONE
 from czsl_core.models.checkpoint import load_checkpoint
 from czsl_core.models.lookup import find_checkpoint
@@ -17,7 +18,6 @@ from czsl_core.models.record import CONFIG_FILE, read_record
 from czsl_core.predictor import Predictor
 from czsl_core.runtime.paths import assets_dir
 
-ZERO_SHOT = "zero-shot"
 OWN = "yours:"
 """Starts the name of a visitor's own model, so that it never hides a shared one."""
 _LABELS = {

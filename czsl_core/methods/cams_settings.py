@@ -1,0 +1,23 @@
+"""CAMS's own settings. They stand apart from cams.py so that `--help` needs no torch."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from czsl_core.methods.settings import HeadSettings, Share, SmallCount, Weight, checked
+
+
+@checked
+class CamsSettings(HeadSettings):
+    latents: Annotated[int, Field(ge=1, le=512)] = 8
+    """CAMS: the number of latent units."""
+    space_heads: SmallCount = 4
+    """CAMS: attention heads in each of the three spaces."""
+    space_expansion: Annotated[int, Field(ge=1, le=8)] = 2
+    """CAMS: how many times wider than the latent units the feed-forward layers are."""
+    gate: bool = True
+    """CAMS: gate the cross-attention (Eq. 5)."""
+    beta: Share = 0.5
+    """CAMS: the global branch's share against the composition branch's (Eq. 14)."""
+    primitive_loss: Weight = 0.5
+    """CAMS: the weight of the attribute and object losses (Eq. 13)."""

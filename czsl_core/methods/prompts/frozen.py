@@ -1,0 +1,94 @@
+"""Prompts as the frozen text tower reads them."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from czsl_core.backbones import text_store
+from czsl_core.backbones.base import Backbone
+from czsl_core.methods.settings import Settings
+
+Role = Literal["attribute", "object"]
+Kind = Literal["pair", "attribute", "object"]
+Words = tuple[str, ...]
+"""What one prompt is about: (attribute, object), (attribute,) or (object,)."""
+
+
+class Prompts(nn.Module):
+    """Learns nothing. Each embedding is computed once, and then read from the text cache."""
+
+    def __init__(self, backbone: Backbone, settings: Settings, attribute_suffix: Words = ()):
+        super().__init__()
+        self.backbone, self.settings, self.attribute_suffix = backbone, settings, attribute_suffix
+        self.saved_text: text_store.Embeddings = {}
+        """The embeddings that came with the checkpoint."""
+
+    def forward(self, kind: Kind, items: Sequence[Words], *, save_memory: bool = False) -> Tensor:
+        """Unit embeddings (N, D) for training, with gradients where the words are learned."""
+        return self.table(kind, items)
+
+    def table(self, kind: Kind, items: Sequence[Words]) -> Tensor:
+        """Unit embeddings (N, D) for scoring."""
+        return self.frozen_table(kind, items)
+
+    def frozen_table(self, kind: Kind, items: Sequence[Words]) -> Tensor:
+        """The untrained embeddings (N, D), each the mean over the templates."""
+        backbone = self.backbone
+        prompts = [phrases for words in items for phrases in self.phrasings(kind, words)]
+
+        @torch.no_grad()
+        def embed(rows: list[int]) -> Tensor:
+            ids = backbone.prompt_ids([prompts[row] for row in rows])
+            with torch.autocast(backbone.device.type, enabled=False):
+                return normalize(backbone.encode_text(ids, backbone.token_embedding(ids)), dim=-1)
+
+        table = text_store.embed_once(
+            Prompts.keys(self, kind, items),
+            embed,
+            width=backbone.embedding_width,
+            chunk=self.chunk,
+            saved_text=self.saved_text,
+        ).to(backbone.device)
+        by_item = table.view(len(items), len(self.settings.templates), backbone.embedding_width)
+        return to_unit(by_item.sum(1, dtype=torch.float32))
+
+    def keys(self, kind: Kind, items: Sequence[Words]) -> list[str]:
+        """The cached embeddings that `table` reads, item after item."""
+        owner = self.backbone.fingerprint
+        return [f"{owner}:{' '.join(p)}" for words in items for p in self.phrasings(kind, words)]
+
+    def stored(self, kind: Kind, items: Sequence[Words]) -> text_store.Embeddings:
+        """Those embeddings themselves, for a file that spares its reader the text tower."""
+        self.table(kind, items)
+        rows = {key: text_store.recall(key, self.saved_text) for key in self.keys(kind, items)}
+        return {key: row for key, row in rows.items() if row is not None}
+
+    def is_embedded(self, kind: Kind, words: Words) -> bool:
+        keys = self.keys(kind, [words])
+        return all(text_store.recall(key, self.saved_text) is not None for key in keys)
+
+    def phrasings(self, kind: Kind, words: Words) -> list[Words]:
+        suffix = self.attribute_suffix if kind == "attribute" else ()
+        return [(start, *words, *suffix) for start in self.settings.templates]
+
+    @property
+    def chunk(self) -> int:
+        """How many prompts go through the text tower at once."""
+        tokens = 2_048 if self.backbone.device.type == "cpu" else 32_768
+        return tokens // self.backbone.context_for(8)
+
+    def draw_dropout(self) -> None:
+        """Called before each training step."""
+
+    def freeze(self) -> None:
+        """Called once the weights are final."""
+
+
+def to_unit(table: Tensor) -> Tensor:
+    """Unit rows, in place where no gradient is needed: a table can be a gigabyte."""
+    if table.requires_grad:
+        return normalize(table, dim=-1)
+    return table.div_(table.norm(dim=-1, keepdim=True))
