@@ -97,7 +97,8 @@ class Cams(Baseline):
             {b: Space(width, backbone.embedding_width, settings) for b in branches if b != "global"}
         )
         if self.spaces:
-            self.latents = nn.Parameter(torch.randn(settings.latents, width) * width**-0.5)
+            # Any smaller, and what the units read drowns what they are, so they all become one.
+            self.latents = nn.Parameter(torch.randn(settings.latents, width))
             self.cross_attention = GatedCrossAttention(width, backbone.width, settings)
 
     def forward(self, features: Features, *, maps: bool = False) -> Encoding:
@@ -105,12 +106,12 @@ class Cams(Baseline):
             return super().forward(features)
         patches_by_block, pooled = self.tower(features)
         pooled = unit(pooled)
-        latents, attention, gates = self.latents.expand(len(pooled), -1, -1), [], []
+        latents = self.latents.expand(len(pooled), -1, -1)
+        latents, attention, gates = dropout(latents, self.settings.dropout, self.training), [], []
         for patches in patches_by_block:
             latents, weights, gate = self.cross_attention(latents, patches)
             attention.append(weights)
             gates.append(gate)
-        latents = dropout(latents, self.settings.dropout, self.training)
         branches = {"global": pooled} if "global" in self.branches else {}
         branches |= {branch: space(latents, pooled) for branch, space in self.spaces.items()}
         if not maps:

@@ -14,7 +14,7 @@ class UpperBlocks(nn.Module):
         super().__init__()
         if settings.blocks > backbone.depth:
             raise UserError(
-                f"The setting blocks is {settings.blocks}, but {backbone.name} has only {backbone.depth}."
+                f"{backbone.name} has only {backbone.depth} blocks, not {settings.blocks}."
             )
         self.backbone, self.cut = backbone, backbone.depth - settings.blocks
         self.token_depths = tuple(range(self.cut + 1, backbone.depth + 1)) if keep_tokens else ()
