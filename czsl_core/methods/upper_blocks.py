@@ -3,12 +3,13 @@
 from torch import Tensor, nn
 
 from czsl_core.backbones.base import POOLED, Backbone, Features
+from czsl_core.backbones.lora import add_lora, merge_lora
 from czsl_core.errors import UserError
 from czsl_core.methods.settings import Settings
 
 
 class UpperBlocks(nn.Module):
-    """peft changes modules in place, so each model with LoRA owns copies of its blocks."""
+    """Models share the backbone, so each one with LoRA changes its own copies of the blocks."""
 
     def __init__(self, backbone: Backbone, settings: Settings, *, keep_tokens: bool) -> None:
         super().__init__()
@@ -37,23 +38,15 @@ class UpperBlocks(nn.Module):
 
     def merge(self) -> None:
         """Fold LoRA into the copies' weights, after which it costs nothing."""
-        for module in self.modules():
-            if hasattr(module, "lora_A"):
-                module.merge()  # type: ignore[operator]
+        if self.blocks is not None:
+            merge_lora(self.blocks)
+            self.blocks = nn.ModuleList(map(self.backbone.for_inference, self.blocks))
 
 
 def _with_lora(backbone: Backbone, cut: int, settings: Settings) -> nn.ModuleList:
-    from peft import LoraConfig, inject_adapter_in_model
-
     layers = backbone.attention_layers
     if settings.lora_targets == "all":
         layers += backbone.mlp_layers
-    config = LoraConfig(
-        r=settings.lora_rank,
-        lora_alpha=settings.lora_rank,
-        lora_dropout=settings.lora_dropout,
-        target_modules=list(layers),
-    )
     blocks = nn.ModuleList(backbone.copy_block(index) for index in range(cut, backbone.depth))
-    inject_adapter_in_model(config, blocks)
+    add_lora(blocks, layers, rank=settings.lora_rank, dropout=settings.lora_dropout)
     return blocks
