@@ -31,7 +31,7 @@ class View:
 
 
 class Activations:
-    """An entry is keyed by photo content, weights, preprocessing and cut point."""
+    """An entry is keyed by photo content, weights, preprocessing, precision and cut point."""
 
     def __init__(
         self,
@@ -73,16 +73,16 @@ class Activations:
         """Compute what the cache lacks, once the disk is known to have room for it."""
         if not self._hashes:
             return
-        store = caches.store("activations")
         missing = self.missing(processes.share(views))
         each = sum(2 * int(np.prod(self._shape(cut))) for cut in self.wanted)
         needed = each * sum(processes.gather([len(missing)]))
-        if needed > caches.room("activations") or each * len(views) > store.size_limit:
+        room, limit = caches.room("activations"), caches.limit("activations")
+        if needed > room or each * len(views) > limit:
             self._writable, missing = False, []
             log.warning(
                 "Caching the %s needs %.1f GB, and the disk or CZSL_ACTIVATION_CACHE_GB allows "
                 "%.1f: they are computed each time instead, which is slower.",
-                name, each * len(views) / caches.GB, caches.room("activations") / caches.GB,
+                name, each * len(views) / caches.GB, room / caches.GB,
             )  # fmt: skip
         elif needed:
             log.info("Caching the %s takes %.2f GB of disk.", name, needed / caches.GB)
@@ -92,8 +92,11 @@ class Activations:
         processes.state().wait_for_everyone()
 
     def missing(self, views: Sequence[View]) -> list[View]:
-        store = caches.store("activations")
-        return [v for v in views if any(self._key(v, cut) not in store for cut in self.wanted)]
+        return [
+            view
+            for view in views
+            if not all(caches.has("activations", self._key(view, cut)) for cut in self.wanted)
+        ]
 
     def chunks(self, views: Sequence[View]) -> list[Sequence[View]]:
         size = 8 if self.backbone.device.type == "cpu" else 64
@@ -129,8 +132,8 @@ class Activations:
         if self._cacheable(view):
             found = {}
             for cut in self.wanted:
-                entry = caches.store("activations").get(self._key(view, cut)) or b""
-                if len(entry) != 2 * np.prod(self._shape(cut)):
+                entry = caches.get("activations", self._key(view, cut))
+                if entry is None:
                     break
                 values = torch.frombuffer(bytearray(entry), dtype=torch.half)
                 found[cut] = values.view(self._shape(cut))
@@ -150,7 +153,7 @@ class Activations:
                 computed = self.backbone.lower(torch.stack([rows[i] for i in fresh]), self.wanted)
             if not self._cacheable(views[0]):
                 return {cut: values.float() for cut, values in computed.items()}
-            # Rounded as the stored ones are, so that a result never depends on what was cached.
+            # Rounded as the stored ones are, so that a first run sees what later ones will.
             computed = {cut: values.half().cpu() for cut, values in computed.items()}
             for at, position in enumerate(fresh):
                 row = rows[position] = {cut: values[at] for cut, values in computed.items()}

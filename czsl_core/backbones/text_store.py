@@ -28,7 +28,8 @@ def embed_once(
 ) -> Tensor:
     """The embedding of each key, (N, D) in float16. `embed` is given the rows not yet known.
 
-    Fresh rows are rounded as stored ones are, so an answer never depends on what was cached.
+    Fresh rows are rounded as stored ones are, so a first run sees what later ones will. A row's
+    last bit can depend on the batch that it was first computed in, and so on earlier jobs.
     """
     table, missing = np.empty((len(keys), width), dtype=np.float16), []
     for row, key in enumerate(keys):
@@ -50,7 +51,7 @@ def recall(key: str, saved_text: Mapping[str, NDArray[np.float16]]) -> NDArray[n
     for source in (saved_text, _shipped()):
         if key in source:
             return source[key]
-    stored = caches.store("text").get(key)
+    stored = caches.get("text", key)
     return None if stored is None else np.frombuffer(stored, dtype=np.float16)
 
 

@@ -16,8 +16,8 @@ class Options:
     """List or clear what is kept to save time. All of it can be made again."""
 
     action: tyro.conf.Positional[Literal["list", "clear"]] = "list"
-    only: Literal["activations", "text", "datasets"] | None = None
-    """Clear just the photos' activations, the text embeddings or the unpacked zips."""
+    only: Literal["activations", "text", "index", "datasets"] | None = None
+    """Clear just the photos' activations, the text embeddings, the search index or the zips."""
 
 
 def run(argv: list[str]) -> int:
@@ -26,13 +26,13 @@ def run(argv: list[str]) -> int:
     if options.action == "clear":
         for name in caches.STORES:
             if options.only in (None, name):
-                caches.store(name).clear()
+                caches.clear(name)
         if options.only in (None, "datasets") and unpacked.exists():
             shutil.rmtree(unpacked)
     rows = [["cache", "entries", "GB", "limit"]]
     for name in caches.STORES:
-        store = caches.store(name)
-        rows.append([name, f"{len(store):,}", _gb(store.volume()), _gb(store.size_limit)])
+        entries, size = caches.usage(name)
+        rows.append([name, f"{entries:,}", _gb(size), _gb(caches.limit(name))])
     size = sum(path.stat().st_size for path in unpacked.rglob("*") if path.is_file())
     rows.append(["datasets", f"{len(list(unpacked.glob('*/'))):,}", _gb(size), ""])
     print(f"{cache_dir()}\n{aligned(rows)}")

@@ -1,10 +1,13 @@
 """The activation cache and the remembered text embeddings."""
 
+import errno
 import logging
 import shutil
 import sqlite3
+from contextlib import closing
 from types import SimpleNamespace
 
+import diskcache
 import pytest
 import torch
 from torch.testing import assert_close
@@ -13,9 +16,9 @@ import czsl_core
 from czsl_core.backbones import load_backbone
 from czsl_core.backbones.activations import Activations, View
 from czsl_core.backbones.base import POOLED, Backbone
-from czsl_core.errors import UserError
 from czsl_core.models.record import read_record
 from czsl_core.runtime import caches
+from czsl_core.runtime.device import pick_dtype
 from czsl_core.training.trainer import train
 
 
@@ -88,11 +91,59 @@ def test_the_key_holds_the_preprocessing(photos, encoded, monkeypatch):
     assert sum(encoded) == 2 * len(photos)
 
 
-def test_a_half_written_entry_is_computed_again(photos):
-    expected, store = read(photos), caches.store("activations")
-    for key in list(store):
-        store[key] = store[key][:50]
-    assert_close(read(photos), expected, atol=0, rtol=0)
+def overwrite(path, start, content):
+    with path.open("r+b") as stream:
+        stream.seek(start)
+        stream.write(content)
+
+
+def close_caches():
+    """As the end of a process does, which moves SQLite's log into cache.db."""
+    while caches._opened:
+        caches._opened.popitem()[1].close()
+
+
+@pytest.mark.parametrize("size", [100, 100_000], ids=["in the database", "in a file"])
+@pytest.mark.parametrize("damage", [b"?", None], ids=["changed", "shortened"])
+def test_a_damaged_entry_is_a_miss(tmp_path, caplog, size, damage):
+    caches.put("text", {"word": b"x" * size, "other": b"y"})
+    close_caches()
+    folder = tmp_path / "cache" / "text"
+    if file := next(folder.rglob("*.val"), None):
+        file.write_bytes(file.read_bytes()[:-1] + (damage or b""))
+    else:
+        with closing(sqlite3.connect(folder / "cache.db")) as database, database:
+            (entry,) = database.execute("SELECT value FROM Cache").fetchone()
+            changed = entry[:-1] + (damage or b"")
+            database.execute("UPDATE Cache SET value = ? WHERE value = ?", (changed, entry))
+    assert list(caches.get_many("text", ["word", "word", "other"])) == [None, None, b"y"]
+    assert caplog.text.count("computed again") == 1
+
+
+@pytest.mark.parametrize("start", [0, 4_096, 8_192])
+def test_a_damaged_database_is_made_again(photos, tmp_path, caplog, encoded, czsl, start):
+    expected = read(photos)
+    close_caches()
+    overwrite(tmp_path / "cache" / "activations" / "cache.db", start, bytes(16_384))
+    for _ in range(2):
+        assert_close(read(photos), expected, atol=0, rtol=0)
+    assert sum(encoded) == 2 * len(photos)
+    assert caplog.text.count("computed again") == 1
+    close_caches()
+    overwrite(tmp_path / "cache" / "activations" / "cache.db", start, bytes(16_384))
+    assert czsl("cache", "clear").status == 0
+
+
+@pytest.mark.parametrize("precision", ["auto", "fp32", "bf16"])
+def test_scoring_finds_what_training_cached(photos, encoded, monkeypatch, precision):
+    monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")
+    backbone = load_backbone("tiny-siglip")
+    read(photos, dtype=pick_dtype(precision, backbone.device))
+    scoring = Activations.for_scoring(backbone, photos, [POOLED], precision=precision)
+    next(scoring.batches([[View(0), View(1)]]))
+    assert sum(encoded) == len(photos)
+    uncached = Activations.for_scoring(backbone, photos, [2], precision=precision, cached=False)
+    assert uncached.dtype == torch.float32
 
 
 @pytest.mark.parametrize("lack", ["disk", "limit"])
@@ -103,36 +154,32 @@ def test_with_too_little_room_it_says_so_and_computes(photos, monkeypatch, caplo
         monkeypatch.setenv("CZSL_ACTIVATION_CACHE_GB", "0.000001")
     assert read(photos)[POOLED].shape == (len(photos), 48)
     assert "computed each time instead" in caplog.text
-    assert len(caches.store("activations")) == 0
+    assert caches.usage("activations")[0] == 0
 
 
 def test_a_disk_that_fills_meanwhile_costs_only_time(photos, monkeypatch):
     def full(*_):
-        raise sqlite3.OperationalError("database or disk is full")
+        raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(caches.store("activations"), "set", full)
+    monkeypatch.setattr(diskcache.Cache, "set", full)
     assert_close(read(photos), read(photos, cached=False), atol=1e-4, rtol=1e-3)
 
 
-@pytest.mark.parametrize("fault", ["damaged", "unwritable"])
-def test_a_cache_that_cannot_be_opened_is_named_with_the_remedy(photos, tmp_path, fault):
-    if fault == "damaged":
-        (tmp_path / "cache" / "activations").mkdir(parents=True)
-        (tmp_path / "cache" / "activations" / "cache.db").write_bytes(b"not a database" * 100)
-    else:
-        (tmp_path / "cache").write_text("a file in the folder's place")
-    with pytest.raises(UserError, match="delete it, or set CZSL_CACHE"):
-        read(photos)
+def test_a_cache_that_cannot_be_opened_costs_only_time(photos, tmp_path, caplog):
+    (tmp_path / "cache").write_text("a file in the folder's place")
+    assert_close(read(photos), read(photos, cached=False), atol=1e-4, rtol=1e-3)
+    assert caplog.text.count("cannot be used") == 1
 
 
 @pytest.mark.parametrize("name", caches.STORES)
 def test_the_size_limit_drops_the_oldest_entries(monkeypatch, name):
     monkeypatch.setenv("CZSL_ACTIVATION_CACHE_GB", "0.002")
     monkeypatch.setenv("CZSL_TEXT_CACHE_GB", "0.002")
+    monkeypatch.setenv("CZSL_INDEX_CACHE_GB", "0.002")
     for number in range(60):
         caches.put(name, {str(number): bytes(100_000)})
-    store = caches.store(name)
-    assert store.volume() <= 2.1e6 and "59" in store and "0" not in store
+    assert caches.usage(name)[1] <= 2.1e6
+    assert caches.has(name, "59") and not caches.has(name, "0")
 
 
 def test_another_method_or_seed_reuses_the_cache_and_gets_the_same_model(
@@ -153,7 +200,7 @@ def test_pair_embeddings_are_remembered_but_never_for_other_weights(trained):
     pair = ("red", "net")
     one.saved_text.clear()
     other.saved_text.clear()
-    caches.store("text").clear()
+    caches.clear("text")
     fresh = one.table("pair", [pair])
     assert one.is_embedded("pair", pair) and not other.is_embedded("pair", pair)
     assert torch.equal(one.table("pair", [pair]), fresh)
@@ -168,9 +215,9 @@ def test_the_command_lists_and_clears(czsl, photos, tmp_path):
     def entries(*arguments):
         return [line.split()[1] for line in czsl("cache", *arguments).out.splitlines()[2:]]
 
-    assert entries() == ["10", "1", "1"]
-    assert entries("clear", "--only", "activations") == ["0", "1", "1"]
-    assert entries("clear") == ["0", "0", "0"]
+    assert entries() == ["10", "1", "0", "1"]
+    assert entries("clear", "--only", "activations") == ["0", "1", "0", "1"]
+    assert entries("clear") == ["0", "0", "0", "0"]
 
 
 @pytest.mark.parametrize("limit", ["lots", "inf", "-1"])
