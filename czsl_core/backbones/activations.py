@@ -115,8 +115,7 @@ class Activations:
                 yield self._complete(*waiting)
 
     def _key(self, view: View, cut: int) -> str:
-        backbone = self.backbone
-        parts = self._hashes[view.index], backbone.fingerprint, backbone.preprocessing
+        parts = self._hashes[view.index], self.backbone.cache_key
         return ":".join(map(str, (*parts, self.dtype, view.mirrored, cut)))
 
     def _shape(self, cut: int) -> tuple[int, ...]:
