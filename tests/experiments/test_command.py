@@ -117,7 +117,7 @@ def test_a_failed_run_costs_only_its_own_row(benchmark, tmp_path):
 
     assert result.status == 1
     assert {name for name, _, _ in result.rows} == {"zero-shot"}
-    assert "--blocks is 9" in (tmp_path / "out/results.md").read_text()
+    assert "only 4 blocks, not 9" in (tmp_path / "out/results.md").read_text()
 
 
 def test_filters_and_the_photos_per_pair_curve(benchmark, tmp_path):
