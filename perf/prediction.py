@@ -44,7 +44,7 @@ def single_photos(unit: Pass, photos: Sequence[Path]) -> Iterator[Row]:
         cams.predict(photos[turn], vocabulary="broad")
 
     def first_broad(turn: int) -> None:
-        caches.store("text").clear()
+        caches.clear("text")
         broad(turn)
 
     yield Row("a first photo in the broad words", f"{unit.ratio(first_broad, 5):.2f}", "≤ 10")

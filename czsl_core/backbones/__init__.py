@@ -1,5 +1,6 @@
 """Frozen image-text models. Each is loaded once a process, and shared by every method."""
 
+import logging
 import threading
 from functools import cache
 from pathlib import Path
@@ -12,17 +13,42 @@ if TYPE_CHECKING:
 
     from czsl_core.backbones.base import Backbone
 
+log = logging.getLogger(__name__)
+_TINY = ("tiny-siglip", "tiny-clip")
 _loading = threading.Lock()
 
 
 def load_backbone(
-    source: str, device: "torch.device | str | None" = None, *, fast: bool = False
+    source: str,
+    device: "torch.device | str | None" = None,
+    *,
+    fast: bool = False,
+    fingerprint: str | None = None,
 ) -> "Backbone":
-    """A SigLIP repo or folder, an open_clip `NAME[:TAG|FILE]`, `tiny-siglip` or `tiny-clip`."""
+    """Load a backbone, or return the one that is already loaded.
+
+    Args:
+        source: a SigLIP or CLIP repo or folder in transformers' format, an open_clip
+            `NAME[:TAG|FILE]`, `tiny-siglip` or `tiny-clip`.
+        fast: run the frozen image blocks in int8, on a CPU where that is faster.
+        fingerprint: that of a model trained on this source. Some were trained with GELU on weights
+            that need QuickGELU, and they get the backbone that they were trained on.
+    """
     from czsl_core.runtime.device import pick_device
 
+    device = str(device or pick_device())
     with _loading:
-        return _load(source, str(device or pick_device()))
+        backbone = _load(source, device)
+        if fingerprint not in (None, backbone.fingerprint) and _is_open_clip(source):
+            as_named = _load(source, device, right_activation=False)
+            if as_named.fingerprint == fingerprint:
+                log.warning(
+                    "This model was trained on %s with the wrong activation. It still gives the "
+                    "same answers, and training it anew should give better ones.",
+                    as_named.name,
+                )
+                backbone = as_named
+        return backbone
 
 
 def local_source(source: str) -> str | None:
@@ -38,28 +64,53 @@ def public_name(source: str) -> str:
     return f"local:{Path(source).name}" if local_source(source) else source
 
 
+def _is_open_clip(source: str) -> bool:
+    return not (source in _TINY or Path(source).is_dir() or "/" in source.partition(":")[0])
+
+
 @cache
-def _load(source: str, device: str) -> "Backbone":
+def _load(source: str, device: str, right_activation: bool = True) -> "Backbone":
+    name = public_name(source)
     try:
-        if source in ("tiny-siglip", "tiny-clip"):
+        if source in _TINY:
             from czsl_core.backbones.tiny import load_tiny
 
             backbone = load_tiny(source)
-        elif Path(source).is_dir() or "/" in source.partition(":")[0]:
-            from czsl_core.backbones.siglip import load_siglip
+        elif _is_open_clip(source):
+            from czsl_core.backbones.clip import load_clip, with_right_activation
 
-            backbone = load_siglip(source, public_name(source))
+            backbone = load_clip(
+                with_right_activation(source) if right_activation else source, name
+            )
         else:
-            from czsl_core.backbones.clip import load_clip
-
-            backbone = load_clip(source, public_name(source))
+            backbone = _load_transformers_format(source, name)
     except UserError:
         raise
     except Exception as error:  # Three libraries and their HTTP clients, each with its own.
         cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
         raise UserError(
             f"The backbone '{source}' could not be downloaded or read ({cause}): check its name "
-            "and your connection, or give a local copy with --backbone."
+            "and your connection, or use a local copy.",
+            hint="Give the copy with --backbone.",
         ) from error
     backbone.model.to(device)
     return backbone
+
+
+def _load_transformers_format(source: str, name: str) -> "Backbone":
+    from czsl_core.backbones.pretrained import Pretrained
+
+    files = Pretrained(source)
+    kind = files.config.get("model_type", "unknown")
+    if kind == "siglip":
+        from czsl_core.backbones.siglip import load_siglip
+
+        return load_siglip(files, name)
+    if kind == "clip":
+        from czsl_core.backbones.clip_conversion import load_transformers_clip
+
+        return load_transformers_clip(files, name)
+    raise UserError(
+        f"The type of '{source}' is '{kind}': use a SigLIP or CLIP model in transformers' format "
+        "(of SigLIP 2, one with a fixed resolution), or an open_clip name such as ViT-B-32."
+    )

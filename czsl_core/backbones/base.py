@@ -1,16 +1,16 @@
 """What every method needs of a frozen image-text model."""
 
-import copy
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cached_property, lru_cache
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from czsl_core.backbones.layers import copy_sharing_weights
 from czsl_core.errors import UserError
 
 Features = dict[int, Tensor]
@@ -35,17 +35,28 @@ class Backbone(ABC):
     grid: tuple[int, int]
     tokens_per_photo: int
     preprocessing: str
+    resize: Literal["squash", "crop"] = "squash"
+    """How a photo is made square: stretched, or cut down to its centre."""
+    pixel_mean: tuple[float, ...] = (0.5, 0.5, 0.5)
+    pixel_std: tuple[float, ...] = (0.5, 0.5, 0.5)
 
-    def __init__(self, name: str, model: nn.Module, architecture: str) -> None:
+    def __init__(
+        self,
+        name: str,
+        model: nn.Module,
+        architecture: str,
+        weights: Iterable[Tensor] | None = None,
+    ) -> None:
+        """`weights` are all the model's tensors, if `model` does not hold them all."""
         self.name = name
         self.model = model.eval().requires_grad_(False)
-        self.fingerprint = _fingerprint(model, architecture)
+        self.fingerprint = _fingerprint(weights or model.parameters(), architecture)
         self.logit_scale = float(model.get_parameter("logit_scale").exp())
         self.word_tokens = lru_cache(maxsize=2**14)(self._word_tokens)
 
     @property
     def device(self) -> torch.device:
-        return self.token_embedding.weight.device
+        return self.model.get_parameter("logit_scale").device
 
     @property
     def cache_key(self) -> str:
@@ -72,6 +83,12 @@ class Backbone(ABC):
     @abstractmethod
     def preprocess(self, photo: Image.Image) -> Tensor:
         """An RGB photo to pixels (3, S, S)."""
+
+    def normalize(self, squares: Tensor) -> Tensor:
+        """Resized RGB photos (..., S, S, 3) in uint8 to pixels (..., 3, S, S)."""
+        values = squares.float() / 255
+        mean, std = values.new_tensor(self.pixel_mean), values.new_tensor(self.pixel_std)
+        return ((values - mean) / std).movedim(-1, -3).contiguous()
 
     @abstractmethod
     def visible_box(self, size: tuple[int, int]) -> Box:
@@ -103,7 +120,7 @@ class Backbone(ABC):
 
     def copy_block(self, index: int) -> nn.Module:
         """A copy for LoRA to change, with the layers that `attention_layers` names."""
-        return copy.deepcopy(self.blocks[index])
+        return copy_sharing_weights(self.blocks[index])
 
     def patches(self, tokens: Tensor) -> Tensor:
         """The tokens without any class token: (B, grid rows * grid columns, W)."""
@@ -166,10 +183,10 @@ class Backbone(ABC):
         return torch.tensor(padded, device=self.device)
 
 
-def _fingerprint(model: nn.Module, architecture: str) -> str:
+def _fingerprint(weights: Iterable[Tensor], architecture: str) -> str:
     """Identifies the weights from a sample of each tensor, whatever their names or precision."""
     digests = []
-    for parameter in model.parameters():
-        sample = parameter.flatten()[:: parameter.numel() // 1024 | 1]
+    for tensor in weights:
+        sample = tensor.flatten()[:: tensor.numel() // 1024 | 1]
         digests.append(hashlib.sha256(sample.half().cpu().numpy().tobytes()).digest())
     return hashlib.sha256(b"".join([architecture.encode(), *sorted(digests)])).hexdigest()[:16]

@@ -1,5 +1,6 @@
 """CLIP's vision transformers, through open_clip."""
 
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from czsl_core.backbones.base import Backbone, Box
+from czsl_core.backbones.layers import linear_from, replace_layers
 from czsl_core.errors import UserError
 
 
@@ -22,7 +24,7 @@ class Clip(Backbone):
     def __init__(
         self, name: str, model: Any, tokenizer: Callable[[list[str]], Tensor], architecture: str
     ) -> None:
-        super().__init__(name, model, architecture)
+        super().__init__(name, replace_layers(model, _faster_linear), architecture)
         self._vision, self._tokenizer = model.visual, tokenizer
         self._text = getattr(model, "text", model)
         self.blocks = self._vision.transformer.resblocks
@@ -32,9 +34,10 @@ class Clip(Backbone):
         self.grid = tuple(self._vision.grid_size)
         self.tokens_per_photo = len(self._vision.positional_embedding)
         given = getattr(self._vision, "preprocess_cfg", {"size": self.image_size})
-        self._preprocess_config = PreprocessCfg(**given)
-        self._transform = image_transform_v2(self._preprocess_config, is_train=False)
-        self.preprocessing = repr(self._preprocess_config)
+        config = PreprocessCfg(**given)
+        self._transform = image_transform_v2(config, is_train=False)
+        self.preprocessing, self.pixel_mean, self.pixel_std = repr(config), config.mean, config.std
+        self.resize = "squash" if config.resize_mode == "squash" else "crop"
         self._pool_type = getattr(self._text, "text_pool_type", None) or self._text.pool_type
         self._end = getattr(self._text, "text_eos_id", None) or getattr(self._text, "eos_id", None)
 
@@ -46,7 +49,7 @@ class Clip(Backbone):
 
     def visible_box(self, size: tuple[int, int]) -> Box:
         width, height = size
-        if self._preprocess_config.resize_mode == "squash":
+        if self.resize == "squash":
             return 0, 0, width, height
         side = min(size)
         return (width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2
@@ -88,7 +91,7 @@ class SplitAttention(nn.Module):
     def __init__(self, fused: Any) -> None:
         super().__init__()
         weights, biases = fused.in_proj_weight.chunk(3), fused.in_proj_bias.chunk(3)
-        self.q_proj, self.k_proj, self.v_proj = map(_linear, weights, biases)
+        self.q_proj, self.k_proj, self.v_proj = map(linear_from, weights, biases)
         self.ln_q, self.ln_k, self.ln_inner = fused.ln_q, fused.ln_k, fused.ln_inner
         self.out_proj, self.heads = fused.out_proj, fused.num_heads
 
@@ -101,13 +104,24 @@ class SplitAttention(nn.Module):
         return self.out_proj(self.ln_inner(read.transpose(1, 2).flatten(2)))
 
 
-def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
-    layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
-    layer.weight, layer.bias = (
-        nn.Parameter(weight.clone(), False),
-        nn.Parameter(bias.clone(), False),
-    )
-    return layer
+def _faster_linear(_: str, layer: nn.Module) -> nn.Module:
+    return linear_from(layer.weight, layer.bias) if type(layer) is nn.Linear else layer
+
+
+def with_right_activation(source: str) -> str:
+    """The source with the architecture, plain or `-quickgelu`, that its weights were trained in.
+
+    open_clip knows it for a tag. For a file, it is in any open_clip_config.json beside it.
+    """
+    architecture, _, weights = source.partition(":")
+    weights = weights or next(iter(open_clip.list_pretrained_tags_by_model(architecture)), "")
+    beside = Path(weights).parent / "open_clip_config.json"
+    config = open_clip.get_pretrained_cfg(architecture, weights)
+    if not config and Path(weights).is_file() and beside.is_file():
+        config = json.loads(beside.read_bytes())["model_cfg"]
+    right = architecture.removesuffix("-quickgelu") + "-quickgelu" * config.get("quick_gelu", False)
+    changes = config and right != architecture and open_clip.get_model_config(right)
+    return f"{right}:{weights}" if changes else source
 
 
 def load_clip(source: str, name: str) -> Clip:
@@ -116,8 +130,8 @@ def load_clip(source: str, name: str) -> Clip:
     config = open_clip.get_model_config(architecture)
     if config is None:
         raise UserError(
-            f"There is no backbone '{source}': use a SigLIP repo or folder, or an open_clip name "
-            "such as ViT-L-14-quickgelu."
+            f"There is no backbone '{source}': use a SigLIP or CLIP repo or folder, or an "
+            "open_clip name such as ViT-L-14."
         )
     tags = open_clip.list_pretrained_tags_by_model(architecture)
     weights = weights or next(iter(tags), "")
@@ -142,6 +156,6 @@ def load_clip(source: str, name: str) -> Clip:
 
 def _not_a_vit(architecture: str) -> UserError:
     return UserError(
-        f"{architecture} is not one of open_clip's own ViTs: use one such as ViT-B-32-quickgelu, "
+        f"{architecture} is not one of open_clip's own ViTs: use one such as ViT-B-32, "
         "or give SigLIP by its transformers name."
     )

@@ -4,15 +4,13 @@ The tensors have peft's names. peft itself is not used, since importing it takes
 the rest of a first prediction.
 """
 
-import copy
 from collections.abc import Collection
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout
 
-ModuleT = TypeVar("ModuleT", bound=nn.Module)
+from czsl_core.backbones.layers import linear_from, replace_layers
 
 
 class LoraLinear(nn.Module):
@@ -34,31 +32,23 @@ class LoraLinear(nn.Module):
     @torch.no_grad()
     def merged(self) -> nn.Linear:
         """A plain layer with the same output. The frozen weight is left as it is."""
-        layer = copy_sharing_weights(self.base_layer)
-        change = self.lora_B["default"].weight @ self.lora_A["default"].weight
-        layer.weight = nn.Parameter(layer.weight + self.scale * change, requires_grad=False)
-        return layer
+        down, up = self.lora_A["default"].weight, self.lora_B["default"].weight
+        weight = torch.addmm(self.base_layer.weight, up, down, alpha=self.scale)  # type: ignore[arg-type]
+        return linear_from(weight, self.base_layer.bias)
 
 
 def add_lora(
     module: nn.Module, layers: Collection[str], *, rank: int, scale: float = 1, dropout: float = 0
 ) -> None:
     """Adapt each linear layer in the module that has one of these names."""
-    for parent in list(module.modules()):
-        for name, child in parent.named_children():
-            if name in layers and isinstance(child, nn.Linear):
-                setattr(parent, name, LoraLinear(child, rank, scale, dropout))
+
+    def adapted(name: str, layer: nn.Module) -> nn.Module:
+        wanted = name in layers and isinstance(layer, nn.Linear)
+        return LoraLinear(layer, rank, scale, dropout) if wanted else layer  # type: ignore[arg-type]
+
+    replace_layers(module, adapted)
 
 
 def merge_lora(module: nn.Module) -> None:
     """Replace each adapted layer with a plain one, after which LoRA costs nothing."""
-    for parent in list(module.modules()):
-        for name, child in parent.named_children():
-            if isinstance(child, LoraLinear):
-                setattr(parent, name, child.merged())
-
-
-def copy_sharing_weights(module: ModuleT) -> ModuleT:
-    """A copy whose layers can be replaced or moved, and whose weights take no more memory."""
-    shared = {id(p): nn.Parameter(p.data, requires_grad=False) for p in module.parameters()}
-    return copy.deepcopy(module, shared)
+    replace_layers(module, lambda _, old: old.merged() if isinstance(old, LoraLinear) else old)

@@ -1,92 +1,122 @@
-"""SigLIP, through transformers."""
+"""SigLIP and SigLIP 2, from files in transformers' format."""
 
-import threading
-from collections.abc import Callable
-from typing import Any
+import string
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from typing import TypeVar
 
+import numpy as np
+import torch
 from PIL import Image
-from torch import Tensor, float32, nn
-from torchvision.transforms.functional import to_tensor
-from transformers import AutoConfig, AutoTokenizer, SiglipModel
-from transformers.utils import logging as transformers_logging
+from torch import Tensor, nn
 
 from czsl_core.backbones.base import Backbone, Box
-from czsl_core.errors import UserError
+from czsl_core.backbones.pretrained import Pretrained
+from czsl_core.backbones.siglip_towers import ImageTower, TextTower, TowerConfig
+
+Tower = TypeVar("Tower", ImageTower, TextTower)
+_NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
 class Siglip(Backbone):
+    """`model` holds the image tower alone. The text tower is loaded when a word needs it."""
+
     mlp_layers = ("fc1", "fc2")
 
-    def __init__(self, name: str, model: SiglipModel, tokenize: Callable[[str], list[int]]) -> None:
-        super().__init__(name, model, "siglip")
-        self._vision, self._text, self._tokenize = model.vision_model, model.text_model, tokenize
-        config = self._vision.config
-        self.blocks = self._vision.encoder.layers
-        self.token_embedding = self._text.embeddings.token_embedding
+    def __init__(
+        self,
+        name: str,
+        image_tower: ImageTower,
+        load_text_tower: Callable[[], TextTower],
+        tokenize: Callable[[str], list[int]],
+        logit_scale: Tensor,
+        weights: Iterable[Tensor],
+    ) -> None:
+        image_tower.logit_scale = nn.Parameter(logit_scale)
+        super().__init__(name, image_tower, "siglip", weights)
+        self._vision, self._tokenize = image_tower, tokenize
+        self._text = cache(lambda device: load_text_tower().to(device).requires_grad_(False))
+        config = image_tower.config
+        self.blocks = image_tower.encoder.layers
         self.width = self.embedding_width = config.hidden_size
         self.image_size = config.image_size
         side = config.image_size // config.patch_size
         self.grid, self.tokens_per_photo = (side, side), side * side
         self.preprocessing = f"squash-bicubic-{self.image_size}"
 
+    @property
+    def token_embedding(self) -> nn.Embedding:  # type: ignore[override]
+        return self._text(self.device).embeddings.token_embedding
+
     def preprocess(self, photo: Image.Image) -> Tensor:
         square = photo.resize((self.image_size, self.image_size), Image.Resampling.BICUBIC)
-        return to_tensor(square) * 2 - 1
+        return self.normalize(torch.from_numpy(np.array(square)))
 
     def visible_box(self, size: tuple[int, int]) -> Box:
         return 0, 0, *size
 
     def embed_patches(self, pixels: Tensor) -> Tensor:
-        # The library leaves these transposed in memory, which every later sum would inherit.
-        return self._vision.embeddings(pixels).contiguous()
+        return self._vision.embed_patches(pixels)
 
     def run_block(self, block: nn.Module, tokens: Tensor) -> Tensor:
-        return block(tokens, None)
+        return block(tokens)
 
     def pool(self, tokens: Tensor) -> Tensor:
-        return self._vision.head(self._vision.post_layernorm(tokens))
+        return self._vision.pool(tokens)
 
     def tokenize(self, text: str) -> list[int]:
         return self._tokenize(text)
 
     def encode_text(self, ids: Tensor, embeddings: Tensor) -> Tensor:
         # The tower is bidirectional and reads its padding, so the context cannot be cut.
-        tokens = self._text.embeddings(inputs_embeds=embeddings)
-        *layers, last = self._text.encoder.layers
-        for layer in layers:
-            tokens = layer(tokens, None)
-        # Only the last position is pooled, so the last MLP can skip the others.
-        final = (tokens + last.self_attn(last.layer_norm1(tokens))[0])[:, -1]
-        final = final + last.mlp(last.layer_norm2(final))
-        return self._text.head(self._text.final_layer_norm(final))
+        return self._text(self.device)(embeddings)
 
 
-def load_siglip(source: str, name: str) -> Siglip:
-    config = _pretrained(AutoConfig, source)
-    if config.model_type != "siglip":
-        raise UserError(
-            f"'{source}' is a {config.model_type} model: use a SigLIP model, or an open_clip "
-            "name such as ViT-B-32-quickgelu."
-        )
-    model = _pretrained(SiglipModel, source, dtype=float32, use_safetensors=True)
-    tokenizer, lock = _pretrained(AutoTokenizer, source), threading.Lock()
-    context = config.text_config.max_position_embeddings
-
-    def tokenize(text: str) -> list[int]:
-        with lock:
-            return tokenizer(
-                text, padding="max_length", truncation=True, max_length=context
-            ).input_ids
-
-    return Siglip(name, model, tokenize)
+def load_siglip(files: Pretrained, name: str) -> Siglip:
+    image, text = (TowerConfig.of(files.config.get(f"{t}_config", {})) for t in ("vision", "text"))
+    return Siglip(
+        name,
+        _load_tower(ImageTower, image, files, "vision_model."),
+        partial(_load_tower, TextTower, text, files, "text_model."),
+        _load_tokenizer(files, text.max_position_embeddings),
+        files.tensors("logit_scale")[""],
+        files.each_tensor(),
+    )
 
 
-def _pretrained(loader: Any, source: str, **options: Any) -> Any:
-    """Load from disk if it is there, so that nothing waits on the network; else download."""
-    transformers_logging.set_verbosity_error()
-    try:
-        transformers_logging.disable_progress_bar()
-        return loader.from_pretrained(source, local_files_only=True, **options)
-    except (OSError, ValueError, TypeError):
-        transformers_logging.enable_progress_bar()
-        return loader.from_pretrained(source, **options)
+def _load_tower(kind: type[Tower], config: TowerConfig, files: Pretrained, prefix: str) -> Tower:
+    with torch.device("meta"):
+        tower = kind(config)
+    tower.load_state_dict(files.tensors(prefix), assign=True)
+    return tower
+
+
+def _load_tokenizer(files: Pretrained, context: int) -> Callable[[str], list[int]]:
+    """A function from text to ids, cut or padded to the context."""
+    is_gemma = files.json("tokenizer_config.json")["eos_token"] == "<eos>"
+    encode, end, padding = (_gemma_tokenizer if is_gemma else _siglip_tokenizer)(files)
+    return lambda text: [*encode(text)[: context - 1], end, *[padding] * context][:context]
+
+
+def _siglip_tokenizer(files: Pretrained) -> tuple[Callable[[str], list[int]], int, int]:
+    from sentencepiece import SentencePieceProcessor
+
+    pieces = SentencePieceProcessor(model_proto=files.find("spiece.model").read_bytes())
+
+    def encode(text: str) -> list[int]:
+        return pieces.encode(" ".join(text.lower().translate(_NO_PUNCTUATION).split()))
+
+    return encode, pieces.eos_id(), pieces.eos_id()
+
+
+def _gemma_tokenizer(files: Pretrained) -> tuple[Callable[[str], list[int]], int, int]:
+    """SigLIP 2's."""
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(files.find("tokenizer.json")))
+    tokenizer.no_padding()
+
+    def encode(text: str) -> list[int]:
+        return tokenizer.encode(text, add_special_tokens=False).ids
+
+    return encode, tokenizer.token_to_id("<eos>"), tokenizer.token_to_id("<pad>")

@@ -1,10 +1,12 @@
 """Small backbones of both kinds with fixed random weights, for tests and dry runs."""
 
 import zlib
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 
 from czsl_core.backbones.base import Backbone
 
@@ -17,20 +19,22 @@ def load_tiny(name: str) -> Backbone:
 
 
 def _tiny_siglip(name: str) -> Backbone:
-    from transformers import SiglipConfig, SiglipModel
-
     from czsl_core.backbones.siglip import Siglip
+    from czsl_core.backbones.siglip_towers import ImageTower, TextTower, TowerConfig
 
     def tokenize(text: str) -> list[int]:
         ids = [2 + zlib.crc32(word.encode()) % (_TOKENS - 2) for word in text.split()]
         return (ids + [1] * _CONTEXT)[:_CONTEXT]
 
-    tower = {"hidden_size": _WIDTH, "intermediate_size": 2 * _WIDTH, "num_attention_heads": _HEADS}
-    text = {"vocab_size": _TOKENS, "max_position_embeddings": _CONTEXT, "num_hidden_layers": 2}
-    vision = {"image_size": _IMAGE, "patch_size": _PATCH, "num_hidden_layers": _DEPTH}
-    special = {"bos_token_id": None, "eos_token_id": 1}
-    config = SiglipConfig(text_config=tower | text | special, vision_config=tower | vision)
-    return Siglip(name, _fill(SiglipModel(config)), tokenize)
+    image = TowerConfig(_WIDTH, 2 * _WIDTH, _DEPTH, _HEADS, image_size=_IMAGE, patch_size=_PATCH)
+    text = replace(image, num_hidden_layers=2, vocab_size=_TOKENS, max_position_embeddings=_CONTEXT)
+    model = nn.ModuleDict({"vision_model": ImageTower(image), "text_model": TextTower(text)})
+    model.logit_scale, model.logit_bias = nn.Parameter(torch.ones(1)), nn.Parameter(torch.ones(1))
+    whole = _fill(model).requires_grad_(False)
+    weights = list(whole.parameters())
+    return Siglip(
+        name, whole.vision_model, lambda: whole.text_model, tokenize, whole.logit_scale, weights
+    )
 
 
 def _tiny_clip(name: str) -> Backbone:

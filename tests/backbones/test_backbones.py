@@ -1,18 +1,27 @@
 """Each backbone's split path against its library's own encoding."""
 
+import json
+import shutil
+import subprocess
+import sys
+from functools import cache
+from types import SimpleNamespace
+
 import open_clip
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from PIL import Image
 from torch.nn.functional import normalize
 from torch.testing import assert_close
-from transformers import AutoImageProcessor
 
 from czsl_core.backbones import load_backbone
 from czsl_core.backbones.base import POOLED
+from czsl_core.backbones.clip import with_right_activation
 from czsl_core.data.examples import example_photos
 from czsl_core.errors import UserError
-from czsl_core.methods.prompts import Prompts
+from czsl_core.methods.prompts import make_prompts
 from czsl_core.methods.settings import DEFAULT_BACKBONE
 from czsl_core.methods.upper_blocks import UpperBlocks
 from czsl_core.vocabulary import Vocabulary
@@ -21,29 +30,47 @@ WORDS = Vocabulary.of(["navy blue", "sliced"], ["apple", "flip flops"])
 PAIRS = [("navy blue", "flip flops"), ("sliced", "apple"), ("navy blue", "apple")]
 
 
-@pytest.fixture(params=["tiny-siglip", "tiny-clip", DEFAULT_BACKBONE])
-def backbone(request):
-    return load_backbone(request.param, "cpu")
+@pytest.fixture(scope="module", params=[DEFAULT_BACKBONE, "ViT-B-32:openai"])
+def real(request):
+    """Ours, and its library's own functions from a photo to pixels and on to embeddings."""
+    if request.param == DEFAULT_BACKBONE:
+        from transformers import AutoImageProcessor, SiglipModel
+
+        model = SiglipModel.from_pretrained(DEFAULT_BACKBONE, dtype=torch.float32)
+        processor = AutoImageProcessor.from_pretrained(DEFAULT_BACKBONE, backend="pil")
+        library = SimpleNamespace(
+            pixels=lambda photo: processor(photo, return_tensors="pt").pixel_values[0],
+            image=lambda pixels: model.vision_model(pixels).pooler_output,
+            text=lambda texts: model.text_model(torch.tensor(siglip_ids(texts))).pooler_output,
+        )
+    else:
+        model, _, transform = open_clip.create_model_and_transforms("ViT-B-32-quickgelu", "openai")
+        library = SimpleNamespace(
+            pixels=transform,
+            image=model.eval().encode_image,
+            text=lambda texts: model.encode_text(open_clip.tokenize(texts)),
+        )
+    return load_backbone(request.param, "cpu"), library
 
 
-def library_image(backbone, pixels):
-    if hasattr(backbone.model, "encode_image"):
-        return backbone.model.encode_image(pixels)
-    return backbone.model.vision_model(pixel_values=pixels).pooler_output
+@cache
+def siglip_tokenizer():
+    from transformers import AutoTokenizer
+
+    return AutoTokenizer.from_pretrained(DEFAULT_BACKBONE)
 
 
-def library_text(backbone, texts):
-    ids = torch.tensor([backbone.tokenize(text) for text in texts])
-    if hasattr(backbone.model, "encode_text"):
-        return normalize(backbone.model.encode_text(ids), dim=-1)
-    return normalize(backbone.model.text_model(input_ids=ids).pooler_output, dim=-1)
+def siglip_ids(texts):
+    return siglip_tokenizer()(texts, padding="max_length", truncation=True).input_ids
 
 
 @torch.no_grad()
-def test_the_split_image_tower_equals_the_librarys(backbone, tiny_settings):
-    side = backbone.image_size
-    pixels = torch.randn(1, 3, side, side, generator=torch.Generator().manual_seed(0))
-    expected = library_image(backbone, pixels)
+def test_the_split_image_tower_equals_the_librarys(real, tiny_settings):
+    backbone, library = real
+    photo = Image.open(example_photos()[0]).convert("RGB").resize((300, 240))
+    pixels = backbone.preprocess(photo)[None]
+    assert_close(pixels[0], library.pixels(photo))
+    expected = library.image(pixels)
     upper = UpperBlocks(backbone, tiny_settings(lora_rank=2, lora_targets="all"), keep_tokens=True)
     features = backbone.lower(pixels, [*upper.reads, backbone.depth, POOLED])
     patches, pooled = upper(features)
@@ -55,19 +82,33 @@ def test_the_split_image_tower_equals_the_librarys(backbone, tiny_settings):
 
 @torch.no_grad()
 @pytest.mark.parametrize("words", ["soft", "offsets"])
-def test_untrained_prompts_equal_the_librarys_text_encoding(backbone, tiny_settings, words):
+def test_untrained_prompts_equal_the_librarys_text_encoding(real, tiny_settings, words):
+    backbone, library = real
     settings = tiny_settings(words=words)
-    prompts = Prompts(backbone, WORDS, settings, learned=["pair"], soft_prefixes=["pair"])
-    expected = library_text(backbone, [f"a photo of {a} {o}" for a, o in PAIRS])
+    prompts = make_prompts(backbone, WORDS, settings, learned=["pair"], soft_prefixes=["pair"])
+    expected = normalize(library.text([f"a photo of {a} {o}" for a, o in PAIRS]), dim=-1)
     # Offsets start from remembered embeddings, which are float16.
     assert_close(prompts("pair", PAIRS), expected, atol=1e-5 if words == "soft" else 1e-3, rtol=0)
 
 
-def test_siglip_preprocessing_equals_the_librarys():
-    photo = Image.open(example_photos()[0]).convert("RGB")
-    processor = AutoImageProcessor.from_pretrained(DEFAULT_BACKBONE, backend="pil")
-    expected = processor(photo, return_tensors="pt").pixel_values[0]
-    assert_close(load_backbone(DEFAULT_BACKBONE, "cpu").preprocess(photo), expected)
+@given(st.text("aeilnrst ÉÖßñ猫AB19-/'.,&\t", max_size=90))
+def test_siglips_tokens_equal_the_librarys(text):
+    assert load_backbone(DEFAULT_BACKBONE, "cpu").tokenize(text) == siglip_ids([text])[0]
+
+
+def test_a_first_answer_needs_no_text_tower_and_no_slow_import():
+    script = (
+        "import sys, czsl_core.cli, czsl_core.backbones.siglip as siglip;"
+        "siglip.TextTower = None;"
+        "assert not czsl_core.cli.main(['predict', sys.argv[1], '--vocabulary', 'model']);"
+        "print(*sys.modules)"
+    )
+    command = [sys.executable, "-c", script, example_photos()[0]]
+    imported = set(subprocess.run(command, capture_output=True, check=True).stdout.split())
+    slow = (
+        b"transformers torch._dynamo torchvision open_clip accelerate sklearn pandas gradio".split()
+    )
+    assert b"torch" in imported and not imported.intersection(slow)
 
 
 def test_clip_reads_only_as_much_context_as_the_prompt_needs():
@@ -111,10 +152,79 @@ def test_clip_loads_from_a_local_file_and_names_no_path(clip_file):
     assert backbone.fingerprint != load_backbone("ViT-Test:random", "cpu").fingerprint
 
 
+def test_the_activation_is_the_one_that_the_weights_were_trained_with():
+    assert with_right_activation("ViT-B-32") == "ViT-B-32-quickgelu:openai"
+    assert with_right_activation("ViT-L-14:openai") == "ViT-L-14-quickgelu:openai"
+    for source in ("ViT-B-32:laion2b_s34b_b79k", "ViT-B-32-quickgelu", "ViT-B-32-quickgelu:random"):
+        assert with_right_activation(source) == source
+
+
+@torch.no_grad()
+def test_a_model_trained_with_the_wrong_activation_keeps_its_backbone(clip_file, tmp_path, caplog):
+    path, gelu_model = clip_file
+    trained_on = load_backbone(f"ViT-Test:{path}", "cpu").fingerprint
+    config = open_clip.get_model_config("ViT-Test") | {"quick_gelu": True}
+    (tmp_path / "ViT-Test-quickgelu.json").write_text(json.dumps(config))
+    (tmp_path / "open_clip_config.json").write_text(json.dumps({"model_cfg": config}))
+    open_clip.add_model_config(tmp_path / "ViT-Test-quickgelu.json")
+    source, pixels = f"ViT-Test:{shutil.copy(path, tmp_path)}", torch.randn(2, 3, 32, 32)
+
+    right = load_backbone(source, "cpu")
+    quick_model = open_clip.create_model("ViT-Test-quickgelu", str(path)).eval()
+    assert_close(right.lower(pixels, [POOLED])[POOLED], quick_model.encode_image(pixels))
+    assert right.fingerprint != trained_on and "wrong activation" not in caplog.text
+    kept = load_backbone(source, "cpu", fingerprint=trained_on)
+    assert_close(kept.lower(pixels, [POOLED])[POOLED], gelu_model.encode_image(pixels))
+    assert "wrong activation" in caplog.text
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("activation", ["quick_gelu", "gelu"])
+def test_clip_in_transformers_format_equals_transformers(tmp_path, activation):
+    from transformers import CLIPConfig, CLIPModel
+
+    tower = {"num_hidden_layers": 2, "num_attention_heads": 2, "hidden_act": activation}
+    config = CLIPConfig(
+        text_config=tower | {"hidden_size": 16, "intermediate_size": 24},
+        vision_config=tower | {"hidden_size": 24, "intermediate_size": 40, "image_size": 64},
+        projection_dim=8,
+    )
+    torch.manual_seed(0)
+    model = CLIPModel(config).eval()
+    for parameter in model.parameters():
+        parameter.add_(0.2 * torch.randn_like(parameter))
+    model.save_pretrained(tmp_path, max_shard_size="1MB")
+    colours = {"image_mean": [0, 0, 0], "image_std": [0.5, 0.5, 0.5]}
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(colours))
+
+    backbone, pixels = load_backbone(str(tmp_path), "cpu"), torch.randn(2, 3, 64, 64)
+    ids = backbone.prompt_ids([("a photo of", "red", "hat"), ("a photo of", "navy blue", "hat")])
+    expected = model(input_ids=ids, pixel_values=pixels)
+    assert_close(normalize(backbone.lower(pixels, [POOLED])[POOLED]), expected.image_embeds)
+    text = backbone.encode_text(ids, backbone.token_embedding(ids))
+    assert_close(normalize(text), expected.text_embeds)
+    assert backbone.preprocess(Image.new("RGB", (90, 70), "white")).unique().tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        (None, r"could not be downloaded or read \(it has no config.json\)"),
+        ({"model_type": "bert"}, "is 'bert': use a SigLIP or CLIP model"),
+        ({"model_type": "siglip"}, r"\(it has no model.safetensors\)"),
+    ],
+)
+def test_a_folder_that_is_no_backbone_is_refused(tmp_path, config, message):
+    if config:
+        (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(UserError, match=message):
+        load_backbone(str(tmp_path))
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("ViT-Z-99", "There is no backbone 'ViT-Z-99': use a SigLIP repo"),
+        ("ViT-Z-99", "There is no backbone 'ViT-Z-99': use a SigLIP or CLIP repo"),
         ("ViT-B-32:missing.pt", "has no weights 'missing.pt': put a file"),
         ("convnext_base:random", "not one of open_clip's own ViTs"),
     ],
@@ -128,7 +238,7 @@ def test_a_failed_download_gives_the_cause_and_the_remedy(monkeypatch):
     def offline(*_, **__):
         raise OSError("We couldn't connect. Some advice for programmers.\nMore of it")
 
-    monkeypatch.setattr("transformers.AutoConfig.from_pretrained", offline)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(UserError, match=r"\(We couldn't connect\): check its name") as raised:
         load_backbone("someone/siglip")
     assert "\n" not in str(raised.value)
