@@ -12,12 +12,9 @@ import tyro
 from czsl_core.cli.data_options import DataOptions
 from czsl_core.errors import UserError
 from czsl_core.experiments.markdown import to_markdown
-from czsl_core.experiments.output import write_summary
 from czsl_core.experiments.overrides import parse_overrides
 from czsl_core.experiments.plan import PROBE, Ablation, Plan, World
-from czsl_core.experiments.results import Results
-from czsl_core.experiments.runner import run_missing
-from czsl_core.experiments.summary import summarise
+from czsl_core.experiments.runner import run_benchmark
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.models.record import FilterKind
 
@@ -38,8 +35,8 @@ class Options(DataOptions):
     """Each method is trained once with each of these."""
     worlds: tuple[World, ...] = ("closed", "open")
     """The candidates: the training pairs and the split's, or every attribute with every object."""
-    filters: tuple[FilterKind, ...] = ("none",)
-    """Measure the open world with each of these. specificity applies to CDS alone."""
+    filters: tuple[FilterKind, ...] | None = None
+    """For the open world; specificity is CDS's alone. By default none, and a paper's own too."""
     split: Literal["val", "test"] = "test"
     """The photos to score. Tune on val."""
     ablation: tuple[Ablation, ...] = ()
@@ -52,6 +49,8 @@ class Options(DataOptions):
     """In place of the preset's."""
     set: tyro.conf.UseAppendAction[tuple[tuple[str, ...], ...]] = ()
     """Override settings of czsl train, for all methods or one: epochs=10 cams.lora-rank=8."""
+    pool: tuple[Path, ...] = ()
+    """The --out folders of finished benchmarks on other datasets. Adds the mean differences."""
     split_seed: int = 0
     """Seeds a split that has to be made. All the runs share that one split."""
     json: bool = False
@@ -65,19 +64,10 @@ def run(argv: list[str]) -> int:
             "A benchmark shares out whole runs: start it once for each GPU, with the same --out."
         )
     plan = _plan(options)
-    dataset = options.load(seed=options.split_seed)
-    for split in ("train", plan.split):
-        if not dataset.split(split):
-            raise UserError(
-                f"'{dataset.name}' has no {split} photos: add some to its {split} split."
-            )
-    results = Results(options.out, dataset, plan.split)
-    failures = run_missing(plan, dataset, results)
-    summary = summarise(plan, dataset, results, failures)
-    write_summary(summary, options.out)
+    summary = run_benchmark(plan, options.load(seed=options.split_seed), options.out, options.pool)
     print(json.dumps(summary) if options.json else to_markdown(summary))
     log.info("The tables are in %s, and in results.json beside it.", options.out / "results.md")
-    return int(bool(failures))
+    return int(bool(summary["failures"]))
 
 
 def _plan(options: Options) -> Plan:
@@ -88,7 +78,7 @@ def _plan(options: Options) -> Plan:
         methods=_distinct(tuple(name for given in options.methods for name in given.split(","))),
         seeds=_distinct(options.seeds),
         worlds=_distinct(options.worlds),
-        filters=_distinct(options.filters),
+        filters=None if options.filters is None else _distinct(options.filters),
         split=options.split,
         preset=options.preset,
         overrides=overrides,

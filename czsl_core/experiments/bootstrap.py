@@ -28,11 +28,23 @@ def resampled_aucs(
     return aucs
 
 
+def paired_draws(first: Sequence[Sequence[float]], second: Sequence[Sequence[float]]) -> NDArray:
+    """First minus second in each resample. Each is given as one `resampled_aucs` a seed."""
+    return _mean_over_seeds(first) - _mean_over_seeds(second)
+
+
 def paired_interval(
     first: Sequence[Sequence[float]], second: Sequence[Sequence[float]]
 ) -> tuple[float, float]:
-    """The 95% interval of first minus second, each given as one `resampled_aucs` a seed."""
-    low, high = np.percentile(_mean_over_seeds(first) - _mean_over_seeds(second), [2.5, 97.5])
+    """The 95% interval of first minus second, on one dataset."""
+    return pooled_interval([paired_draws(first, second)])
+
+
+def pooled_interval(draws: Sequence[NDArray]) -> tuple[float, float]:
+    """The 95% interval of a mean over datasets, given the `paired_draws` of each."""
+    # Every dataset was resampled with the same random numbers. Shuffling makes them independent.
+    shuffled = np.random.default_rng(2).permuted(np.array(draws), axis=1)
+    low, high = np.percentile(shuffled.mean(0), [2.5, 97.5])
     return round(float(low), 9), round(float(high), 9)  # Rounding error is no difference.
 
 

@@ -1,6 +1,8 @@
 """A benchmark's summary as Markdown, padded so that it reads in a terminal too."""
 
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 
 from tabulate import tabulate
 
@@ -17,7 +19,9 @@ _METHOD = (
 _BLENDED = "† With at least one seed it lost to zero-shot on validation, and was blended with it."
 _PUBLISHED = (
     "Rows marked *published* are copied from the papers, which use CLIP ViT-L/14. They were not "
-    "measured here. In the open world, only CDS-CZSL's own rows say which filter they used."
+    "measured here. The published similarity filters use other word embeddings and thresholds "
+    "than ours, so they keep other pairs. CDS-CZSL's Table 4 does not say whether SPM, "
+    "3branch and DDS were filtered."
 )
 
 
@@ -28,13 +32,10 @@ def to_markdown(summary: Json) -> str:
 def _blocks(summary: Json) -> Iterator[str]:
     rows = [row for table in summary["tables"] for row in table["rows"]]
     devices = sorted({run["device"] for row in rows for run in row["runs"]})
-    changes = "".join(f", {name}={value}" for name, value in summary["overrides"].items())
     yield f"# Benchmark on {markdown_text(summary['dataset'])}"
     yield (
-        f"Measured on {summary['photos']:,} {summary['split']} photos. "
-        f"Backbone: {markdown_text(summary['backbone'])}. "
-        f"Settings: the {summary['preset']} preset{markdown_text(changes)}. "
-        f"Seeds: {', '.join(map(str, summary['seeds']))}. Device: {', '.join(devices)}."
+        f"Measured on {summary['photos']:,} {summary['split']} photos. {_setup(summary)} "
+        f"Device: {', '.join(devices)}."
     )
     yield _METHOD
     if summary["split"] == "val":
@@ -48,13 +49,38 @@ def _blocks(summary: Json) -> Iterator[str]:
             yield f"## {table['title']}, {world} world"
             lines = (_lines(row) for row in table["rows"] if row["world"] == world)
             yield _table(["", *_COLUMNS.values(), "pairs"], [x for each in lines for x in each])
-            if differences := [_difference(d) for d in table["differences"] if d["world"] == world]:
-                yield _table(["difference", "AUC", "95% interval", "reading"], differences)
+            if differences := [d for d in table["differences"] if d["world"] == world]:
+                yield _difference_table(differences)
+    if pooled := summary.get("pooled"):
+        yield from _pooled_blocks(pooled, summary["tables"])
     if summary["failures"]:
         yield "## Failed runs, whose rows are left out"
         yield "\n".join(
             f"- {run}: {markdown_text(cause)}" for run, cause in summary["failures"].items()
         )
+
+
+def _pooled_blocks(pooled: Json, tables: list[Json]) -> Iterator[str]:
+    yield "## Pooled over datasets"
+    yield "Each difference is the mean over these benchmarks, which count equally:"
+    yield "\n".join(
+        f"- {markdown_text(each['dataset'])}. {_setup(each)}" for each in pooled["benchmarks"]
+    )
+    if not pooled["differences"]:
+        yield "They have no comparison in common."
+    titles = {table["key"]: table["title"] for table in tables}
+    for (key, world), differences in groupby(pooled["differences"], itemgetter("table", "world")):
+        yield f"### {titles[key]}, {world} world"
+        yield _difference_table(list(differences))
+
+
+def _setup(summary: Json) -> str:
+    changes = "".join(f", {name}={value}" for name, value in summary["overrides"].items())
+    return (
+        f"Backbone: {markdown_text(summary['backbone'])}. "
+        f"Settings: the {summary['preset']} preset{markdown_text(changes)}. "
+        f"Seeds: {', '.join(map(str, summary['seeds']))}."
+    )
 
 
 def _lines(row: Json) -> Iterator[list[str]]:
@@ -63,6 +89,11 @@ def _lines(row: Json) -> Iterator[list[str]]:
     if paper := row["published"]:
         cells = [_percent(paper[key]) if key in paper else "" for key in _COLUMNS]
         yield [f"{_label(row)}, *published* ({paper['source']})", *cells, ""]
+
+
+def _difference_table(differences: list[Json]) -> str:
+    headings = ["difference", "AUC", "95% interval", "reading"]
+    return _table(headings, [_difference(difference) for difference in differences])
 
 
 def _difference(difference: Json) -> list[str]:

@@ -55,7 +55,8 @@ class Plan:
     methods: tuple[str, ...]
     seeds: tuple[int, ...] = (0,)
     worlds: tuple[World, ...] = ("closed", "open")
-    filters: tuple[FilterKind, ...] = ("none",)
+    filters: tuple[FilterKind, ...] | None = None
+    """For the open world. By default none and, on a paper's preset, the papers' kinds too."""
     split: Literal["val", "test"] = "test"
     preset: str = "quick"
     overrides: Overrides = field(default_factory=dict)
@@ -65,13 +66,16 @@ class Plan:
     def __post_init__(self) -> None:
         if unknown := [method for method in self.methods if method not in NAMES]:
             raise UserError(f"There is no method '{unknown[0]}': use any of {', '.join(NAMES)}.")
-        if not (self.seeds and self.worlds and self.filters and (self.methods or self.ablations)):
+        if not (
+            self.seeds and self.worlds and self.filters != () and (self.methods or self.ablations)
+        ):
             raise UserError("Nothing would run: give at least one method, seed, world and filter.")
         if min(self.photos_per_pair, default=1) < 1:
             raise UserError("--photos-per-pair holds a number below 1: use 1 or more.")
-        if set(self.filters) != {"none"} and "open" not in self.worlds:
+        asked = set(self.filters or ()) - {"none"}
+        if asked and "open" not in self.worlds:
             raise UserError("Every pair of the closed world is feasible: add open to --worlds.")
-        if "specificity" in self.filters and "cds" not in (*self.methods, *self.ablations):
+        if "specificity" in asked and "cds" not in (*self.methods, *self.ablations):
             raise UserError("Only CDS has a specificity filter: add cds to --methods.")
         self.tables()  # Refuses settings that are out of range, before any work.
 
@@ -152,9 +156,16 @@ class Plan:
         return [
             Row(name, recipes, world, filter)
             for world in self.worlds
-            for filter in (self.filters if world == "open" else ("none",))
+            for filter in self._filters(world)
             if filter != "specificity" or _has_specificity(recipes[0].settings)
         ]
+
+    def _filters(self, world: World) -> tuple[FilterKind, ...]:
+        if world == "closed":
+            return ("none",)
+        # The papers' open-world figures are filtered, so theirs need a filtered row to stand by.
+        papers = self._settings("cams").as_published
+        return self.filters or (get_args(FilterKind) if papers else ("none",))
 
     def _settings(self, method: str, **changes: Any) -> Settings:
         given = self.overrides.get("*", {}) | self.overrides.get(method, {})

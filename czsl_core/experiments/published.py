@@ -8,11 +8,13 @@ from czsl_core.methods import ZERO_SHOT
 _TRAINING_PAIRS = {"mit-states": 1_262, "ut-zappos": 83, "c-gqa": 5_592}
 
 # Seen, unseen, HM and AUC in percent: for MIT-States | UT-Zappos | C-GQA.
+# The released code of CAMS and of CSP, from which the zero-shot figures come too, always filters
+# the open world by the words' similarity, though their tables do not say so.
 _SOURCES: dict[tuple[str, str, str], dict[str, str]] = {
     ("CAMS, Table 1", "closed", "none"): {
         "cams": "53.0 54.3 41.0 24.2 | 71.6 76.6 58.5 47.4 | 46.7 42.1 36.4 17.4",
     },
-    ("CAMS, Table 2", "open", "none"): {
+    ("CAMS, Table 2", "open", "similarity"): {
         "cams": "50.9 22.3 22.8 9.1 | 71.2 66.4 54.5 40.3 | 46.2 11.7 15.3 4.8",
     },
     ("CAMS, Table 3", "closed", "none"): {
@@ -29,7 +31,7 @@ _SOURCES: dict[tuple[str, str, str], dict[str, str]] = {
         "csp": "46.6 49.9 36.3 19.4 | 64.2 66.2 46.6 33.0 | 28.8 26.8 20.5 6.2",
         "cds": "50.3 52.9 39.2 22.4 | 63.9 74.8 52.7 39.5 | 38.3 34.2 28.1 11.1",
     },
-    ("CDS-CZSL, Table 3", "open", "none"): {
+    ("CDS-CZSL, Table 3", "open", "similarity"): {
         ZERO_SHOT: "30.1 14.3 12.8 3.0 | 15.7 20.6 11.2 2.2 | 7.5 4.6 4.0 0.27",
         "csp": "46.3 15.7 17.4 5.7 | 64.1 44.1 38.9 22.7 | 28.7 5.2 6.9 1.20",
     },

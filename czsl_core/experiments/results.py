@@ -33,25 +33,35 @@ class Results:
         self.out, self.split = out, split
         hashes = hash_photos(sample.path for sample in dataset.samples)
         photos = [(hashes.get(s.path), s.pair, s.split) for s in dataset.samples]
-        self._data = _digest([photos, {s: sorted(p) for s, p in dataset.listed_pairs.items()}])
+        self.data_digest = _digest(
+            [photos, {s: sorted(p) for s, p in dataset.listed_pairs.items()}]
+        )
 
     def folder(self, recipe: Recipe) -> Path:
         photos = f"-{recipe.photos_per_pair}-photos" if recipe.photos_per_pair else ""
-        digest = _digest([self._data, asdict(recipe)])
+        digest = _digest([self.data_digest, asdict(recipe)])
         return self.out / "runs" / f"{recipe.method}{photos}-seed-{recipe.seed}-{digest}"
 
     def get(self, recipe: Recipe, row: Row) -> Result | None:
-        """None if it was never measured, or if its file is damaged."""
-        try:
-            return TypeAdapter(Result).validate_json(self._file(recipe, row).read_bytes())
-        except (FileNotFoundError, ValueError):
-            return None
+        return read_result(self._file(recipe, row))
 
     def put(self, recipe: Recipe, row: Row, result: Result) -> None:
         write_atomically(self._file(recipe, row), json.dumps(asdict(result)))
 
     def _file(self, recipe: Recipe, row: Row) -> Path:
-        return self.folder(recipe) / f"{self.split}-{row.world}-{row.filter}.json"
+        return self.folder(recipe) / result_name(self.split, row.world, row.filter)
+
+
+def result_name(split: str, world: str, filter: str) -> str:
+    return f"{split}-{world}-{filter}.json"
+
+
+def read_result(path: Path) -> Result | None:
+    """None if it was never measured, or if its file is damaged."""
+    try:
+        return TypeAdapter(Result).validate_json(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
 
 
 def _digest(value: object) -> str:

@@ -1,19 +1,42 @@
-"""Doing the runs that are not done. Any number of processes can share one benchmark's folder."""
+"""Running a benchmark. Any number of processes can share its folder."""
 
 import logging
 from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from czsl_core.data.dataset import Dataset
 from czsl_core.errors import UserError
+from czsl_core.experiments.output import write_summary
 from czsl_core.experiments.plan import Plan, Recipe, Row
+from czsl_core.experiments.pooling import Benchmark, pool, read_benchmarks
 from czsl_core.experiments.results import Results
+from czsl_core.experiments.summary import Json, summarise
 
 log = logging.getLogger(__name__)
 
 
-def run_missing(plan: Plan, dataset: Dataset, results: Results) -> dict[Recipe, str]:
+def run_benchmark(
+    plan: Plan, dataset: Dataset, out: Path, pooled_with: Sequence[Path] = ()
+) -> Json:
+    """Do the runs that `out` lacks, write the tables there, and return their content."""
+    for split in ("train", plan.split):
+        if not dataset.split(split):
+            raise UserError(
+                f"'{dataset.name}' has no {split} photos: add some to its {split} split."
+            )
+    results = Results(out, dataset, plan.split)
+    others = read_benchmarks(pooled_with, results)
+    summary = summarise(plan, dataset, results, _run_missing(plan, dataset, results))
+    if others:
+        summary["pooled"] = pool([Benchmark(out, summary), *others])
+    write_summary(summary, out)
+    return summary
+
+
+def _run_missing(plan: Plan, dataset: Dataset, results: Results) -> dict[Recipe, str]:
     """Return once every run is done or has failed here, with the cause of each failure."""
     rows_of: dict[Recipe, list[Row]] = defaultdict(list)
     for row in (row for table in plan.tables() for row in table.rows):

@@ -39,6 +39,7 @@ def summarise(
 
     return {
         "dataset": dataset.name,
+        "data_digest": results.data_digest,
         "split": plan.split,
         "photos": len(dataset.split(plan.split)),
         "backbone": public_name(plan.backbone),

@@ -47,6 +47,25 @@ def test_each_figure_is_what_evaluate_gives_for_that_run(benchmark, czsl, tiny_d
     assert "published" not in markdown
 
 
+def test_differences_are_pooled_with_another_datasets(benchmark, tiny_data, tmp_path):
+    other = Path(shutil.copytree(tiny_data.parent, tmp_path / "data")) / "other.csv"
+    other.write_text(tiny_data.read_text().replace("red,ladder,test", "red,net,test", 1))
+    flags = ("--methods", "zero-shot", "linear-probe", "--worlds", "closed")
+    elsewhere = benchmark(*flags, "--out", tmp_path / "other", data=other)
+
+    result = benchmark(*flags, "--pool", tmp_path / "other")
+
+    (one,), (two,) = (each.summary["tables"][0]["differences"] for each in (result, elsewhere))
+    (pooled,) = result.summary["pooled"]["differences"]
+    assert one["auc"] != two["auc"]
+    assert pooled["auc"] == pytest.approx((one["auc"] + two["auc"]) / 2)
+    assert pooled["high"] - pooled["low"] < max(d["high"] - d["low"] for d in (one, two))
+    markdown = (tmp_path / "out/results.md").read_text().partition("Pooled")[2]
+    assert "other.csv" in markdown and f"{100 * pooled['auc']:+.1f}" in markdown
+    assert "count twice" in benchmark(*flags, "--pool", tmp_path / "out").err
+    assert "the test split" in benchmark(*flags, "--pool", tmp_path / "other", "--split", "val").err
+
+
 def test_only_what_is_missing_is_run(benchmark, tmp_path):
     first = benchmark(*ONE_RUN)
     again = benchmark(*ONE_RUN)
@@ -67,9 +86,9 @@ def test_only_what_is_missing_is_run(benchmark, tmp_path):
 def test_changed_labels_are_not_answered_from_old_results(benchmark, tiny_data, tmp_path):
     copy = Path(shutil.copytree(tiny_data.parent, tmp_path / "data")) / tiny_data.name
     benchmark("--methods", "zero-shot")
-    assert "Running" not in benchmark("--methods", "zero-shot", "--data", copy).err
+    assert "Running" not in benchmark("--methods", "zero-shot", data=copy).err
     copy.write_text(copy.read_text().replace("red,ladder,test", "red,net,test", 1))
-    assert "Running" in benchmark("--methods", "zero-shot", "--data", copy).err
+    assert "Running" in benchmark("--methods", "zero-shot", data=copy).err
 
 
 def test_an_interrupted_run_goes_on_to_the_same_figures(benchmark, tmp_path):
@@ -86,9 +105,11 @@ def test_an_interrupted_run_goes_on_to_the_same_figures(benchmark, tmp_path):
     assert resumed.summary == benchmark(*ONE_RUN, "--out", tmp_path / "unbroken").summary
 
 
-def test_processes_share_the_runs_and_take_over_from_a_killed_one(benchmark, arguments, tmp_path):
+def test_processes_share_the_runs_and_take_over_from_a_killed_one(
+    benchmark, arguments, tiny_data, tmp_path
+):
     flags = ("--methods", "csp", "--seeds", "0", "1", "--worlds", "closed")
-    command = [sys.executable, "-m", "czsl_core", *arguments, *flags]
+    command = [sys.executable, "-m", "czsl_core", *arguments, "--data", tiny_data, *flags]
     other = subprocess.Popen(command, cwd=Path(__file__).parents[2], stderr=subprocess.PIPE)
     try:
         # It says so once it holds the run's lock, and is then frozen until it is killed.
@@ -156,15 +177,19 @@ def test_published_figures_stand_beside_measured_ones(benchmark, tiny_dataset, t
     flags = ("--preset", "ut-zappos", "--backbone", "tiny-clip", "--methods", "cams", "--seeds", 0)
     flags += ("--set", "epochs=1", "batch-size=64", "augment=full")
 
-    result = benchmark(*flags, "--data", root)
+    result = benchmark(*flags, data=root)
 
-    closed, open_ = (result.rows["cams", world, "none"] for world in ("closed", "open"))
-    assert (closed["published"]["auc"], open_["published"]["auc"]) == (0.474, 0.403)
+    papers = {key[1:]: (row["published"] or {}).get("auc") for key, row in result.rows.items()}
+    assert papers == {
+        ("closed", "none"): 0.474,
+        ("open", "none"): None,
+        ("open", "similarity"): 0.403,
+    }
     markdown = (tmp_path / "out/results.md").read_text()
     assert all("*published* (CAMS, Table" in x for x in markdown.splitlines() if " 76.6 " in x)
     assert "*published* (CAMS, Table 2)" in markdown
     assert r"\<b\>zappos\|" in markdown
-    on_validation = benchmark(*flags, "--data", root, "--split", "val", "--worlds", "closed")
+    on_validation = benchmark(*flags, "--split", "val", "--worlds", "closed", data=root)
     assert on_validation.rows["cams", "closed", "none"]["published"] is None
     other_data = benchmark(*flags, "--methods", "zero-shot")
     assert other_data.rows["zero-shot", "closed", "none"]["published"] is None
@@ -177,11 +202,12 @@ def test_published_figures_stand_beside_measured_ones(benchmark, tiny_dataset, t
         (("--preset", "slow"), "no preset 'slow'"),
         (("--set", "speed=2"), "sets nothing"),
         (("--set", "epochs=many"), "valid integer"),
-        (("--set", "epochs=0"), "--epochs is 0"),
+        (("--set", "epochs=0"), "greater than or equal to 1"),
         (("--set", "seed=1"), "use --seeds"),
         (("--photos-per-pair", 0), "below 1"),
         (("--worlds", "closed", "--filters", "similarity"), "add open"),
         (("--methods", "cams", "--filters", "specificity"), "Only CDS"),
+        (("--pool", "nowhere"), "run its benchmark first"),
         (("--seeds",), "Nothing would run"),
     ],
 )

@@ -6,7 +6,7 @@ from sklearn.linear_model import LogisticRegression
 
 from czsl_core.backbones import load_backbone
 from czsl_core.evaluation.evaluator import Evaluator
-from czsl_core.experiments.bootstrap import paired_interval, resampled_aucs
+from czsl_core.experiments.bootstrap import paired_interval, pooled_interval, resampled_aucs
 from czsl_core.experiments.measurement import with_few_photos
 from czsl_core.experiments.overrides import parse_overrides
 from czsl_core.experiments.plan import Plan
@@ -51,6 +51,12 @@ def test_pairing_finds_a_gain_that_is_smaller_than_the_spread_over_photos():
 def test_the_interval_widens_with_the_spread_over_seeds():
     seeds = [[0.4] * 1000, [0.6] * 1000]
     assert paired_interval(seeds, [[0.45] * 1000]) == pytest.approx((-0.05, 0.15))
+
+
+def test_pooling_two_datasets_narrows_the_interval_by_the_root_of_two():
+    draws = np.random.default_rng(0).normal(size=20_000)
+    assert pooled_interval([draws]) == pytest.approx((-1.96, 1.96), abs=0.05)
+    assert pooled_interval([draws, draws + 2]) == pytest.approx((1 - 1.386, 1 + 1.386), abs=0.05)
 
 
 def test_fewer_photos_are_a_subset_of_more_and_leave_the_other_splits(tiny_dataset):
