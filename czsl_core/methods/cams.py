@@ -104,13 +104,15 @@ class Cams(Baseline):
     def forward(self, features: Features, *, maps: bool = False) -> Encoding:
         if not self.spaces:
             return super().forward(features)
-        patches_by_block, pooled = self.tower(features)
+        tokens_by_block, pooled = self.tower(features)
         pooled = unit(pooled)
         latents = self.latents.expand(len(pooled), -1, -1)
         latents, attention, gates = dropout(latents, self.settings.dropout, self.training), [], []
-        for patches in patches_by_block:
-            latents, weights, gate = self.cross_attention(latents, patches)
-            attention.append(weights)
+        for tokens in tokens_by_block:
+            patches = self.backbone.patches(tokens)
+            read = tokens if self.settings.class_token else patches
+            latents, weights, gate = self.cross_attention(latents, read)
+            attention.append(weights[..., -patches.shape[1] :])
             gates.append(gate)
         branches = {"global": pooled} if "global" in self.branches else {}
         branches |= {branch: space(latents, pooled) for branch, space in self.spaces.items()}

@@ -15,6 +15,8 @@ class CamsSettings(HeadSettings):
     """CAMS: attention heads in each of the three spaces."""
     space_expansion: Annotated[int, Field(ge=1, le=8)] = 2
     """CAMS: how many times wider than the latent units the feed-forward layers are."""
+    class_token: bool = False
+    """CAMS: the latent units read the class token, if there is one, as well as the patches."""
     gate: bool = True
     """CAMS: gate the cross-attention (Eq. 5)."""
     beta: Share = 0.5

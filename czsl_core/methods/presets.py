@@ -1,4 +1,4 @@
-"""Bundles of settings, as changes to the defaults of each method's own."""
+"""Named sets of settings, as changes to the defaults of each method's own."""
 
 from typing import Any
 
@@ -29,6 +29,11 @@ _PAPER = {
     "words": "soft",
     "templates": ("a photo of",),
     "word_dropout": 0.3,
+    "temperature_steps": "absolute",
+    "lora_targets": "all",
+    "lora_scale": 0.1,
+    "lora_dropout": 0.1,
+    "class_token": True,
     "width": 0,
     "residual": False,
     "dropout": 0.5,
@@ -42,14 +47,19 @@ _PAPER = {
 }
 # The CDS paper gives no learning rate, alpha or epochs: it borrows CAMS's schedule.
 _PAPER_CDS = {"fusion": "probability", "alpha": 0.5, "dropout": 0.0, "word_dropout": 0.0}
+# CSP's rate is constant, so it is never halved.
+_PAPER_CSP = {"epochs": 20, "batch_size": 128, "word_lr": 5e-5, "halve_every": 1_000}
 
 
-def _benchmark(lr: float, halve_every: int, blocks: int, beta: float, rank: int) -> dict[str, dict]:
-    """One column of the CAMS paper's Table 7."""
+def _benchmark(
+    lr: float, halve_every: int, blocks: int, beta: float, rank: int, csp: dict | None = None
+) -> dict[str, dict]:
+    """One column of the CAMS paper's Table 7, and any of CSP's settings that differ there."""
     rates = {"lr": lr, "word_lr": lr, "lora_lr": lr, "halve_every": halve_every}
-    lora = {"blocks": blocks, "lora_rank": rank, "lora_dropout": 0.1, "lora_targets": "attention"}
+    lora = {"blocks": blocks, "lora_rank": rank}
     return {
         "*": _PAPER | rates,
+        "csp": _PAPER_CSP | (csp or {}),
         "baseline": lora,
         "cams": lora | {"beta": beta},
         "cds": _PAPER_CDS,
@@ -61,7 +71,14 @@ PRESETS: dict[str, dict[str, dict]] = {
     "quick": {},
     "demo": {"baseline": _DEMO_LORA, "cams": _DEMO_LORA | {"latents": 16}},
     "mit-states": _benchmark(lr=1e-4, halve_every=5, blocks=8, beta=0.85, rank=128),
-    "ut-zappos": _benchmark(lr=2.5e-4, halve_every=1, blocks=9, beta=0.65, rank=64),
+    "ut-zappos": _benchmark(
+        lr=2.5e-4,
+        halve_every=1,
+        blocks=9,
+        beta=0.65,
+        rank=64,
+        csp={"word_lr": 5e-4, "word_dropout": 0.2},
+    ),
     "c-gqa": _benchmark(lr=1e-4, halve_every=5, blocks=12, beta=0.85, rank=128),
 }
 

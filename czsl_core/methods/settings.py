@@ -52,6 +52,8 @@ class Settings:
     """Learning rate of the prompts."""
     lora_lr: Weight = 1e-3
     """Learning rate of LoRA."""
+    temperature_steps: Literal["relative", "absolute"] = "relative"
+    """Whether a step changes a learned logit scale by about lr times itself, or by about lr."""
     weight_decay: Weight = 0.01
     """Applies to every trained tensor but the temperature."""
     halve_every: Annotated[int, Field(ge=0, le=1_000)] = 0
@@ -83,7 +85,9 @@ class Settings:
     blocks: SmallCount = 3
     """M: the last image blocks, which take LoRA and which CAMS's latent units read."""
     lora_rank: Annotated[int, Field(ge=0, le=512)] = 0
-    """0 leaves the image tower frozen. LoRA's alpha equals its rank."""
+    """0 leaves the image tower frozen."""
+    lora_scale: Weight = 1.0
+    """Multiplies LoRA's output: its alpha over its rank."""
     lora_targets: Literal["attention", "all"] = "attention"
     """The attention's four projections, or the MLP's two as well."""
     lora_dropout: Dropout = 0.0

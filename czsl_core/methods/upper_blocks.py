@@ -26,15 +26,14 @@ class UpperBlocks(nn.Module):
         return (*self.token_depths, POOLED) if self.blocks is None else (self.cut,)
 
     def forward(self, features: Features) -> tuple[list[Tensor], Tensor]:
-        """The patches (B, P, W) after each block, and the pooled embedding (B, D)."""
-        backbone = self.backbone
+        """The tokens (B, T, W) after each block, and the pooled embedding (B, D)."""
         if self.blocks is None:
-            return [backbone.patches(features[d]) for d in self.token_depths], features[POOLED]
-        tokens, patches = features[self.cut], []
+            return [features[depth] for depth in self.token_depths], features[POOLED]
+        tokens, outputs = features[self.cut], []
         for block in self.blocks:
-            tokens = backbone.run_block(block, tokens)
-            patches.append(backbone.patches(tokens))
-        return patches, backbone.pool(tokens)
+            tokens = self.backbone.run_block(block, tokens)
+            outputs.append(tokens)
+        return outputs, self.backbone.pool(tokens)
 
     def merge(self) -> None:
         """Fold LoRA into the copies' weights, after which it costs nothing."""
@@ -48,5 +47,11 @@ def _with_lora(backbone: Backbone, cut: int, settings: Settings) -> nn.ModuleLis
     if settings.lora_targets == "all":
         layers += backbone.mlp_layers
     blocks = nn.ModuleList(backbone.copy_block(index) for index in range(cut, backbone.depth))
-    add_lora(blocks, layers, rank=settings.lora_rank, dropout=settings.lora_dropout)
+    add_lora(
+        blocks,
+        layers,
+        rank=settings.lora_rank,
+        scale=settings.lora_scale,
+        dropout=settings.lora_dropout,
+    )
     return blocks

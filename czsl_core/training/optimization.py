@@ -26,6 +26,8 @@ def make_optimizer(method: Method) -> Optimizer:
         rate = settings.word_lr if name.startswith("prompts.") else settings.lr
         rate = settings.lora_lr if name.startswith("tower.") else rate
         decay = 0.0 if name == "log_scale" else settings.weight_decay
+        if name == "log_scale" and settings.temperature_steps == "absolute":
+            rate /= method.backbone.logit_scale  # d(log s) = ds / s, and Adam's step is the rate.
         groups.setdefault((rate, decay), []).append(parameter)
     kind = torch.optim.AdamW if settings.optimizer == "adamw" else torch.optim.Adam
     return kind(
@@ -83,12 +85,6 @@ class Optimization:
             for _ in range(self._scheduled_step, step):
                 self.schedule.step()
         self._scheduled_step = step
-
-    def rate(self, step: int) -> float:
-        """The share of the peak learning rates at this step, or at a later one."""
-        self._advance_schedule(step)
-        group = self.optimizer.param_groups[0]
-        return group["lr"] / group["initial_lr"]
 
     @contextmanager
     def averaged(self) -> Iterator[None]:

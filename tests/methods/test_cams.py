@@ -57,6 +57,14 @@ def test_one_cross_attention_reads_each_of_the_last_blocks_in_turn(build):
     assert_close(encoding.attention.sum(-1), torch.ones(2, 3, 4))
 
 
+def test_the_latent_units_can_read_the_class_token_which_the_maps_leave_out(build):
+    cams = build("cams", blocks=1, backbone="tiny-clip", class_token=True)
+    features = cams.backbone.lower(torch.randn(2, 3, 32, 32), cams.reads)
+    _, weights, _ = cams.cross_attention(cams.latents.expand(2, -1, -1), features[4])
+    assert weights.shape == (2, 4, 17)
+    assert_close(cams(features, maps=True).attention[:, 0], weights[..., 1:])
+
+
 def test_the_four_losses_are_eq_11_to_13(build, batch):
     cams = build("cams", perturbed=True, primitive_loss=0.25)
     encoding, tables, targets = batch(cams)

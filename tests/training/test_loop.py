@@ -1,4 +1,4 @@
-"""The steps of an epoch: accumulation, held prompts, the schedule, averaging and augmentation."""
+"""The steps of an epoch: accumulation, held prompts, averaging and augmentation."""
 
 import pytest
 import torch
@@ -67,18 +67,6 @@ def test_each_rate_moves_its_own_tensors_and_no_frozen_one_moves(loop):
         made.run_epoch(0, lambda *_: None)
         moved = {n for n, t in made.method.state_dict().items() if not torch.equal(t, before[n])}
         assert moved == {name for name in made.method.weights() if name.split(".")[0] in prefixes}
-
-
-def test_the_papers_schedule_halves_the_rate(loop):
-    rate = loop("csp", halve_every=2).optimization.rate
-    assert [rate(step) for step in (0, 9, 10, 19, 20)] == [1, 1, 0.5, 0.5, 0.25]
-
-
-def test_the_default_schedule_warms_up_and_then_falls_to_zero(loop):
-    rates = list(map(loop("csp", epochs=40).optimization.rate, range(200)))
-    assert rates[0] == pytest.approx(0.1) and rates[100] == pytest.approx(0.5)
-    assert rates[:10] == sorted(rates[:10]) and rates[9:] == sorted(rates[9:], reverse=True)
-    assert 0 < rates[-1] < 1e-3
 
 
 def test_averaged_weights_trail_the_trained_ones_and_are_put_back(loop):

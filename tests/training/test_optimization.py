@@ -1,4 +1,4 @@
-"""The learning-rate schedules, and going on from a saved state."""
+"""The learning-rate schedules, the logit scale's steps, and going on from a saved state."""
 
 import math
 
@@ -37,3 +37,11 @@ def test_a_resumed_schedule_gives_exactly_the_unbroken_rates(loop):
     unbroken, resumed = (loop("csp", epochs=40).optimization for _ in range(2))
     resumed.load_state(resumed.state())
     assert rates(resumed, range(5, 200)) == rates(unbroken, range(200))[5:]
+
+
+@pytest.mark.parametrize(("steps", "change"), [("absolute", 0.01), ("relative", 20 * 0.01)])
+def test_a_step_moves_the_logit_scale_by_the_rate_or_by_that_share_of_it(loop, steps, change):
+    made = loop("cams", temperature_steps=steps, lr=0.01, halve_every=1)
+    made.method.log_scale.grad = torch.tensor(-3.0)
+    made.optimization.step(0)
+    assert made.method.log_scale.exp().item() - 20 == pytest.approx(change, rel=0.01)

@@ -29,7 +29,7 @@ def benchmark(tmp_path_factory, tiny_data, tiny_dataset):
     return root
 
 
-@pytest.mark.parametrize(("method", "filter"), [("cams", "none"), ("cds", "specificity")])
+@pytest.mark.parametrize(("method", "filter"), [("cams", "similarity"), ("cds", "specificity")])
 def test_it_trains_and_evaluates(czsl, benchmark, tmp_path, method, filter):
     smaller = "--backbone tiny-clip --blocks 2 --epochs 3 --batch-size 12 --lr 0.005 --word-lr 0.1"
     flags = f"--method {method} --preset mit-states --precision fp32 {smaller}".split()
@@ -39,6 +39,8 @@ def test_it_trains_and_evaluates(czsl, benchmark, tmp_path, method, filter):
     evaluate = "evaluate", "--data", benchmark, "--model", tmp_path, "--json"
     closed = json.loads(czsl(*evaluate).out)
     assert closed["pairs"] == 15 and closed["attr_acc"] > 0.5
-    assert (
-        13 <= json.loads(czsl(*evaluate, "--world", "open", "--filter", filter).out)["pairs"] <= 20
-    )
+    open_world = *evaluate, "--world", "open"
+    assert json.loads(czsl(*open_world).out)["pairs"] == 20
+    # No pair can reach this threshold, so only the seen ones are left.
+    filtered = json.loads(czsl(*open_world, "--filter", filter, "--low", 2, "--high", 3).out)
+    assert (filtered["pairs"], filtered["unseen"]) == (13, 0)
