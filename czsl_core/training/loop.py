@@ -18,7 +18,7 @@ from czsl_core.methods.base import Method
 from czsl_core.methods.prompts import Kind, Words
 from czsl_core.runtime import processes
 from czsl_core.runtime.device import autocast
-from czsl_core.runtime.files import write_atomically
+from czsl_core.runtime.files import read_checked, write_checked
 from czsl_core.training.held_tables import HeldTables
 from czsl_core.training.optimization import Optimization
 
@@ -133,7 +133,7 @@ class Loop:
             for name, t in named.items()
         }
         flat["epochs_done"] = torch.tensor(epochs_done)
-        write_atomically(
+        write_checked(
             path, safetensors.torch.save({n: t.cpu().contiguous() for n, t in flat.items()})
         )
 
@@ -142,7 +142,7 @@ class Loop:
         if not path.exists():
             return 0
         try:
-            flat = safetensors.torch.load(path.read_bytes())
+            flat = safetensors.torch.load(read_checked(path))
             weights, optimization, method = (
                 {n.removeprefix(f"{part}/"): t for n, t in flat.items() if n.startswith(f"{part}/")}
                 for part in self._state()
