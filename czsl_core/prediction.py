@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from tabulate import tabulate
+
 VocabularyName = Literal["model", "broad", "typed"]
 
 
@@ -22,6 +24,10 @@ class PairScore:
     def name(self) -> str:
         return f"{self.attribute} {self.object}"
 
+    @property
+    def kind(self) -> str:
+        return "new word" if self.new else "seen" if self.seen else "unseen"
+
 
 @dataclass(frozen=True)
 class WordScore:
@@ -31,7 +37,7 @@ class WordScore:
     new: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Prediction:
     image: str | None
     pairs: list[PairScore]
@@ -42,6 +48,17 @@ class Prediction:
     """The pairs that the filter kept."""
     shortlist: int | None
     """How many of them were scored, if not all."""
+    sure: bool = False
+    """The best pair's score is high enough, and the photo is like those that the model learned."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
+
+    def __repr__(self) -> str:
+        return (
+            f"Prediction({self.pairs[0].name!r}, score={self.pairs[0].score:.2f}, sure={self.sure})"
+        )
+
+    def _repr_html_(self) -> str:
+        rows = [(p.attribute, p.object, f"{p.score:.1%}", p.kind) for p in self.pairs]
+        return tabulate(rows, ["attribute", "object", "score", ""], "html", disable_numparse=True)

@@ -1,38 +1,51 @@
-"""A photo in, its compositions out."""
+"""The predictor, which names the attribute and the object in a photo."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from czsl_core.backbones.base import POOLED
-from czsl_core.data.images import PhotoError
+from czsl_core.data.images import PhotoError, find_photos
 from czsl_core.data.word_lists import broad_vocabulary, read_vocabulary
 from czsl_core.errors import UserError
-from czsl_core.models.model import Model, collect_embeddings
+from czsl_core.models.model import TOWER, Embeddings, Model, collect_embeddings
 from czsl_core.models.record import FilterKind
 from czsl_core.photo import Photo, Source, encode_together
 from czsl_core.prediction import Prediction, VocabularyName
 from czsl_core.ranking import SHORTLIST, Ranking, score_exactly, score_without_embedding, shortlist
 from czsl_core.scoring.familiarity import Familiarity
-from czsl_core.scoring.filters import Filter, make_filter, resolve_thresholds
+from czsl_core.scoring.filters import (
+    Filter,
+    check_filter,
+    known_pairs,
+    make_filter,
+    resolve_thresholds,
+)
 from czsl_core.scoring.scorer import PairGrid, Scorer
 from czsl_core.vocabulary import MAX_SAVED_PAIRS, Vocabulary
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 # Up to this many pairs of any words are all embedded; more go through the shortlist.
 EXHAUSTIVE_PAIRS = 256
 _BATCH = 8
 
 Words = Iterable[str] | str | None
+Photos = Iterable[Source | Photo] | Source | Photo
+"""Several photos, a folder of them, or one."""
 
 
 class Predictor:
-    """Safe to share between threads: what it keeps depends on words alone, never on a photo."""
+    """Answers with one model. It keeps nothing of a photo, so threads can share it."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -44,36 +57,64 @@ class Predictor:
     def name(self) -> str:
         return self.model.name
 
+    def __repr__(self) -> str:
+        record = self.model.record
+        words = f", attributes={len(record.attributes)}, objects={len(record.objects)}"
+        return f"Predictor({self.name!r}, method={record.method!r}{words * self.model.trained})"
+
     def encode(self, source: Source | Photo) -> Photo:
         """Run the image tower once. Scoring, filtering and maps are then cheap for this value."""
-        photo = source if isinstance(source, Photo) else self._open(source)
+        photo = self._open(source)
         photo.encoding(self.model.method)
         return photo
 
-    def predict(self, photo: Source | Photo, top_k: int = 5, **options: Any) -> Prediction:
+    def predict(
+        self, photo: Source | Photo | Embeddings, top_k: int = 5, **options: Any
+    ) -> Prediction:
         """The best pairs, attributes and objects. The options are those of `rank`."""
-        return self.rank(photo, size=max(top_k, SHORTLIST), **options).top(top_k)
+        prediction = self.rank(photo, size=max(top_k, SHORTLIST), **options).top(top_k)
+        return replace(prediction, sure=prediction.pairs[0].score >= 0.5)
 
     def predict_many(
-        self, sources: Iterable[Source], top_k: int = 5, **options: Any
-    ) -> Iterator[tuple[Source, Prediction | PhotoError]]:
-        """Each source in order with its answer or its error, in memory that does not grow."""
-        remaining = iter(sources)
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            while batch := list(islice(remaining, _BATCH)):
-                opened = list(pool.map(self._open_or_error, batch))
-                if photos := [photo for photo in opened if isinstance(photo, Photo)]:
-                    encode_together(photos, self.model.method)
-                for source, photo in zip(batch, opened, strict=True):
-                    if isinstance(photo, PhotoError):
-                        yield source, photo
-                    else:
-                        yield source, self.predict(photo, top_k, **options)
+        self, sources: Photos, top_k: int = 5, **options: Any
+    ) -> Iterator[tuple[Source | Photo, Prediction | PhotoError]]:
+        """Each photo in order with its answer or its error, in memory that does not grow."""
+        for source, photo in self._encode_many(sources):
+            if isinstance(photo, PhotoError):
+                yield source, photo
+            else:
+                yield source, self.predict(photo, top_k, **options)
+
+    def embed(self, photos: Photos) -> NDArray[np.float32]:
+        """The image tower's unit embeddings, (photos, width)."""
+        rows = [photo.encoding(self.model.method).pooled.cpu() for photo in self._readable(photos)]
+        return torch.cat([torch.empty(0, self.model.backbone.embedding_width), *rows]).numpy()
+
+    def scores(self, photos: Photos, **options: Any) -> "DataFrame":
+        """Probabilities, with a row for each photo and a column for each pair, such as "red hat".
+
+        The options are those of `rank`, but all the photos share one vocabulary: by default the
+        model's own. A pair that the filter dropped has no column, and one that missed a photo's
+        shortlist has 0.
+        """
+        from pandas import DataFrame
+
+        if options.get("vocabulary", "auto") == "auto":
+            options["vocabulary"] = "model" if self.model.trained else "broad"
+        rows, names, pairs = [], [], []
+        for position, photo in enumerate(self._readable(photos)):
+            ranking = self.rank(photo, **options)
+            row = np.zeros(len(ranking.kept), dtype=np.float32)
+            row[ranking.ids] = ranking.probabilities
+            rows.append(row[ranking.kept])
+            names.append(photo.name or position)
+            pairs = pairs or ranking.grid.vocabulary.pairs(np.flatnonzero(ranking.kept))
+        return DataFrame(np.stack(rows) if rows else None, names, map(" ".join, pairs))
 
     @torch.no_grad()
     def rank(
         self,
-        photo: Source | Photo,
+        photo: Source | Photo | Embeddings,
         *,
         vocabulary: str | Path | Vocabulary = "auto",
         attributes: Words = None,
@@ -88,23 +129,26 @@ class Predictor:
         """Score one photo's candidates.
 
         Args:
+            photo: a path, bytes, an open file, a PIL image, an array, or what `encode` gave.
             vocabulary: "auto", "model", "broad", a file of words or a `Vocabulary`.
             attributes, objects: words to use in place of the vocabulary's.
             filter: "auto" is the validated filter on the model's own words, and none on others.
+                "known" keeps only the pairs that the model was trained on.
             low, high: thresholds to use in place of the validated ones.
             exhaustive: embed every kept pair, or only a shortlist. By default the size decides.
             size: the length of the shortlist.
             embed: if false, do not wait for the text tower; the ranking may then be provisional.
         """
-        photo, model = self.encode(photo), self.model
+        photo, model = photo if isinstance(photo, dict) else self.encode(photo), self.model
+        if filter == "known" and vocabulary == "auto" and model.trained:
+            vocabulary = "model"
         name, words = self.choose_vocabulary(photo, vocabulary, attributes, objects)
         grid = self.grid(words)
-        kept = self._kept(name, words, filter, low, high)
-        frozen = photo.features(model.backbone, [POOLED] if grid.needs_frozen else [])
-        embeddings = collect_embeddings(photo.encoding(model.method), frozen)
+        kept = self.kept(name, words, filter, low, high)
+        embeddings = self._embeddings(photo, with_frozen=grid.needs_frozen)
         if exhaustive is None:
-            bundled = model.trained and not grid.has_new_words and self._bundles_pairs
-            exhaustive = bundled or len(words) <= EXHAUSTIVE_PAIRS
+            saved = model.trained and not grid.has_new_words and self._saves_every_pair
+            exhaustive = saved or filter == "known" or len(words) <= EXHAUSTIVE_PAIRS
         scorer: Scorer | None
         if exhaustive:
             ids, ready = np.flatnonzero(kept), np.array(True)
@@ -118,11 +162,12 @@ class Predictor:
         else:
             logits, branches = score_without_embedding(grid, embeddings, ids, rough, ready)
         probabilities = torch.from_numpy(logits).softmax(-1).numpy()
-        return Ranking(photo.name, grid, name, kept, ids, probabilities, branches, not ready.all())
+        image = None if isinstance(photo, dict) else photo.name
+        return Ranking(image, grid, name, kept, ids, probabilities, branches, not ready.all())
 
     def choose_vocabulary(
         self,
-        photo: Photo,
+        photo: Photo | Embeddings,
         vocabulary: str | Path | Vocabulary = "auto",
         attributes: Words = None,
         objects: Words = None,
@@ -147,6 +192,31 @@ class Predictor:
             vocabulary = read_vocabulary(Path(vocabulary))
         return "typed", vocabulary.with_seen(own.seen)
 
+    def kept(
+        self,
+        name: VocabularyName,
+        words: Vocabulary,
+        filter: FilterKind | Literal["auto"] = "auto",
+        low: float | None = None,
+        high: float | None = None,
+    ) -> NDArray[np.bool_]:
+        """A mask of the pairs of these words that the filter leaves as candidates."""
+        record = self.model.record
+        if filter == "auto" and (low is not None or high is not None):
+            filter = record.filter if record.filter in record.filters else "similarity"
+        elif filter == "auto":
+            filter = record.filter if name == "model" else "none"
+        check_filter(filter, low, high)
+        if filter == "none":
+            return np.ones(len(words), dtype=bool)
+        if filter == "known":
+            return known_pairs(self.model, words)
+        thresholds = resolve_thresholds(record.filters.get(filter), low, high)
+        kept = self.filter(filter, words).keep(*thresholds)
+        if not kept.any():
+            raise UserError("The filter keeps no pair of these words: widen it, or use no filter.")
+        return kept
+
     @cached_property
     def _broad(self) -> Vocabulary:
         return broad_vocabulary().with_seen(self.model.method.vocabulary.seen)
@@ -156,13 +226,13 @@ class Predictor:
         return Familiarity(self.model)
 
     @property
-    def _bundles_pairs(self) -> bool:
+    def _saves_every_pair(self) -> bool:
         return len(self.model.method.vocabulary) <= MAX_SAVED_PAIRS
 
-    def _is_familiar(self, photo: Photo) -> bool:
+    def _is_familiar(self, photo: Photo | Embeddings) -> bool:
         if not self.model.trained:
             return False
-        fitted, tower = self.model.record.calibration, photo.encoding(self.model.method).pooled
+        fitted, tower = self.model.record.calibration, self._embeddings(photo)[TOWER]
         margin = self._familiarity.margin(tower, fitted.allowed_leads)
         return float(margin) >= fitted.familiar_margin
 
@@ -172,33 +242,42 @@ class Predictor:
     def _make_scorer(self, grid: PairGrid, ids: bytes) -> Scorer:
         return Scorer(grid, np.frombuffer(ids, dtype=np.int64))
 
-    def _kept(
-        self,
-        name: VocabularyName,
-        words: Vocabulary,
-        kind: FilterKind | Literal["auto"],
-        low: float | None,
-        high: float | None,
-    ) -> np.ndarray:
-        record, overridden = self.model.record, low is not None or high is not None
-        if kind == "auto" and overridden:
-            kind = "similarity" if record.filter == "none" else record.filter
-        elif kind == "auto":
-            kind = record.filter if name == "model" else "none"
-        if kind == "none":
-            return np.ones(len(words), dtype=bool)
-        kept = self.filter(kind, words).keep(
-            *resolve_thresholds(record.filters.get(kind), low, high)
-        )
-        if not kept.any():
-            raise UserError("The filter keeps no pair of these words: widen it, or use no filter.")
-        return kept
+    def _embeddings(self, photo: Photo | Embeddings, *, with_frozen: bool = False) -> Embeddings:
+        if isinstance(photo, dict):
+            return photo
+        frozen = photo.features(self.model.backbone, [POOLED] if with_frozen else [])
+        return collect_embeddings(photo.encoding(self.model.method), frozen)
 
-    def _open(self, source: Source) -> Photo:
+    def _open(self, source: Source | Photo) -> Photo:
+        if isinstance(source, Photo):
+            return source
         return Photo(source, min_side=self.model.backbone.decode_side)
 
-    def _open_or_error(self, source: Source) -> Photo | PhotoError:
+    def _open_or_error(self, source: Source | Photo) -> Photo | PhotoError:
         try:
             return self._open(source)
         except PhotoError as error:
             return error
+
+    def _encode_many(self, photos: Photos) -> Iterator[tuple[Source | Photo, Photo | PhotoError]]:
+        remaining = _each_photo(photos)
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            while batch := list(islice(remaining, _BATCH)):
+                opened = list(pool.map(self._open_or_error, batch))
+                if readable := [photo for photo in opened if isinstance(photo, Photo)]:
+                    encode_together(readable, self.model.method)
+                yield from zip(batch, opened, strict=True)
+
+    def _readable(self, photos: Photos) -> Iterator[Photo]:
+        for _, photo in self._encode_many(photos):
+            if isinstance(photo, PhotoError):
+                raise photo
+            yield photo
+
+
+def _each_photo(photos: Any) -> Iterator[Source | Photo]:
+    if isinstance(photos, str | Path) and Path(photos).is_dir():
+        return find_photos(Path(photos))
+    is_one_array = isinstance(photos, np.ndarray) and photos.ndim in (2, 3)
+    is_one = isinstance(photos, str | bytes) or hasattr(photos, "read") or is_one_array
+    return iter([photos] if is_one or not isinstance(photos, Iterable) else photos)

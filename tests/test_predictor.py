@@ -1,5 +1,6 @@
 """Predicting from Python: any words, the shortlist, and what is never computed twice."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -13,6 +14,7 @@ from czsl_core.backbones import load_backbone
 from czsl_core.data.images import PhotoError
 from czsl_core.data.word_lists import broad_vocabulary
 from czsl_core.errors import UserError
+from czsl_core.models.lookup import find_checkpoint
 from czsl_core.photo import Photo
 
 LORA = {"words": "soft", "lora_rank": 2, "lora_targets": "all"}
@@ -165,6 +167,9 @@ def test_one_list_alone_is_paired_with_the_vocabularys_other(cams, photo):
         ({"vocabulary": "missing.txt"}, "no vocabulary file"),
         ({"filter": "specificity"}, "has no specificity filter"),
         ({"attributes": "wet", "objects": "net", "low": 2}, "keeps no pair"),
+        ({"filter": "none", "low": 0.5}, "A threshold needs a filter"),
+        ({"filter": "simlar"}, "There is no filter"),
+        ({"attributes": "wet", "objects": "net", "filter": "known"}, "trained on no pair"),
         ({"top_k": 0}, "ask for at least 1"),
     ],
 )
@@ -199,3 +204,40 @@ def test_a_large_vocabulary_embeds_only_its_shortlist_and_only_once(
     assert cold.probabilities == pytest.approx(among_the_shortlist, abs=1e-5)
     warm = zero_shot.rank(photo, size=10, **MANY)
     assert np.array_equal(warm.probabilities, cold.probabilities)
+
+
+def test_scores_are_a_frame_of_photos_by_pairs(cams, photo):
+    pixels = np.asarray(Image.open(photo))
+    with photo.open("rb") as opened:
+        frame = cams.scores([photo, pixels, opened], filter="none")
+    assert list(frame.index) == [str(photo), 1, 2] and frame.shape == (3, 16)
+    expected = scores(cams.predict(photo, 16, vocabulary="model", filter="none"))
+    assert all(row.to_dict() == pytest.approx(expected, abs=1e-4) for _, row in frame.iterrows())
+
+
+def test_embed_gives_the_backbones_unit_embeddings(zero_shot, photo):
+    backbone = zero_shot.model.backbone
+    pixels = backbone.preprocess(Image.open(photo))[None]
+    (expected,) = backbone.model.vision_model(pixels).pooler_output.numpy()
+    assert zero_shot.embed(photo)[0] == pytest.approx(expected / np.linalg.norm(expected), abs=1e-5)
+    assert zero_shot.embed(photo.parent).shape == (96, 48) and zero_shot.embed([]).shape == (0, 48)
+    with pytest.raises(PhotoError, match=r"missing\.png"):
+        zero_shot.embed([photo, "missing.png"])
+
+
+def test_known_answers_among_the_trained_pairs_alone(cams, photo):
+    answer = cams.predict(photo.with_name("red-ladder-0.png"), 99, filter="known")
+    assert len(answer.pairs) == 12 and all(pair.seen for pair in answer.pairs)
+
+
+def test_a_prediction_shows_as_a_table_in_which_words_stay_text(zero_shot, photo):
+    answer = zero_shot.predict(photo, attributes=["<b>"], objects=["cup"])
+    assert repr(answer).startswith("Prediction('<b> cup', score=1.00")
+    assert "<td>&lt;b&gt;" in answer._repr_html_()
+
+
+def test_a_folder_named_as_a_shipped_model_is_pointed_out(trained, tmp_path, monkeypatch, caplog):
+    shutil.copytree(trained("csp"), tmp_path / "cams")
+    monkeypatch.chdir(tmp_path)
+    assert find_checkpoint("cams").is_absolute() and "write ./cams" in caplog.text
+    assert czsl_core.load("./cams").model.record.method == "csp"

@@ -9,28 +9,29 @@ from typing import Literal
 
 import tyro
 
+import czsl_core
 from czsl_core.cli.data_options import DataOptions
 from czsl_core.cli.model_options import ModelOptions
-from czsl_core.cli.text import figures_table
+from czsl_core.cli.text import describe_result
 from czsl_core.data.dataset import Split
-from czsl_core.methods import ZERO_SHOT
-from czsl_core.models.lookup import find_checkpoint, load_model
-from czsl_core.models.record import FilterKind, read_record
-from czsl_core.training.run import Run
+from czsl_core.data.loading import read_listing
+from czsl_core.models.record import FilterKind
 
 log = logging.getLogger(__name__)
 
 
 @dataclass(kw_only=True)
 class Options(ModelOptions, DataOptions):
-    """Measure a model with the standard CZSL protocol."""
+    """Measure a model on photos that it did not train on."""
 
-    split: Split = "test"
+    split: Split | Literal["all"] = "test"
     """The photos to score."""
     world: Literal["closed", "open"] = "closed"
     """The candidates: the training pairs and this split's, or every attribute with every object."""
     filter: FilterKind = "none"
     """Drop unlikely pairs from the open world. specificity needs a CDS model."""
+    compare_with: tuple[str, ...] = ()
+    """Other models to score on the same photos."""
     report: Path | None = None
     """A folder for a page of the curve, accuracy by pair, the confusions and t-SNE."""
     seed: int | None = None
@@ -39,34 +40,32 @@ class Options(ModelOptions, DataOptions):
 
 def run(argv: list[str]) -> int:
     options = tyro.cli(Options, args=argv, prog="czsl evaluate")
-    seed, saved_split = options.seed, None
-    if options.model != ZERO_SHOT and seed is None:
-        folder = find_checkpoint(options.model)
-        seed, saved_split = read_record(folder).settings.seed, Run(folder).saved_split()
-    dataset = options.load(seed=seed or 0, saved_split=saved_split, splits=[options.split])
+    # Bad data and a bad path fail before the model takes seconds to load.
+    for source in options.sources:
+        read_listing(source, columns=options.columns)
     if options.report:
-        options.report.mkdir(parents=True, exist_ok=True)  # A bad path fails before the work.
-
-    from czsl_core.evaluation.evaluator import Evaluator
-
-    model = load_model(options.model, backbone=options.backbone)
-    evaluator = Evaluator(model, dataset, options.split)
-    evaluation = evaluator.run(options.world, options.filter, options.low, options.high)
+        options.report.mkdir(parents=True, exist_ok=True)
+    result = czsl_core.evaluate(
+        czsl_core.load(options.model, backbone=options.backbone, fast=options.fast),
+        options.sources,
+        split=options.split,
+        world=options.world,
+        filter=options.filter,
+        low=options.low,
+        high=options.high,
+        compare_with=options.compare_with,
+        seed=options.seed,
+        columns=options.columns,
+        skip_bad_photos=options.skip_bad_photos,
+    )
     if os.environ.get("RANK", "0") != "0":
         return 0
+    for note in result.notes:
+        log.warning(note)
     if options.report:
         from czsl_core.evaluation.report import write_report
 
-        title = f"{model.name} on {dataset.name}: {options.split}, {options.world} world"
-        write_report(evaluation, options.report, title=title)
+        write_report(result, options.report)
         log.info("The report is %s.", options.report / "index.html")
-    figures, error = evaluation.metrics.figures(), evaluation.calibration_error
-    pairs, images = evaluation.candidate_count, len(evaluation.samples)
-    if options.json:
-        print(json.dumps(figures | {"pairs": pairs, "images": images, "ece": error}))
-        return 0
-    print(figures_table(f"{options.split}, {options.world} world", {model.name: figures}))
-    print(f"{images:,} photos among {pairs:,} pairs. Calibration error {error:.3f}.")
-    if figures["auc"] is None:
-        print("n/a: these figures need photos of both seen and unseen pairs.")
+    print(json.dumps(result.to_dict()) if options.json else describe_result(result))
     return 0

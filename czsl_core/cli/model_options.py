@@ -15,5 +15,7 @@ class ModelOptions:
     """Drop unseen pairs below this, in place of the filter's validated threshold."""
     high: float | None = None
     """Drop unseen pairs above this, in place of the filter's validated threshold."""
+    fast: bool = False
+    """On a CPU, run the image tower in int8: it is faster, and a close answer may change."""
     json: bool = False
     """Print JSON, not tables."""

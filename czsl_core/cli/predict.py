@@ -3,7 +3,8 @@
 import json
 import logging
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
@@ -14,11 +15,14 @@ import tyro
 import czsl_core
 from czsl_core.cli.model_options import ModelOptions
 from czsl_core.cli.text import aligned, percent
+from czsl_core.collection.csv_export import open_table
 from czsl_core.data.images import find_photos
 from czsl_core.data.word_lists import read_vocabulary
+from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
 from czsl_core.models.record import FilterKind
 from czsl_core.prediction import Prediction, WordScore
+from czsl_core.runtime import progress
 from czsl_core.vocabulary import Vocabulary, clean_words
 
 if TYPE_CHECKING:
@@ -42,9 +46,11 @@ class Options(ModelOptions):
     objects: str | None = None
     """Objects to choose among, separated by commas."""
     filter: FilterKind | Literal["auto"] = "auto"
-    """auto is the validated filter on the model's own words, and none on others."""
+    """known keeps the trained pairs alone. auto is the validated filter, on the model's words."""
     exhaustive: bool = False
     """Embed every pair of a large vocabulary, not only a shortlist. The first run is slow."""
+    csv: Path | None = None
+    """Write one row a photo to this table, which is valid training data once it is corrected."""
     heatmaps: Path | None = None
     """Write the maps of each photo's best pair to a folder of its own inside this one."""
 
@@ -53,12 +59,11 @@ def run(argv: list[str]) -> int:
     options = tyro.cli(Options, args=argv, prog="czsl predict")
     if not options.photos:
         raise UserError("No photo was given: run 'czsl predict PHOTO_OR_FOLDER'.")
-    photos = chain(*map(_photos_in, options.photos))
+    photos = [photo for given in options.photos for photo in _photos_in(given)]
     words = _words(options)
     if options.heatmaps:
         options.heatmaps.mkdir(parents=True, exist_ok=True)  # A bad path fails before the work.
-        photos = chain(list(photos))  # The maps may be written inside a folder of photos.
-    predictor = czsl_core.load(options.model, backbone=options.backbone)
+    predictor = czsl_core.load(options.model, backbone=options.backbone, fast=options.fast)
     answers = predictor.predict_many(
         photos,
         options.top_k,
@@ -68,19 +73,41 @@ def run(argv: list[str]) -> int:
         exhaustive=options.exhaustive or None,
         **words,
     )
-    failed = False
-    for source, answer in answers:
-        if isinstance(answer, Prediction):
-            print(json.dumps(answer.to_dict()) if options.json else _describe(answer), flush=True)
+    answers = chain([next(answers)], answers)  # So does a bad request, before the table is opened.
+    outcomes = Counter[str]()
+    with (
+        open_table(options.csv, predictor.name) if options.csv else nullcontext() as table,
+        progress.stage("naming photos", len(photos), "photo")
+        if table
+        else nullcontext() as advance,
+    ):
+        for photo, (_, answer) in zip(photos, answers, strict=True):
+            _print(photo, answer, options)
+            if table and advance:
+                table.add(photo, answer)
+                advance(1)
+            if not isinstance(answer, Prediction):
+                outcomes["unreadable"] += 1
+                continue
+            outcomes["sure" if answer.sure else "not sure"] += 1
             if options.heatmaps:
                 _save_maps(predictor, answer, options.heatmaps)
-            continue
-        failed = True
+    if options.csv:
+        tally = ", ".join(f"{number:,} {outcome}" for outcome, number in outcomes.most_common())
+        log.info("Wrote %s to %s: %s.", counted(len(photos), "row"), options.csv, tally)
+    return int("unreadable" in outcomes)
+
+
+def _print(photo: str | Path, answer: Prediction | Exception, options: Options) -> None:
+    if not isinstance(answer, Prediction):
         if options.json:
-            print(json.dumps({"image": str(source), "error": str(answer)}), flush=True)
+            print(json.dumps({"image": str(photo), "error": str(answer)}), flush=True)
         else:
             print(f"czsl: {answer}", file=sys.stderr)
-    return int(failed)
+    elif options.json:
+        print(json.dumps(answer.to_dict()), flush=True)
+    elif not options.csv:
+        print(_describe(answer), flush=True)
 
 
 def _save_maps(predictor: "Predictor", answer: Prediction, root: Path) -> None:
@@ -95,13 +122,12 @@ def _save_maps(predictor: "Predictor", answer: Prediction, root: Path) -> None:
     log.info("The maps of %s are in %s.", path.name, folder)
 
 
-def _photos_in(given: str) -> Iterator[str | Path]:
+def _photos_in(given: str) -> list[str | Path]:
     if not Path(given).is_dir():
-        return iter([given])
-    found = find_photos(Path(given))
-    if (first := next(found, None)) is None:
+        return [given]
+    if not (found := [*find_photos(Path(given))]):
         raise UserError(f"The folder '{given}' holds no photos: give another.")
-    return chain([first], found)
+    return [*found]
 
 
 def _words(options: Options) -> dict:
@@ -124,7 +150,7 @@ def _describe(prediction: Prediction) -> str:
         [
             pair.name,
             percent(pair.score),
-            "new word" if pair.new else "seen" if pair.seen else "unseen",
+            pair.kind,
             *(percent(pair.branches.get(branch)) for branch in branches),
         ]
         for pair in prediction.pairs
@@ -138,7 +164,8 @@ def _describe(prediction: Prediction) -> str:
         f"objects: {_listed(prediction.objects)}",
         f"Among {among}.",
     ]
-    return f"{prediction.image}: {prediction.pairs[0].name}\n  " + "\n  ".join(lines) + "\n"
+    best = prediction.pairs[0].name + ("" if prediction.sure else " (not sure)")
+    return f"{prediction.image}: {best}\n  " + "\n  ".join(lines) + "\n"
 
 
 def _listed(words: list[WordScore]) -> str:

@@ -3,11 +3,12 @@
 import argparse
 import json
 import os
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import tyro
 
+import czsl_core
 from czsl_core.cli.data_options import DataOptions
 from czsl_core.cli.setting_flags import as_flags, from_flags
 from czsl_core.cli.text import figures_table
@@ -26,6 +27,8 @@ class Options(DataOptions):
     """Go on from the last whole epoch of the run in --out, with its settings."""
     overwrite: bool = False
     """Replace the run in --out."""
+    fast: bool = False
+    """On a CPU, encode the photos in int8, which is faster and a little less exact."""
     json: bool = False
     """Print the result as JSON."""
     settings: tyro.conf.OmitArgPrefixes[Settings]
@@ -46,17 +49,16 @@ def _defaults(argv: list[str]) -> Settings:
 def run(argv: list[str]) -> int:
     default = Options(data=tyro.MISSING, out=tyro.MISSING, settings=as_flags(_defaults(argv)))
     options = tyro.cli(Options, args=argv, default=default, prog="czsl train")
-    options.settings = from_flags(options.settings)
-    folder = Run(options.out)
-    folder.check_free(resume=options.resume, overwrite=options.overwrite)
-    saved_split = folder.saved_split() if options.resume else None
-    dataset = options.load(seed=options.settings.seed, saved_split=saved_split)
-
-    from czsl_core.training.trainer import train
-
-    record = train(
-        dataset, options.settings, options.out, resume=options.resume, overwrite=options.overwrite
-    )
+    record = czsl_core.train(
+        options.sources,
+        options.out,
+        resume=options.resume,
+        overwrite=options.overwrite,
+        fast=options.fast,
+        columns=options.columns,
+        skip_bad_photos=options.skip_bad_photos,
+        **asdict(from_flags(options.settings)),
+    ).model.record
     if os.environ.get("RANK", "0") != "0":
         return 0
     if options.json:

@@ -1,30 +1,68 @@
-"""Predictions as a table that a spreadsheet opens safely."""
+"""Predictions as a table that a spreadsheet opens safely, and that training reads back."""
 
 import csv
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+from typing import TextIO
 
 from czsl_core.prediction import Prediction
 
-COLUMNS = ("image", "rank", "attribute", "object", "score", "seen", "new_word", "error")
+COLUMNS = ("image", "attribute", "object", "score", "sure", "model", "error")
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
+_ENCODING = "utf-8-sig"  # Without its mark, Excel does not take the file for UTF-8.
 
 
-def predictions_csv(answers: Iterable[tuple[str, Prediction | str]]) -> bytes:
-    """A row for each pair of each named photo, or one row with the reason that it has none."""
+class PredictionTable:
+    """Writes a row for each photo: its best pair, or the reason that it has none."""
+
+    def __init__(self, stream: TextIO, model: str, folder: Path | None = None) -> None:
+        # All quoted, so that a spreadsheet which splits at semicolons cannot start a cell mid-word.
+        self._writer = csv.DictWriter(stream, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
+        self._writer.writeheader()
+        self._model, self._folder = model, folder
+
+    def add(self, image: str | Path, answer: Prediction | Exception | str) -> None:
+        row: dict[str, object] = {"image": self._path(image), "model": self._model}
+        if isinstance(answer, Prediction):
+            best = answer.pairs[0]
+            row |= {"attribute": best.attribute, "object": best.object}
+            row |= {"score": round(best.score, 6), "sure": str(answer.sure).lower()}
+        else:
+            row["error"] = str(answer)
+        self._writer.writerow({k: _inert(v) if isinstance(v, str) else v for k, v in row.items()})
+
+    def _path(self, image: str | Path) -> str:
+        """As a table of training data gives it: relative to the table, or else absolute."""
+        if self._folder is None:
+            return str(image)
+        path = Path(image).absolute()
+        is_inside = path.is_relative_to(self._folder)
+        return (path.relative_to(self._folder) if is_inside else path).as_posix()
+
+
+@contextmanager
+def open_table(path: Path, model: str) -> Iterator[PredictionTable]:
+    """A table on disk. An earlier one may hold someone's corrections, so it is kept as a .bak."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.is_file() and path.stat().st_size:
+        backups = (path.with_name(f"{path.name}.{number}.bak") for number in count(1))
+        path.rename(next(backup for backup in backups if not backup.exists()))
+    with path.open("w", encoding=_ENCODING, errors="replace", newline="") as stream:
+        yield PredictionTable(stream, model, path.absolute().parent)
+
+
+def predictions_csv(
+    answers: Iterable[tuple[str, Prediction | Exception | str]], model: str = ""
+) -> bytes:
+    """The same table in memory, from each photo's name and its answer or error."""
     text = io.StringIO()
-    # All quoted, so that a spreadsheet which splits at semicolons cannot start a cell mid-word.
-    writer = csv.DictWriter(text, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writeheader()
+    table = PredictionTable(text, model)
     for name, answer in answers:
-        if isinstance(answer, str):
-            writer.writerow({"image": _inert(name), "error": _inert(answer)})
-            continue
-        for rank, pair in enumerate(answer.pairs, 1):
-            words = _inert(pair.attribute), _inert(pair.object)
-            cells = _inert(name), rank, *words, round(pair.score, 6), pair.seen, pair.new, ""
-            writer.writerow(dict(zip(COLUMNS, cells, strict=True)))
-    return text.getvalue().encode("utf-8-sig", errors="replace")
+        table.add(name, answer)
+    return text.getvalue().encode(_ENCODING, errors="replace")
 
 
 def _inert(cell: str) -> str:

@@ -1,10 +1,11 @@
 """Measuring a model on a dataset's split, streaming over photos so that memory stays flat."""
 
-import logging
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
@@ -14,6 +15,8 @@ from czsl_core.backbones.activations import Activations, View
 from czsl_core.backbones.base import POOLED
 from czsl_core.data.dataset import Dataset, Sample, Split
 from czsl_core.errors import UserError
+from czsl_core.evaluation.result import Answer, Result
+from czsl_core.methods import ZERO_SHOT
 from czsl_core.metrics import (
     Finalists,
     Metrics,
@@ -21,16 +24,20 @@ from czsl_core.metrics import (
     evaluate_finalists,
     find_finalists,
 )
-from czsl_core.models.model import Embeddings, Model, collect_embeddings
+from czsl_core.models.model import FROZEN, TOWER, Embeddings, Model, collect_embeddings
 from czsl_core.models.record import FilterKind, FilterRecord
 from czsl_core.runtime import processes, progress
 from czsl_core.runtime.device import autocast
-from czsl_core.scoring.filters import make_filter, resolve_thresholds
+from czsl_core.scoring.filters import (
+    WITHOUT_THRESHOLDS,
+    check_filter,
+    known_pairs,
+    make_filter,
+    resolve_thresholds,
+)
 from czsl_core.scoring.scorer import Ids, PairGrid, Scorer
 from czsl_core.scoring.thresholds import choose_thresholds
 from czsl_core.vocabulary import Pair, Vocabulary
-
-log = logging.getLogger(__name__)
 
 World = Literal["closed", "open"]
 
@@ -99,9 +106,40 @@ class Evaluation:
         correct = [pair == s.pair for (pair, _), s in zip(self.answers, self.samples, strict=True)]
         return calibration_error([probability for _, probability in self.answers], correct)
 
+    def result(self, best: Sequence[tuple[Pair, float]] | None = None) -> Result:
+        """The figures with one answer a photo. `best` takes the place of `answers`."""
+        model, best, labels = self.scorer.grid.model, best or self.answers, defaultdict(list)
+        for sample in self.samples:
+            labels[sample.path].append(sample.pair)
+        rows = {sample.path: row for row, sample in enumerate(self.samples)}
+        return Result(
+            **vars(self.metrics),
+            model=model.name,
+            pairs=self.candidate_count,
+            ece=self.calibration_error,
+            answers=[Answer(path, tuple(labels[path]), *best[row]) for path, row in rows.items()],
+            vocabulary=self.vocabulary,
+            embeddings={
+                branch: self.embeddings[branch][list(rows.values())].cpu().numpy()
+                for branch in model.method.branches
+            },
+        )
+
     def choose_thresholds(self, kind: FilterKind) -> FilterRecord:
         filter = make_filter(kind, self.scorer.grid.model, self.vocabulary)
         return choose_thresholds(filter, self.blocks(), self.columns, self.labels, self.pairs)
+
+
+def check_request(world: World, filter: FilterKind, low: float | None, high: float | None) -> None:
+    """Refuse a world, a filter and thresholds that make no sense together."""
+    if world not in get_args(World):
+        raise UserError(f"There is no world '{world}': use closed or open.")
+    check_filter(filter, low, high)
+    if world == "closed" and filter not in WITHOUT_THRESHOLDS:
+        raise UserError(
+            "Every pair of the closed world is feasible, so there is nothing to filter.",
+            hint="Add --world open.",
+        )
 
 
 @dataclass
@@ -112,38 +150,68 @@ class Evaluator:
     dataset: Dataset
     split: Split = "test"
     activations: Activations | None = None
+    with_frozen: bool = False
+    """Compute the frozen tower's embeddings even if scoring needs none, as `zero_shot` does."""
 
     def __post_init__(self) -> None:
         self.samples = self.dataset.split(self.split)
         if not self.samples:
             raise UserError(
-                f"'{self.dataset.name}' has no {self.split} photos: choose another --split."
+                f"'{self.dataset.name}' has no {self.split} photos: choose another split.",
+                hint="--split all scores every photo.",
             )
         self.grid = PairGrid(self.model, self._vocabulary())
 
     def _vocabulary(self) -> Vocabulary:
         """The dataset's words and seen pairs. One with no training split borrows the model's."""
         words, own = self.dataset.vocabulary, self.model.method.vocabulary
-        if not words.seen:
-            return Vocabulary.of(
-                own.attributes + words.attributes, own.objects + words.objects, own.seen
-            )
-        if leaked := (self.dataset.pairs(self.split) - words.seen) & own.seen:
-            log.warning(
-                "'%s' was trained on %d of this split's unseen pairs, which flatters it.",
-                self.model.name, len(leaked),
-            )  # fmt: skip
-        return words
+        if words.seen:
+            return words
+        return Vocabulary.of(
+            own.attributes + words.attributes, own.objects + words.objects, own.seen
+        )
+
+    def cautions(self) -> Iterator[str]:
+        """What a reader of the figures should know about this model and these photos."""
+        name, own = self.model.name, self.model.method.vocabulary
+        if leaked := (self.dataset.pairs(self.split) - self.grid.vocabulary.seen) & own.seen:
+            yield f"{name} was trained on {len(leaked)} of these unseen pairs, which flatters it."
+        if self.grid.has_new_words:
+            yield f"{name} never trained on some of these words, and scores them as zero-shot does."
 
     @cached_property
     def embeddings(self) -> Embeddings:
         activations = self.activations
         if activations is None:
             method, paths = self.model.method, [sample.path for sample in self.samples]
-            wanted = {*method.reads, *([POOLED] if self.grid.needs_frozen else [])}
-            activations = Activations(method.backbone, paths, wanted, cached=method.settings.cache)
+            frozen = [POOLED] if self.with_frozen or self.grid.needs_frozen else []
+            activations = Activations.for_scoring(
+                method.backbone,
+                paths,
+                {*method.reads, *frozen},
+                precision=method.settings.precision if self.model.trained else "fp32",
+                cached=method.settings.cache,
+            )
             activations.fill([View(index) for index in range(len(paths))], f"{self.split} photos")
         return embed_photos(self.model, activations)
+
+    def with_calibration(self, **changes: Any) -> "Evaluator":
+        """The same photos, scored by a copy of the model with these changes to its calibration."""
+        record = self.model.record
+        record = replace(record, calibration=replace(record.calibration, **changes))
+        return self._with(replace(self.model, record=record), self.embeddings)
+
+    def zero_shot(self, name: str = ZERO_SHOT) -> "Evaluator":
+        """The same photos and pair ids, scored by the untrained backbone."""
+        untrained, frozen = Model.zero_shot(self.model.backbone), self.embeddings[FROZEN]
+        embeddings = dict.fromkeys([*untrained.method.branches, TOWER, FROZEN], frozen)
+        return self._with(replace(untrained, name=name, method=self.model.frozen), embeddings)
+
+    def _with(self, model: Model, embeddings: Embeddings) -> "Evaluator":
+        other = copy(self)
+        other.model, other.embeddings = model, embeddings
+        other.grid = PairGrid(model, self.grid.vocabulary)
+        return other
 
     def closed_world(self) -> Ids:
         vocabulary = self.grid.vocabulary
@@ -160,16 +228,13 @@ class Evaluator:
         high: float | None = None,
     ) -> Evaluation:
         """A threshold that is not given is the model's own, or else is chosen on validation now."""
+        check_request(world, filter, low, high)
         vocabulary = self.grid.vocabulary
+        if filter == "known":
+            return self.among(np.flatnonzero(known_pairs(self.model, vocabulary)))
         if filter == "none":
-            if low is not None or high is not None:
-                raise UserError("A threshold needs a filter: add --filter similarity.")
             return self.among(
                 np.arange(len(vocabulary)) if world == "open" else self.closed_world()
-            )
-        if world == "closed":
-            raise UserError(
-                "Every pair of the closed world is feasible: use --world open to filter."
             )
         values = make_filter(filter, self.model, vocabulary)
         stored = self.model.record.filters.get(filter)

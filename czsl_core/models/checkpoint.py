@@ -14,9 +14,12 @@ from czsl_core.errors import UserError
 from czsl_core.methods import method_class
 from czsl_core.models.card import render_card
 from czsl_core.models.model import Model
+from czsl_core.models.photo_log import PhotoLog
 from czsl_core.models.record import (
     CARD_FILE,
     CONFIG_FILE,
+    FORMAT_1_SPLIT_FILE,
+    FORMAT_VERSION,
     LOCAL_BACKBONE_FILE,
     Record,
     StoredFile,
@@ -25,59 +28,76 @@ from czsl_core.models.record import (
 )
 from czsl_core.runtime.files import write_atomically
 
+_SUFFIXES = {"weights": "safetensors", "text": "safetensors", "photos": "json"}
+
 
 def save_checkpoint(
-    folder: Path, record: Record, weights: dict[str, torch.Tensor], text: text_store.Embeddings
+    folder: Path,
+    record: Record,
+    weights: dict[str, torch.Tensor],
+    text: text_store.Embeddings,
+    photos: PhotoLog | None = None,
 ) -> Record:
-    """Tensor files are named by their content, so replacing config.json switches all at once."""
+    """Files are named by their content, so replacing config.json switches all of them at once."""
     halves = {name: tensor.detach().to("cpu", torch.half) for name, tensor in weights.items()}
     contents = {"weights": safetensors.torch.save(halves)}
     if text:
         contents["text"] = text_store.pack(text)
+    if photos:
+        contents["photos"] = photos.to_json()
     folder.mkdir(parents=True, exist_ok=True)
     files = {}
     for role, content in contents.items():
         digest = hashlib.sha256(content).hexdigest()
-        files[role] = StoredFile(f"{role}-{digest[:8]}.safetensors", digest)
+        files[role] = StoredFile(f"{role}-{digest[:8]}.{_SUFFIXES[role]}", digest)
         write_atomically(folder / files[role].name, content)
-    record = replace(record, files=files)
+    record = replace(record, format_version=FORMAT_VERSION, files=files)
     write_atomically(folder / CONFIG_FILE, record.to_json())
     write_atomically(folder / CARD_FILE, render_card(record))
     current = {stored.name for stored in files.values()}
-    for role in ("weights", "text"):
-        for old in folder.glob(f"{role}-{'[0-9a-f]' * 8}.safetensors"):
+    for role, suffix in _SUFFIXES.items():
+        for old in folder.glob(f"{role}-{'[0-9a-f]' * 8}.{suffix}"):
             if old.name not in current:
                 old.unlink()
+    (folder / FORMAT_1_SPLIT_FILE).unlink(missing_ok=True)
     return record
 
 
 def read_tensors(folder: Path, record: Record) -> tuple[dict, text_store.Embeddings]:
-    """The weights and the bundled text embeddings, once their checksums agree."""
-    contents = {}
-    for role, stored in record.files.items():
-        path = folder / Path(stored.name).name
-        if not path.is_file():
-            raise damaged(folder, f"{path.name} is missing")
-        contents[role] = path.read_bytes()
-        if hashlib.sha256(contents[role]).hexdigest() != stored.sha256:
-            raise damaged(folder, f"{path.name} fails its checksum")
+    """The weights and the saved text embeddings."""
     try:
-        text = text_store.unpack(contents["text"]) if "text" in contents else {}
-        return safetensors.torch.load(contents["weights"]), text
+        text = text_store.unpack(_read(folder, record, "text")) if "text" in record.files else {}
+        return safetensors.torch.load(_read(folder, record, "weights")), text
     except (KeyError, ValueError, SafetensorError) as error:
         raise damaged(folder, "its tensors cannot be read") from error
 
 
+def read_photo_log(folder: Path, record: Record) -> PhotoLog:
+    try:
+        if "photos" in record.files:
+            return PhotoLog.from_json(_read(folder, record, "photos"))
+        return PhotoLog.of_format_1(folder)
+    except ValueError as error:
+        raise damaged(folder, "its list of photos cannot be read") from error
+
+
 def load_checkpoint(
-    folder: Path, *, backbone: str | None = None, device: torch.device | str | None = None
+    folder: Path,
+    *,
+    backbone: str | None = None,
+    device: torch.device | str | None = None,
+    fast: bool = False,
 ) -> Model:
     record = read_record(folder)
     weights, text = read_tensors(folder, record)
-    loaded = load_backbone(backbone or _backbone_source(folder, record), device)
+    photos = read_photo_log(folder, record)
+    source = backbone or backbone_source(folder, record)
+    loaded = load_backbone(source, device, fast=fast, fingerprint=record.backbone_fingerprint)
     if loaded.fingerprint != record.backbone_fingerprint:
         raise UserError(
             f"'{folder.name}' was trained on other backbone weights than '{loaded.name}' has: "
-            f"give the weights of {record.backbone} with --backbone."
+            f"it needs the weights of {record.backbone}.",
+            hint="Give them with --backbone.",
         )
     try:
         with torch.random.fork_rng(devices=[]):
@@ -87,15 +107,29 @@ def load_checkpoint(
         raise damaged(folder, "its tensors do not match its settings") from error
     method.prompts.saved_text.update(text)
     method.to(loaded.device).freeze()
-    return Model(folder.resolve().name, method, record)
+    return Model(folder.resolve().name, method, record, photos)
 
 
-def _backbone_source(folder: Path, record: Record) -> str:
+def backbone_source(folder: Path, record: Record) -> str:
+    """What `load_backbone` takes to load this checkpoint's backbone."""
     if not record.backbone.startswith("local:"):
         return record.backbone
     if not (folder / LOCAL_BACKBONE_FILE).is_file():
         raise UserError(
             f"'{folder.name}' was trained on a local backbone ({record.backbone[6:]}): say where "
-            "it is with --backbone."
+            "it is.",
+            hint="Give its path with --backbone.",
         )
     return json.loads((folder / LOCAL_BACKBONE_FILE).read_bytes())
+
+
+def _read(folder: Path, record: Record, role: str) -> bytes:
+    """One of the checkpoint's files, if its checksum agrees."""
+    stored = record.files[role]
+    path = folder / Path(stored.name).name
+    if not path.is_file():
+        raise damaged(folder, f"{path.name} is missing")
+    content = path.read_bytes()
+    if hashlib.sha256(content).hexdigest() != stored.sha256:
+        raise damaged(folder, f"{path.name} fails its checksum")
+    return content

@@ -1,5 +1,6 @@
-"""From what a user calls a model to the model."""
+"""Finding and loading a model by its name, its folder or its Hub repo."""
 
+import logging
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -8,10 +9,13 @@ from typing import TYPE_CHECKING
 from czsl_core.errors import UserError
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.methods.settings import DEFAULT_BACKBONE
+from czsl_core.models.record import CONFIG_FILE
 from czsl_core.runtime.paths import assets_dir
 
 if TYPE_CHECKING:
     from czsl_core.models.model import Model
+
+log = logging.getLogger(__name__)
 
 SHIPPED = ("baseline", "cams", "cds")
 DEFAULT_MODEL = "cams"
@@ -20,6 +24,12 @@ DEFAULT_MODEL = "cams"
 def find_checkpoint(model: str | Path) -> Path:
     """The folder of a shipped model, a local checkpoint or a Hub repo, in that order."""
     if model in SHIPPED:
+        if Path(model, CONFIG_FILE).is_file():
+            log.warning(
+                "Using the shipped model '%s'. For the one in this folder, write ./%s.",
+                model,
+                model,
+            )
         return assets_dir() / "models" / str(model)
     path = Path(model).expanduser()
     if path.is_dir():
@@ -39,7 +49,11 @@ def find_checkpoint(model: str | Path) -> Path:
 
 
 def load_model(
-    model: str | Path, *, backbone: str | None = None, device: str | None = None
+    model: str | Path,
+    *,
+    backbone: str | None = None,
+    device: str | None = None,
+    fast: bool = False,
 ) -> "Model":
     folder = None if model == ZERO_SHOT else find_checkpoint(model)
 
@@ -48,6 +62,6 @@ def load_model(
     from czsl_core.models.model import Model
 
     if folder is None:
-        return Model.zero_shot(load_backbone(backbone or DEFAULT_BACKBONE, device))
-    loaded = load_checkpoint(folder, backbone=backbone, device=device)
+        return Model.zero_shot(load_backbone(backbone or DEFAULT_BACKBONE, device, fast=fast))
+    loaded = load_checkpoint(folder, backbone=backbone, device=device, fast=fast)
     return loaded if Path(model).expanduser().is_dir() else replace(loaded, name=str(model))

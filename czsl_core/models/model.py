@@ -1,6 +1,6 @@
 """A method with its record: what is evaluated, and what predicts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from torch import Tensor
@@ -9,6 +9,7 @@ from czsl_core.backbones.base import POOLED, Backbone, Features
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.methods.base import Encoding, Method, unit
 from czsl_core.methods.zero_shot import ZeroShot
+from czsl_core.models.photo_log import PhotoLog
 from czsl_core.models.record import Record
 
 Embeddings = dict[str, Tensor]
@@ -21,6 +22,7 @@ class Model:
     name: str
     method: Method
     record: Record
+    photos: PhotoLog = field(default_factory=PhotoLog)
 
     @classmethod
     def zero_shot(cls, backbone: Backbone) -> "Model":

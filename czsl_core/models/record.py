@@ -11,13 +11,14 @@ from czsl_core.errors import UserError
 from czsl_core.methods import StoredSettings, registration
 from czsl_core.vocabulary import Pair, Vocabulary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CONFIG_FILE = "config.json"
 CARD_FILE = "README.md"
 RUN_FOLDER = "run"
 LOCAL_BACKBONE_FILE = f"{RUN_FOLDER}/backbone.json"
+FORMAT_1_SPLIT_FILE = f"{RUN_FOLDER}/split.json"
 
-FilterKind = Literal["none", "similarity", "specificity"]
+FilterKind = Literal["none", "known", "similarity", "specificity"]
 Figures = dict[str, float | None]
 
 
@@ -95,9 +96,7 @@ def damaged(folder: Path, cause: str) -> UserError:
 def read_record(folder: Path) -> Record:
     path = folder / CONFIG_FILE
     if not path.is_file():
-        raise UserError(
-            f"'{folder}' has no {CONFIG_FILE}: give the folder that 'czsl train --out' wrote."
-        )
+        raise UserError(f"'{folder}' has no {CONFIG_FILE}: give the folder that training wrote.")
     try:
         content = json.loads(path.read_bytes())
         newer = content["format_version"] > FORMAT_VERSION
@@ -120,7 +119,8 @@ def read_record(folder: Path) -> Record:
         raise damaged(folder, f"{CONFIG_FILE} has a setting or a word out of range") from error
     if record.vocabulary != words:
         raise damaged(folder, "its words and its seen pairs disagree")
-    if record.method != record.settings.method or record.filter not in ("none", *record.filters):
+    usable_filters = "none", "known", *record.filters
+    if record.method != record.settings.method or record.filter not in usable_filters:
         raise damaged(folder, f"{CONFIG_FILE} contradicts itself")
     return record
 

@@ -1,6 +1,7 @@
 """Which pairs of a grid stay candidates."""
 
 from dataclasses import dataclass
+from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,8 @@ from czsl_core.models.record import FilterKind, FilterRecord
 from czsl_core.scoring.scorer import primitive_tables
 from czsl_core.scoring.similarity import similarity_feasibility
 from czsl_core.vocabulary import Vocabulary
+
+WITHOUT_THRESHOLDS = ("none", "known")
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,27 @@ class Filter:
         return self.seen | ~((self.values < low) | (self.values > high))
 
 
+def check_filter(kind: FilterKind, low: float | None, high: float | None) -> None:
+    if kind not in get_args(FilterKind):
+        raise UserError(f"There is no filter '{kind}': use {', '.join(get_args(FilterKind))}.")
+    if kind in WITHOUT_THRESHOLDS and (low is not None or high is not None):
+        raise UserError(
+            f"A threshold needs a filter that has one, and the filter is '{kind}'.",
+            hint="Use --filter similarity.",
+        )
+
+
+def known_pairs(model: Model, vocabulary: Vocabulary) -> NDArray[np.bool_]:
+    """A mask of the pairs that the model was trained on. Zero-shot takes a dataset's seen ones."""
+    if model.trained:
+        vocabulary = vocabulary.with_seen(model.method.vocabulary.seen)
+    if not vocabulary.seen:
+        raise UserError(f"'{model.name}' was trained on no pair of these words: use no filter.")
+    return vocabulary.seen_mask
+
+
 def available_filters(model: Model) -> tuple[FilterKind, ...]:
+    """The model's filters that have thresholds."""
     specific = isinstance(model.method, Cds) and model.method.specificity != "none"
     return ("similarity", "specificity") if specific else ("similarity",)
 

@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -13,11 +12,11 @@ from czsl_core.backbones import text_store
 from czsl_core.evaluation.evaluator import Evaluation, Evaluator
 from czsl_core.methods.prompts import Kind, Words
 from czsl_core.models.model import TOWER, Model
-from czsl_core.models.record import Record
+from czsl_core.models.record import Figures, Record
 from czsl_core.scoring.familiarity import Familiarity
 from czsl_core.scoring.filters import available_filters, make_filter
 from czsl_core.scoring.scorer import Ids
-from czsl_core.training.validation import epoch_worlds, measure, merit
+from czsl_core.training.validation import epoch_worlds, measure, selection_score
 from czsl_core.vocabulary import MAX_SAVED_PAIRS
 
 log = logging.getLogger(__name__)
@@ -28,62 +27,63 @@ _MIN_FAMILIAR_PHOTOS = 50
 
 
 def calibrate(evaluator: Evaluator) -> Record:
-    """The model's record with its validation figures, trust, filters and probabilities."""
-    model = evaluator.model
-    zero_shot = {} if model.method.settings.as_published else _guard(evaluator)
-    pool = _open_world_pool(evaluator)
+    """A copy of the model's record with its validation figures, filters and calibration."""
+    record, zero_shot = evaluator.model.record, {}
+    if not record.settings.as_published:
+        trust, zero_shot = _blend_with_zero_shot(evaluator)
+        evaluator = evaluator.with_calibration(trust=trust)
+    model, pool = evaluator.model, _open_world_pool(evaluator)
     wide = evaluator.among(pool)
     figures = {"closed": evaluator.run("closed").metrics.figures()}
     if len(pool) == len(evaluator.grid.vocabulary):
         figures["open"] = wide.metrics.figures()
-    _update(model, validation=figures | zero_shot)
+    record = replace(model.record, validation=figures | zero_shot)
 
     if wide.metrics.auc is not None:
         filters = {kind: wide.choose_thresholds(kind) for kind in available_filters(model)}
         best = max(filters, key=lambda kind: (filters[kind].chosen.auc, -filters[kind].chosen.kept))
-        _update(model, filters=filters, filter=best)
-        chosen = filters[best].chosen
+        record, chosen = replace(record, filters=filters, filter=best), filters[best].chosen
         kept = make_filter(best, model, wide.vocabulary).keep(chosen.low, chosen.high)
         pool = pool[kept[pool]]
     del wide
 
     temperature, bias = fit_probabilities(evaluator.among(pool[evaluator.grid.is_learned(pool)]))
-    _recalibrate(model, temperature=temperature, bias=bias)
-    tower = evaluator.embeddings[TOWER]
-    leads, least = Familiarity(model).fit(tower)
+    leads, margin = fit_familiarity(model, evaluator.embeddings[TOWER])
+    calibration = replace(
+        record.calibration,
+        temperature=temperature,
+        bias=bias,
+        allowed_leads=leads,
+        familiar_margin=margin,
+    )
+    return replace(record, calibration=calibration)
+
+
+def fit_familiarity(model: Model, tower: torch.Tensor) -> tuple[dict[str, float], float]:
+    """What `auto` needs in order to keep the model's own words for photos like these."""
+    leads, margin = Familiarity(model).fit(tower)
     # The lowest of a few photos says little about the next one, so leave it room.
-    least -= 2 * (len(tower) < _MIN_FAMILIAR_PHOTOS)
-    _recalibrate(model, allowed_leads=leads, familiar_margin=least)
-    return model.record
+    return leads, margin - 2 * (len(tower) < _MIN_FAMILIAR_PHOTOS)
 
 
-def _update(model: Model, **changes: Any) -> None:
-    model.record = replace(model.record, **changes)
-
-
-def _recalibrate(model: Model, **changes: Any) -> None:
-    _update(model, calibration=replace(model.record.calibration, **changes))
-
-
-def _guard(evaluator: Evaluator) -> dict:
-    """Blend zero-shot in until the model is no worse than it, and return zero-shot's figures."""
-    model = evaluator.model
-    worlds = epoch_worlds(model.method.settings, evaluator.grid.vocabulary)
-    _recalibrate(model, trust=0.0)
-    zero_shot = measure(evaluator, worlds)
+def _blend_with_zero_shot(evaluator: Evaluator) -> tuple[float, dict[str, Figures]]:
+    """The largest share that leaves the model no worse than zero-shot, and zero-shot's figures."""
+    worlds = epoch_worlds(evaluator.model.method.settings, evaluator.grid.vocabulary)
+    zero_shot = measure(evaluator.with_calibration(trust=0.0), worlds)
+    to_beat = selection_score(zero_shot)
     for trust in _TRUST_STEPS:
-        _recalibrate(model, trust=trust)
-        if (reached := merit(measure(evaluator, worlds))) >= merit(zero_shot):
+        reached = selection_score(measure(evaluator.with_calibration(trust=trust), worlds))
+        if reached >= to_beat:
             break
     if trust < 1:
         log.warning(
             "Training did not help: on validation the model is below zero-shot (%.1f), so it gets "
             "only %.0f%% of each score, and zero-shot the rest. More photos a pair may help.",
-            100 * merit(zero_shot), 100 * trust,
+            100 * to_beat, 100 * trust,
         )  # fmt: skip
-    elif reached == merit(zero_shot):
+    elif reached == to_beat:
         log.warning("Training did not help: on validation zero-shot does just as well.")
-    return {f"zero-shot {world}": metrics.figures() for world, metrics in zero_shot.items()}
+    return trust, {f"zero-shot {world}": metrics.figures() for world, metrics in zero_shot.items()}
 
 
 def _open_world_pool(evaluator: Evaluator) -> Ids:
@@ -113,7 +113,7 @@ def fit_probabilities(evaluation: Evaluation) -> tuple[float, float]:
         unseen.append(is_unseen[torch.cat([labels, rivals.indices], 1)])
     score, lifted = torch.cat(scores).double().numpy(), torch.cat(unseen).numpy()
 
-    def surprise(guess: np.ndarray) -> float:
+    def log_loss(guess: np.ndarray) -> float:
         log_temperature, bias = guess
         logits = score / np.exp(log_temperature) + bias * lifted
         # One photo's worth of pull towards no change keeps a tiny, perfect split from overfitting.
@@ -122,7 +122,7 @@ def fit_probabilities(evaluation: Evaluation) -> tuple[float, float]:
             len(score), 1
         )
 
-    log_temperature, bias = minimize(surprise, np.zeros(2), bounds=[(-6, 6), (-20, 20)]).x
+    log_temperature, bias = minimize(log_loss, np.zeros(2), bounds=[(-6, 6), (-20, 20)]).x
     return float(np.exp(log_temperature)), float(bias * np.exp(log_temperature))
 
 
@@ -137,8 +137,8 @@ def text_to_save(model: Model) -> text_store.Embeddings:
     frozen_kinds: list[Kind] = ["attribute", "object"]
     if model.record.calibration.trust < 1:
         frozen_kinds.append("pair")
-    bundle: text_store.Embeddings = {}
+    text: text_store.Embeddings = {}
     for method, kinds in ((model.method, model.method.kinds), (model.frozen, frozen_kinds)):
         for kind in kinds:
-            bundle |= method.prompts.stored(kind, items[kind])
-    return bundle
+            text |= method.prompts.stored(kind, items[kind])
+    return text

@@ -21,6 +21,7 @@ from czsl_core.metrics import Metrics, NanScoresError
 from czsl_core.models.checkpoint import load_checkpoint, read_tensors, save_checkpoint
 from czsl_core.models.history import EpochResult
 from czsl_core.models.model import Model
+from czsl_core.models.photo_log import PhotoLog
 from czsl_core.models.record import LOCAL_BACKBONE_FILE, Calibration, Record, read_record
 from czsl_core.runtime import processes, progress
 from czsl_core.runtime.device import pick_dtype
@@ -29,7 +30,7 @@ from czsl_core.scoring.scorer import PairGrid
 from czsl_core.training.calibration import calibrate, text_to_save
 from czsl_core.training.loop import Loop, diverged
 from czsl_core.training.run import Run
-from czsl_core.training.validation import epoch_worlds, measure, merit
+from czsl_core.training.validation import epoch_worlds, measure, selection_score
 from czsl_core.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -46,21 +47,22 @@ def train(
     *,
     resume: bool = False,
     overwrite: bool = False,
+    fast: bool = False,
 ) -> Record:
     """Train, keeping the best epoch in `out`. Under accelerate, every process calls this."""
     run, state = Run(Path(out)), processes.state()
     run.check_free(resume=resume, overwrite=overwrite)
     if len({sample.pair for sample in dataset.split("train")}) < 2:
         raise UserError(f"'{dataset.name}' has training photos of fewer than two pairs: add more.")
-    backbone = load_backbone(settings.backbone)
+    is_saved = resume and run.history()
+    fingerprint = read_record(run.folder).backbone_fingerprint if is_saved else None
+    backbone = load_backbone(settings.backbone, fast=fast, fingerprint=fingerprint)
     model = _untrained(dataset, settings, backbone)
     state.wait_for_everyone()
     with ExitStack() as stack:
         if state.is_main_process:
             stack.enter_context(run.locked())
             run.begin(settings, dataset, resume=resume)
-            if source := local_source(settings.backbone):
-                write_atomically(run.folder / LOCAL_BACKBONE_FILE, json.dumps(source))
         state.wait_for_everyone()
         if run.finished:
             log.info("This run has already finished.")
@@ -70,8 +72,10 @@ def train(
                 _run_epochs(model, dataset, validation, run)
             except torch.OutOfMemoryError as error:
                 raise UserError(
-                    "The GPU ran out of memory: start again with --overwrite and --accumulation "
-                    f"{2 * settings.accumulation}, which takes the same steps in smaller pieces."
+                    "The GPU ran out of memory. More accumulation takes the same steps in smaller "
+                    "pieces.",
+                    hint="Start again with --overwrite and --accumulation "
+                    f"{2 * settings.accumulation}.",
                 ) from error
             _finish(settings, dataset, validation, run)
     state.wait_for_everyone()
@@ -102,7 +106,7 @@ def _untrained(dataset: Dataset, settings: Settings, backbone: Backbone) -> Mode
             familiar_margin=_FAMILIAR_MARGIN,
         ),
     )
-    model = Model(settings.method, method, record)
+    model = Model(settings.method, method, record, PhotoLog.of(dataset))
     # Refuses a word too long for the text tower, before any work.
     PairGrid(model, dataset.vocabulary)
     return model
@@ -120,7 +124,7 @@ def _validation_photos(model: Model, dataset: Dataset) -> Activations | None:
 
 def _run_epochs(model: Model, dataset: Dataset, validation: Activations | None, run: Run) -> None:
     method, settings = model.method, model.method.settings
-    leader = processes.state().is_main_process
+    is_main = processes.state().is_main_process
     dtype = pick_dtype(settings.precision, model.backbone.device)
     loop = Loop(method, dataset.split("train"), dtype)
     done = loop.load_state(run.state_file)
@@ -137,17 +141,19 @@ def _run_epochs(model: Model, dataset: Dataset, validation: Activations | None, 
             started, loss = time.monotonic(), loop.run_epoch(epoch, advance)
             with loop.optimization.averaged():
                 metrics = _validate(model, dataset, validation, epoch) if validation else {}
-                score = merit(metrics) if metrics else None
+                score = selection_score(metrics) if metrics else None
                 rivals = [r.merit for r in history[method.warm_up_epochs :] if r.merit is not None]
                 kept = score is None or score >= max(rivals, default=0)
-                if kept and leader:
+                if kept and is_main:
                     figures = {world: m.figures() for world, m in metrics.items()}
                     record = replace(model.record, epoch=epoch + 1, validation=figures)
-                    save_checkpoint(run.folder, record, method.weights(), {})
+                    if source := local_source(settings.backbone):
+                        write_atomically(run.folder / LOCAL_BACKBONE_FILE, json.dumps(source))
+                    save_checkpoint(run.folder, record, method.weights(), {}, model.photos)
             closed, open_ = (metrics[w].auc if w in metrics else None for w in ("closed", "open"))
             seconds = time.monotonic() - started
             history.append(EpochResult(epoch + 1, loss, closed, open_, score, kept, seconds))
-            if leader:
+            if is_main:
                 run.save_history(history)
                 loop.save_state(run.state_file, epoch + 1)
                 log.info("%s", _describe(history[-1], settings.epochs))
@@ -176,9 +182,9 @@ def _finish(settings: Settings, dataset: Dataset, validation: Activations | None
     """Calibrate the model as it was saved, in float16, since that is what users will load."""
     model = load_checkpoint(run.folder, backbone=settings.backbone)
     weights, _ = read_tensors(run.folder, model.record)
-    if validation:
-        calibrate(Evaluator(model, dataset, "val", validation))
+    record = calibrate(Evaluator(model, dataset, "val", validation)) if validation else model.record
+    model = replace(model, record=record, photos=PhotoLog.of(dataset))
     processes.state().wait_for_everyone()
     if processes.state().is_main_process:
-        save_checkpoint(run.folder, model.record, weights, text_to_save(model))
+        save_checkpoint(run.folder, record, weights, text_to_save(model), model.photos)
         run.finish()

@@ -18,7 +18,7 @@ def measure(evaluator: Evaluator, worlds: tuple[World, ...]) -> dict[str, Metric
     return {world: evaluator.run(world).metrics for world in worlds}
 
 
-def merit(metrics: dict[str, Metrics]) -> float:
+def selection_score(metrics: dict[str, Metrics]) -> float:
     """The worlds' mean AUC or, where the photos cannot give one, accuracy."""
     return mean(
         next(v for v in (m.auc, m.seen, m.unseen) if v is not None) for m in metrics.values()

@@ -27,6 +27,7 @@ for arguments in (["--help"], *([name, "--help"] for name in COMMANDS)):
 assert main(["inspect", "--data", sys.argv[1]]) == 0
 import czsl_core.metrics
 assert "torch" not in sys.modules
+assert callable(czsl_core.heatmaps.explain)
 """
 
 
@@ -141,14 +142,14 @@ def test_predict_takes_words_typed_or_in_a_file(czsl, trained, tiny_data, tmp_pa
         ("evaluate --data {empty}/labels.csv --model zero-shot", "There is no file or folder"),
         ("train --data {data} --out {empty} --method zero-shot", "cannot be trained"),
         ("train --data {data} --out {empty} --preset best", "There is no preset 'best'"),
-        ("train --data {data} --out {empty} --epochs 0", "--epochs is 0"),
+        ("train --data {data} --out {empty} --epochs 0", "epochs is 0"),
         ("train --data {data} --out {empty} --lr nan", "lr is nan"),
         ("train --data {data} --out {empty} --method cds --lora-rank 4", "Drop --lora-rank"),
         ("train --data {data} --out {empty} --branches xyz", "letters from 'gcao'"),
         ("train --data {data} --out {empty} --backbone ViT-Z", "There is no backbone"),
         ("train --data {data} --out {empty} --resume --overwrite", "contradict"),
         ("train --data {data} --out {photo}", "is a file"),
-        ("train --data {data} --out {photo}/inside --backbone tiny-siglip", "choose another --out"),
+        ("train --data {data} --out {photo}/inside --backbone tiny-siglip", "Choose another --out"),
     ],
 )
 def test_a_mistake_gives_one_line_and_changes_nothing(

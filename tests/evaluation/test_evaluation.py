@@ -9,7 +9,6 @@ import torch
 from czsl_core.data.images import load_photo
 from czsl_core.errors import UserError
 from czsl_core.evaluation.evaluator import Evaluator
-from czsl_core.methods.prompts import Prompts
 from czsl_core.metrics import evaluate_scores
 from czsl_core.models.lookup import load_model
 from czsl_core.predictor import Predictor
@@ -59,8 +58,9 @@ def test_predict_gives_the_answers_that_were_evaluated(evaluator):
 def test_only_kept_pairs_are_embedded_and_a_dropped_truth_counts_as_wrong(
     evaluator, monkeypatch, kind
 ):
-    asked, table = [], Prompts.table
-    monkeypatch.setattr(Prompts, "table", lambda p, k, i: asked.extend(i) or table(p, k, i))
+    asked, prompts = [], type(evaluator.model.method.prompts)
+    table = prompts.table
+    monkeypatch.setattr(prompts, "table", lambda p, k, i: asked.extend(i) or table(p, k, i))
     evaluation = evaluator.run("open", kind, low=2, high=3)
     assert {words for words in asked if len(words) == 2} == evaluator.dataset.pairs("train")
     assert (evaluation.candidate_count, evaluation.metrics.unseen) == (12, 0)
@@ -80,16 +80,18 @@ def test_photos_with_no_training_split_borrow_the_models_seen_pairs(evaluator, t
     assert Evaluator(evaluator.model, alone).run().metrics == evaluator.run().metrics
 
 
-def test_a_split_whose_unseen_pairs_the_model_trained_on_is_flagged(evaluator, caplog):
+def test_a_split_whose_unseen_pairs_the_model_trained_on_is_flagged(evaluator):
     samples = [
         s for s in evaluator.dataset.samples if (s.pair, s.split) != (("red", "net"), "train")
     ]
-    Evaluator(evaluator.model, replace(evaluator.dataset, samples=tuple(samples)))
-    assert "trained on 1 of this split's unseen pairs" in caplog.text
+    (said,) = Evaluator(
+        evaluator.model, replace(evaluator.dataset, samples=tuple(samples))
+    ).cautions()
+    assert "trained on 1 of these unseen pairs" in said
 
 
 def test_requests_that_make_no_sense_are_refused(evaluator, tiny_dataset):
-    with pytest.raises(UserError, match="use --world open"):
+    with pytest.raises(UserError, match="nothing to filter"):
         evaluator.run("closed", "similarity")
     with pytest.raises(UserError, match="A threshold needs a filter"):
         evaluator.run("open", low=0.5)

@@ -43,7 +43,9 @@ def test_the_mistakes_are_those_of_predict_and_words_stay_text(tiny_dataset, tmp
     dataset = replace(tiny_dataset, samples=tuple(renamed))
     predictor = czsl_core.load("zero-shot", backbone="tiny-siglip")
 
-    report = write_report(Evaluator(predictor.model, dataset).run("open"), tmp_path, title=AWKWARD)
+    report = write_report(
+        Evaluator(predictor.model, dataset).run("open").result(), tmp_path, title=AWKWARD
+    )
 
     answers = {}
     for sample in dataset.split("test"):
@@ -62,7 +64,7 @@ def test_two_photos_give_a_report_without_a_curve_or_tsne(trained, tiny_dataset,
     samples = (*tiny_dataset.split("train"), *tiny_dataset.split("test")[-2:])
     evaluator = Evaluator(czsl_core.load(trained()).model, replace(tiny_dataset, samples=samples))
 
-    report = write_report(evaluator.run(), tmp_path)
+    report = write_report(evaluator.run().result(), tmp_path)
 
     assert set(report.pictures) - {"confusions"} == {"accuracy"}
 

@@ -29,7 +29,8 @@ def edit_config(folder, change):
 def test_it_holds_the_trained_tensors_alone_in_float16_and_no_path(trained, tiny_data):
     folder = trained("cams", words="soft", lora_rank=2, lora_targets="all")
     files = checkpoint_files(folder)
-    assert sorted(path.suffix for path in files) == [".json", ".md", ".safetensors", ".safetensors"]
+    roles = {path.stem.partition("-")[0] for path in files}
+    assert roles == {"config", "README", "weights", "text", "photos"}
     assert set(folder.iterdir()) == {*files, folder / "run"}
     weights = safetensors.torch.load_file(next(folder.glob("weights-*")))
     assert {tensor.dtype for tensor in weights.values()} == {torch.half}
@@ -61,6 +62,7 @@ def flip_a_bit(path):
     [
         ("weights-*", flip_a_bit, "fails its checksum"),
         ("text-*", flip_a_bit, "fails its checksum"),
+        ("photos-*", flip_a_bit, "fails its checksum"),
         ("weights-*", lambda path: path.unlink(), "is missing"),
         ("config.json", lambda path: path.unlink(), "has no config.json"),
         ("config.json", lambda path: path.write_bytes(path.read_bytes()[:200]), "not a czsl model"),
@@ -77,7 +79,7 @@ def test_a_damaged_file_is_refused(folder, name, damage, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda c: c.update(format_version=2, settings=None), "version 2, .* upgrade czsl"),
+        (lambda c: c.update(format_version=3, settings=None), "version 3, .* upgrade czsl"),
         (lambda c: c.pop("backbone"), "damaged .* missing 'backbone'"),
         (lambda c: c.update(method="cds"), "damaged .* contradicts itself"),
         (lambda c: c.update(files={}), "damaged .* tensors cannot be read"),

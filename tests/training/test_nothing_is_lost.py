@@ -133,9 +133,9 @@ def test_a_full_disk_at_any_write_leaves_a_whole_model(
                 train(tiny_dataset, settings, folder)
                 break
             except UserError as error:
-                assert "No space left on device" in str(error) and "--resume" in str(error)
+                assert "No space left on device" in str(error) and "--resume" in error.hint
         assert not list(folder.rglob("*.partial"))
-        if room > 2:  # The plan, the first weights and their config.json.
+        if room > 3:  # The plan, the first weights, their photos and their config.json.
             czsl_core.load(folder)
         train(tiny_dataset, settings, folder, resume=True)
         assert_same_run(folder, unbroken)
@@ -175,8 +175,9 @@ def test_running_out_of_gpu_memory_names_the_remedy(tmp_path, tiny_dataset, tiny
     def exhaust():
         raise torch.OutOfMemoryError
 
-    with at_step(1, exhaust), pytest.raises(UserError, match="--accumulation 2"):
+    with at_step(1, exhaust), pytest.raises(UserError, match="out of memory") as refusal:
         train(tiny_dataset, tiny_settings("csp"), tmp_path)
+    assert "--accumulation 2" in refusal.value.hint
 
 
 def test_an_existing_run_is_never_overwritten_unasked(
@@ -207,7 +208,7 @@ def test_two_runs_cannot_share_a_folder(interrupted, tiny_dataset, tiny_settings
 def test_a_resume_refuses_other_settings_other_data_and_a_damaged_state(
     interrupted, tiny_dataset, tiny_settings
 ):
-    with pytest.raises(UserError, match="started with --batch-size 12"):
+    with pytest.raises(UserError, match="started with batch_size 12"):
         train(tiny_dataset, tiny_settings("csp", batch_size=8), interrupted, resume=True)
     fewer = replace(tiny_dataset, samples=tiny_dataset.samples[1:])
     with pytest.raises(UserError, match="photos or labels have changed"):

@@ -13,6 +13,7 @@ from czsl_core.models.lookup import load_model
 from czsl_core.models.model import Model
 from czsl_core.models.record import read_record
 from czsl_core.training import trainer
+from czsl_core.training.calibration import calibrate
 from czsl_core.training.run import Run
 from czsl_core.training.trainer import train
 
@@ -32,7 +33,7 @@ def test_the_best_epoch_is_kept_but_never_the_warm_up(
     tmp_path, monkeypatch, tiny_dataset, tiny_settings, method, epoch
 ):
     merits = iter([0.9, 0.5, 0.7, 0.6])
-    monkeypatch.setattr(trainer, "merit", lambda _: next(merits))
+    monkeypatch.setattr(trainer, "selection_score", lambda _: next(merits))
     assert train(tiny_dataset, tiny_settings(method), tmp_path).epoch == epoch
 
 
@@ -68,6 +69,13 @@ def test_training_that_does_not_beat_zero_shot_says_so_and_ends_no_worse(
     assert record.calibration.trust < 1
     figures = Evaluator(load_model(tmp_path), misleading, "val").run("open").metrics.figures()
     assert figures == record.validation["zero-shot open"]
+
+
+def test_calibration_returns_a_record_and_leaves_the_model_as_it_was(trained, misleading):
+    model = load_model(trained("cams"))
+    fitted = calibrate(Evaluator(model, misleading, "val"))
+    assert model.record == read_record(trained("cams"))
+    assert fitted.calibration.trust < model.record.calibration.trust
 
 
 def test_a_papers_recipe_never_blends_zero_shot_in(tmp_path, misleading, tiny_settings):

@@ -1,0 +1,51 @@
+"""Choosing the photos to score, so that no model is measured on one that it trained on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from czsl_core.data.dataset import Dataset, Split
+from czsl_core.data.listing import count_photos
+from czsl_core.data.splits import hash_photos
+from czsl_core.data.wording import counted
+from czsl_core.errors import UserError
+from czsl_core.models.model import Model
+
+Selection = Split | Literal["all"]
+
+
+def all_as_test(dataset: Dataset) -> Dataset:
+    """Every photo in the test split. A given training split still says which pairs are seen."""
+    samples = tuple(replace(sample, split="test") for sample in dataset.samples)
+    is_split = not dataset.split_was_made and len(dataset.split("train")) < len(samples)
+    seen = dataset.pairs("train") if is_split else frozenset()
+    return replace(dataset, samples=samples, listed_pairs={"train": seen})
+
+
+def without_training_photos(dataset: Dataset, split: Split, models: Sequence[Model]) -> Dataset:
+    """The dataset without the split's photos that any model trained on, and with notes of that.
+
+    They stay where they were asked for, and where a paper's protocol fixes the split.
+    """
+    hashes = hash_photos(sample.path for sample in dataset.split(split))
+    in_training = set(hash_photos(sample.path for sample in dataset.split("train")).values())
+    notes, left_out = list(dataset.notes), set()
+    for model in models:
+        trained_on = model.photos.trained_on
+        shared = {s for s in dataset.split(split) if hashes.get(s.path) in trained_on}
+        if not shared:
+            continue
+        photos = counted(count_photos(shared), "photo")
+        is_protocol = model.method.settings.as_published and trained_on == in_training
+        if split == "train" or is_protocol:
+            notes.append(f"{model.name} was trained on {photos} of these, which flatters it.")
+        else:
+            notes.append(f"Left out {photos} that {model.name} was trained on.")
+            left_out |= shared
+    kept = tuple(sample for sample in dataset.samples if sample not in left_out)
+    if left_out and not any(sample.split == split for sample in kept):
+        raise UserError(
+            f"Every one of these photos of {dataset.name} was used in training, so none can "
+            "measure the model: evaluate it on other photos."
+        )
+    return replace(dataset, samples=kept, notes=tuple(notes))
