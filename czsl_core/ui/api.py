@@ -2,6 +2,7 @@
 
 import gradio as gr
 
+from czsl_core.runtime.device import exclusive
 from czsl_core.ui.state.service import Service
 from czsl_core.ui.state.uploads import Upload
 
@@ -9,7 +10,7 @@ from czsl_core.ui.state.uploads import Upload
 def build(service: Service) -> None:
     def predict(
         photo: gr.FileData,
-        model: str = service.shelf.first,
+        model: str = service.registry.first,
         top_k: int = 5,
         vocabulary: str = "auto",
         attributes: str = "",
@@ -29,9 +30,11 @@ def build(service: Service) -> None:
             words = service.words(vocabulary, attributes, objects)
             for kind, text in (("attribute", attributes), ("object", objects)):
                 words |= service.typed(text, kind) if text else {}
-            count, predictor = service.top_k(top_k), service.predictor(None, model)
-            encoded = service.encode(service.photos.open(Upload.of(photo)), predictor)
-            return predictor.predict(encoded, count, **words).to_dict()
+            count, opened = service.top_k(top_k), service.photos.open(Upload.of(photo))
+            with exclusive():
+                predictor = service.predictor(None, model)
+                encoded = service.encode(opened, predictor)
+                return predictor.predict(encoded, count, **words).to_dict()
         except Exception as error:
             raise gr.Error(service.describe(error), print_exception=False) from None
 

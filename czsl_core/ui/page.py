@@ -11,11 +11,13 @@ from czsl_core.ui.components.events import Wiring, hidden_text, html
 from czsl_core.ui.components.frame import Frame
 from czsl_core.ui.components.markup import tag
 from czsl_core.ui.components.photo_panel import PhotoPanel
+from czsl_core.ui.components.views import Views
 from czsl_core.ui.state.service import Service
 from czsl_core.ui.state.workspace import IDLE_SECONDS, visitor_key
 from czsl_core.ui.tabs import attention, compare, evaluate, open_world, predict, train
 
-STYLESHEET = Path(__file__).with_name("style.css")
+STYLESHEETS = sorted(Path(__file__).parent.rglob("*.css"))
+SCRIPTS = sorted(Path(__file__).parent.rglob("*.js"))
 THEME = gr.themes.Base(
     primary_hue="indigo",
     secondary_hue="indigo",
@@ -47,8 +49,6 @@ _HEADER = tag(
         ", even if the model never saw the two together.",
     ),
 )
-# The stylesheet reads the open tab from the workbench, to choose which panels stand beside it.
-_OPEN = "() => document.getElementById('workbench').dataset.tab = '{}'"
 
 
 def build_page(service: Service) -> gr.Blocks:
@@ -59,12 +59,15 @@ def build_page(service: Service) -> gr.Blocks:
         delete_cache=(IDLE_SECONDS // 6, IDLE_SECONDS),
     ) as page:
         html(_HEADER)
-        wiring, visitor = Wiring(service), gr.BrowserState("", storage_key="czsl-visitor")
+        visitor = gr.BrowserState("", storage_key="czsl-visitor")
         arrived = page.load(
             visitor_key, visitor, visitor, api_visibility="private", show_progress="hidden"
         )
+        wiring, views = Wiring(service), Views(service, arrived)
+        frame = Frame(
+            service, wiring, views, visitor, hidden_text("predict"), arrived, hidden_text()
+        )
         with gr.Column(elem_id="workbench"):
-            frame = Frame(service, wiring, visitor, hidden_text("predict"), arrived, hidden_text())
             photos, datasets = PhotoPanel(frame), DatasetPanel(frame)
             builders = {
                 "Predict": partial(predict.build, photos),
@@ -79,7 +82,7 @@ def build_page(service: Service) -> gr.Blocks:
                     name = title.lower().replace(" ", "-")
                     with gr.Tab(title, elem_id=name, render_children=True) as tab:
                         build()
-                    tab.select(None, outputs=frame.tab, js=_OPEN.format(name))
+                    tab.select(None, outputs=frame.tab, js=f"() => czsl.showTab('{name}')")
         frame.keep_pickers_current()
         api.build(service)
     return page

@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 import tempfile
-import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,7 +13,7 @@ from pathlib import Path
 from czsl_core.errors import UserError
 from czsl_core.ui import zero_gpu
 from czsl_core.ui.options import Options
-from czsl_core.ui.page import STYLESHEET, THEME, build_page
+from czsl_core.ui.page import SCRIPTS, STYLESHEETS, THEME, build_page
 from czsl_core.ui.state.models import ModelRegistry
 from czsl_core.ui.state.service import Service
 from czsl_core.ui.state.workspace import IDLE_SECONDS
@@ -31,13 +31,14 @@ def serve(options: Options) -> None:
     options.limits()  # A bad limit is refused before the models take seconds to load.
     log.info("Loading the model '%s'.", options.model)
     with running(options, ModelRegistry.shipped(options.model, options.backbone)) as (service, _):
-        service.shelf.load_all()
-        while not threading.Event().wait(_SWEEP_SECONDS):
+        service.registry.load_all()
+        while True:
+            time.sleep(_SWEEP_SECONDS)  # Unlike waiting on an event, Ctrl-C ends it on Windows.
             service.visitors.sweep()
 
 
 @contextmanager
-def running(options: Options, shelf: ModelRegistry) -> Iterator[tuple[Service, str]]:
+def running(options: Options, registry: ModelRegistry) -> Iterator[tuple[Service, str]]:
     """The service and the page's address. On the way out, jobs stop and temporary files go."""
     limits = options.limits()
     with tempfile.TemporaryDirectory(prefix="czsl-app-", ignore_cleanup_errors=True) as folder:
@@ -46,9 +47,9 @@ def running(options: Options, shelf: ModelRegistry) -> Iterator[tuple[Service, s
         os.environ["GRADIO_TEMP_DIR"] = str(scratch / "uploads")
         # Otherwise it tabulates every past request after each one, even with monitoring off.
         os.environ["GRADIO_ANALYTICS_CACHE_FREQUENCY"] = str(sys.maxsize)
-        service = Service(shelf, limits, scratch, options.runs)
+        service = Service(registry, limits, scratch, options.runs)
         page = build_page(service).queue(api_open=False, max_size=200, default_concurrency_limit=4)
-        zero_gpu.enable(shelf.backbone)
+        zero_gpu.enable(registry.backbone)
         try:
             _, address, _ = page.launch(
                 server_name=options.host,
@@ -58,7 +59,8 @@ def running(options: Options, shelf: ModelRegistry) -> Iterator[tuple[Service, s
                 max_file_size=limits.upload_bytes,
                 state_session_capacity=_SESSIONS,
                 theme=THEME,
-                css_paths=STYLESHEET,
+                css_paths=STYLESHEETS,
+                head="".join(f"<script>{path.read_text('utf-8')}</script>" for path in SCRIPTS),
                 footer_links=["api", "settings"],
                 run_history=False,
                 enable_monitoring=False,

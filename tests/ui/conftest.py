@@ -15,7 +15,7 @@ _PATIENCE_MS = 40_000
 
 
 @pytest.fixture(scope="session")
-def shelf(trained):
+def registry(trained):
     from czsl_core.ui.state.models import ModelRegistry
 
     return ModelRegistry(
@@ -24,7 +24,7 @@ def shelf(trained):
 
 
 @pytest.fixture(scope="session")
-def start_app(shelf, tmp_path_factory):
+def start_app(registry, tmp_path_factory):
     """`with start_app(public=True) as app`: the real server on loopback, with tiny models."""
     from czsl_core.ui.server import running
 
@@ -33,7 +33,7 @@ def start_app(shelf, tmp_path_factory):
         options = Options(host="127.0.0.1", runs=tmp_path_factory.mktemp("runs"), **chosen)
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("GRADIO_TEMP_DIR", "")  # So that the server's own value is undone.
-            with running(options, shelf) as (service, address):
+            with running(options, registry) as (service, address):
                 yield SimpleNamespace(service=service, address=address, runs=options.runs)
 
     return start

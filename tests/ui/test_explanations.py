@@ -27,9 +27,9 @@ def test_the_branches_leads_sum_to_the_fused_lead(fusion, seed):
     assert sum(leads.values()) == pytest.approx(float(winner - rival), abs=1e-9)
 
 
-def test_a_cause_tells_a_branch_from_the_vocabulary_and_the_filter(shelf, tiny_data):
+def test_a_cause_tells_a_branch_from_the_vocabulary_and_the_filter(registry, tiny_data):
     photo = tiny_data.with_name("red-fence-0.png")
-    ranking = shelf.shared("cams").rank(photo, vocabulary="model", low=2)
+    ranking = registry.shared("cams").rank(photo, vocabulary="model", low=2)
     assert find_cause(ranking, ("red", "rocket")).kind == "absent"
     assert find_cause(ranking, ("red", "ladder")).kind == "filtered"
     cause = find_cause(ranking, ("blue", "fence"))
@@ -45,9 +45,9 @@ def test_words_stay_text_in_html():
     assert table([word], [[word]]).count(escaped) == 2
 
 
-def test_words_stay_text_in_a_spreadsheet(shelf, tiny_data):
+def test_words_stay_text_in_a_spreadsheet(registry, tiny_data):
     photo = tiny_data.with_name("red-fence-0.png")
-    answer = shelf.shared("cams").predict(photo, attributes=["=1+1"], objects=['@a,"b'])
+    answer = registry.shared("cams").predict(photo, attributes=["=1+1"], objects=['@a,"b'])
     content = predictions_csv([("-x.png", answer)]).decode("utf-8-sig")
     (row,) = csv.DictReader(io.StringIO(content))
     assert (row["image"], row["attribute"], row["object"]) == ("'-x.png", "'=1+1", "'@a,\"b")

@@ -18,9 +18,9 @@ FIRST, SECOND = "a" * 32, "b" * 32
 
 
 @pytest.fixture
-def service(shelf, tmp_path):
+def service(registry, tmp_path):
     (scratch := tmp_path / "scratch").mkdir()
-    return Service(shelf, Options(public=True).limits(), scratch, tmp_path / "runs")
+    return Service(registry, Options(public=True).limits(), scratch, tmp_path / "runs")
 
 
 @pytest.fixture
@@ -116,10 +116,10 @@ def test_a_refused_dataset_leaves_the_last_one_and_no_files(
 def test_public_training_is_one_small_capped_job_at_a_time(
     service, workspace, tiny_zip, monkeypatch
 ):
-    desk, other, caps = TrainingJobs(service), service.visitors.admit(SECOND), []
+    jobs, other, caps = TrainingJobs(service), service.visitors.admit(SECOND), []
     for preset, epochs in (("ut-zappos", ""), ("quick", "31"), ("quick", "1.5")):
         with pytest.raises(UserError, match=r"no preset|1 to 30"):
-            desk.settings("cams", preset, epochs)
+            jobs.settings("cams", preset, epochs)
 
     def start(*job, max_seconds, real=Job.start):
         caps.append(max_seconds)
@@ -128,15 +128,15 @@ def test_public_training_is_one_small_capped_job_at_a_time(
     monkeypatch.setattr(Job, "start", start)
     for each in (workspace, other):
         datasets.use_upload(each, service.limits, sent(tiny_zip))
-    settings, photos = desk.settings("cams", "quick", "30"), workspace.data.dataset.samples
-    desk.start(workspace, settings, "", skip_bad=False)
+    settings, photos = jobs.settings("cams", "quick", "30"), workspace.data.dataset.samples
+    jobs.start(workspace, settings, "", skip_bad=False)
     try:
         with pytest.raises(UserError, match="one runs at a time"):
-            desk.start(other, settings, "", skip_bad=False)
+            jobs.start(other, settings, "", skip_bad=False)
         datasets.use_upload(workspace, service.limits, sent(tiny_zip))
         service.visitors.sweep(idle_seconds=0)
         assert all(sample.path.exists() for sample in photos)
-        assert not other.scratch.exists()
+        assert not other.kept.exists()
     finally:
         workspace.training.job.stop()
     assert caps == [600]
@@ -144,8 +144,8 @@ def test_public_training_is_one_small_capped_job_at_a_time(
     assert not list(service.scratch.iterdir())
 
 
-def test_training_that_is_off_is_refused(shelf, tmp_path):
-    service = Service(shelf, Options(training="off").limits(), tmp_path, tmp_path)
+def test_training_that_is_off_is_refused(registry, tmp_path):
+    service = Service(registry, Options(training="off").limits(), tmp_path, tmp_path)
     with pytest.raises(UserError, match="turned off"):
         TrainingJobs(service).settings("cams", "quick", "")
 
@@ -179,16 +179,16 @@ def test_an_uploaded_model_is_whole_and_chooses_no_backbone(service, workspace, 
 
 
 def test_a_visitor_is_told_no_path_and_no_fault_of_ours(service, workspace):
-    said = service.describe(UserError(f"'{workspace.scratch}/datasets/a.csv' is empty."))
+    said = service.describe(UserError(f"'{workspace.kept}/datasets/a.csv' is empty."))
     assert said == "'a.csv' is empty."
     assert "secret" not in service.describe(KeyError("secret"))
 
 
-def test_models_share_one_backbone_and_a_photos_frozen_blocks(service, shelf, monkeypatch):
-    backbone, ran = shelf.backbone, []
-    assert all(shelf.shared(name).model.backbone is backbone for name in shelf.names)
+def test_models_share_one_backbone_and_a_photos_frozen_blocks(service, registry, monkeypatch):
+    backbone, ran = registry.backbone, []
+    assert all(registry.shared(name).model.backbone is backbone for name in registry.names)
     run_block = backbone.run_block
     monkeypatch.setattr(backbone, "run_block", lambda b, x: ran.append(b) or run_block(b, x))
-    for name in shelf.names * 2:
-        service.encode(service.photos.get("cat.jpg").photo, shelf.shared(name))
+    for name in registry.names * 2:
+        service.encode(service.photos.get("cat.jpg").photo, registry.shared(name))
     assert [ran.count(block) for block in backbone.blocks[:2]] == [1, 1]

@@ -66,7 +66,7 @@ def send(page, button, files):
 
 def download(page, button, folder):
     with page.expect_download() as started:
-        press(page, button)
+        page.get_by_text(button, exact=True).click()
     started.value.save_as(path := folder / started.value.suggested_filename)
     return path
 
@@ -76,8 +76,8 @@ def expect_answer(page, prediction):
     expect(page.locator("#answer h2")).to_have_text(prediction.pairs[0].name)
 
 
-def test_predict_opens_answered_and_follows_the_photo_model_and_words(page, shelf, photo):
-    cams, examples = shelf.shared("cams"), example_photos()
+def test_predict_opens_answered_and_follows_the_photo_model_and_words(page, registry, photo):
+    cams, examples = registry.shared("cams"), example_photos()
     expect_answer(page, cams.predict(examples[0]))
 
     use_words(page, "Model’s")
@@ -119,7 +119,7 @@ def test_each_mistake_is_a_message_and_the_page_goes_on(page, photo, tmp_path):
     expect(page.locator("#answer h2")).to_contain_text("red ")
 
 
-def test_a_photo_comes_from_the_clipboard_or_the_webcam(page, shelf, photo):
+def test_a_photo_comes_from_the_clipboard_or_the_webcam(page, registry, photo):
     page.context.grant_permissions(["camera", "clipboard-read", "clipboard-write"])
     use_words(page, "Model’s")
     page.evaluate(
@@ -128,7 +128,7 @@ def test_a_photo_comes_from_the_clipboard_or_the_webcam(page, shelf, photo):
         list(photo.read_bytes()),
     )
     press(page, "Paste from clipboard")
-    expect_answer(page, shelf.shared("cams").predict(photo, vocabulary="model"))
+    expect_answer(page, registry.shared("cams").predict(photo, vocabulary="model"))
 
     press(page, "Capture from camera")
     expect(page.locator("#answer")).to_contain_text("There is no photo yet")
@@ -138,11 +138,11 @@ def test_a_photo_comes_from_the_clipboard_or_the_webcam(page, shelf, photo):
     expect(page.locator("#answer h2")).to_be_visible()
 
 
-def test_many_photos_give_a_table_and_a_csv(page, shelf, photo, tmp_path):
+def test_many_photos_give_a_table_and_a_csv(page, registry, photo, tmp_path):
     (odd := tmp_path / "=1+1.png").write_bytes(b"not a photo")
     page.get_by_text("Many photos at once").click()
     page.locator("#many-photos input[type=file]").set_input_files([photo, odd])
-    best = shelf.shared("cams").predict(photo).pairs[0]
+    best = registry.shared("cams").predict(photo).pairs[0]
     expect(page.locator("#many-answers tbody tr")).to_contain_text([best.name, "Cannot read"])
 
     with download(page, "Download the CSV", tmp_path).open(encoding="utf-8-sig") as stream:
@@ -152,7 +152,7 @@ def test_many_photos_give_a_table_and_a_csv(page, shelf, photo, tmp_path):
     assert last["error"]
 
 
-def test_compare_names_the_cause_of_a_disagreement_and_ranks_the_truth(page, shelf, photo):
+def test_compare_names_the_cause_of_a_disagreement_and_ranks_the_truth(page, registry, photo):
     send_photo(page, photo)
     use_words(page, "Model’s")
     open_tab(page, "Compare")
@@ -161,7 +161,7 @@ def test_compare_names_the_cause_of_a_disagreement_and_ranks_the_truth(page, she
 
     page.locator("#compare").get_by_label("Zero-shot").check()
     enter(page, "True pair", "Red Fence")
-    cams = shelf.shared("cams")
+    cams = registry.shared("cams")
     rank = cams.rank(photo, vocabulary="model").position(("red", "fence"))
     expect(cards.nth(1)).to_contain_text(f"“red fence” is ranked {rank} of")
     expect(page.locator("#comparison")).to_contain_text("The models disagree")
@@ -194,13 +194,13 @@ def test_attention_shows_each_block_a_unit_and_the_evidence(page, tmp_path):
     expect(page.get_by_label("number input for Latent unit")).to_be_hidden()
 
 
-def test_open_world_follows_its_sliders(page, shelf, photo):
+def test_open_world_follows_its_sliders(page, registry, photo):
     send_photo(page, photo)
     use_words(page, "Model’s")
     open_tab(page, "Open world")
     shown, count = page.locator("#filtered"), page.locator("#filtered .count")
     low, high = (page.locator(f"#{end}-threshold input[type=range]") for end in ("low", "high"))
-    validated = f"{shelf.shared('cams').model.record.filters['similarity'].chosen.kept} of 16"
+    validated = f"{registry.shared('cams').model.record.filters['similarity'].chosen.kept} of 16"
     expect(count).to_have_text(validated)
     expect(page.locator("#threshold-curve img")).to_be_visible()
 
@@ -240,7 +240,7 @@ def test_upload_train_reload_and_predict_with_the_new_model(app, page, tiny_zip,
     page.reload()
     send_photo(page, photo)
     use_words(page, "Model’s")
-    expect_answer(page, app.service.shelf.shared("cams").predict(photo, vocabulary="model"))
+    expect_answer(page, app.service.registry.shared("cams").predict(photo, vocabulary="model"))
     open_tab(page, "Train")
     expect(job).to_contain_text("My-patterns: finished")
     expect(job.locator("img")).to_be_visible()
@@ -272,14 +272,14 @@ def test_a_failed_run_says_why_and_the_sample_still_loads(page, photo, tmp_path)
     expect(page.locator("#dataset-summary h3").first).to_have_text("sample")
 
 
-def test_evaluate_gives_the_evaluators_figures(page, shelf, tiny_data, tiny_dataset, tmp_path):
+def test_evaluate_gives_the_evaluators_figures(page, registry, tiny_data, tiny_dataset, tmp_path):
     open_tab(page, "Evaluate")
     enter(page, "Or a path", str(tiny_data))
     expect(page.locator("#dataset-message")).to_contain_text("tiny.csv is loaded")
     choose(page, "World", "Open: every pair")
     press(page, "Evaluate the model")
 
-    metrics = Evaluator(shelf.shared("cams").model, tiny_dataset).run("open").metrics
+    metrics = Evaluator(registry.shared("cams").model, tiny_dataset).run("open").metrics
     rows = page.locator("#evaluation tbody tr")
     cells = ["CAMS", *(f"{100 * figure:.1f}" for figure in metrics.figures().values())]
     expect(rows.first.locator("td")).to_have_text(cells)

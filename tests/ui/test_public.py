@@ -48,13 +48,13 @@ def scores(answer):
     return {(pair["attribute"], pair["object"]): pair["score"] for pair in answer["pairs"]}
 
 
-def test_the_api_is_one_endpoint_that_answers_as_the_predictor_does(app, predict, shelf, photo):
+def test_the_api_is_one_endpoint_that_answers_as_the_predictor_does(app, predict, registry, photo):
     info = httpx.get(f"{app.address}gradio_api/info").json()
     assert list(info["named_endpoints"]) == ["/predict"]
 
     words = {"attributes": "red, shiny", "objects": "fence, net"}
     answer = predict(photo, model="cds", top_k=3, **words)
-    expected = shelf.shared("cds").predict(photo, 3, **words).to_dict()
+    expected = registry.shared("cds").predict(photo, 3, **words).to_dict()
     assert answer["image"] == photo.name
     assert answer.keys() == expected.keys()
     assert scores(answer) == pytest.approx(scores(expected))
@@ -86,9 +86,9 @@ def test_only_uploads_are_served_and_only_within_the_limit(app, photo):
 
 
 def test_eight_clients_each_get_their_own_answer_in_flat_memory(
-    connect, shelf, tiny_dataset, tmp_path
+    connect, registry, tiny_dataset, tmp_path
 ):
-    photos, cams = [], shelf.shared("cams")
+    photos, cams = [], registry.shared("cams")
     for number, sample in enumerate(tiny_dataset.samples[::12]):
         (folder := tmp_path / str(number)).mkdir()
         large = Image.open(sample.path).resize((800, 800), Image.Resampling.NEAREST)

@@ -46,12 +46,13 @@ class DatasetPanel:
             self.version = hidden_text()
             """Changes whenever the dataset has."""
 
-        outputs = [message, self.skip_bad, self.version]
+        self.outputs = outputs = [message, self.skip_bad, self.version]
+        """What `current` updates, after the dataset has changed."""
 
         def taking(use: Callable[..., None]) -> Callable:
             def take(token: str, *given: Any) -> tuple:
                 use(frame.service.visitors.admit(token), limits, *given)
-                return self._current(token)
+                return self.current(token)
 
             return take
 
@@ -65,15 +66,15 @@ class DatasetPanel:
         ):
             frame.wiring.on(
                 [trigger], taking(use), [frame.visitor, *given], outputs,
-                waiting="Reading the photos…", concurrency_id="datasets", concurrency_limit=2,
+                waiting="Reading the photos", concurrency_id="datasets", concurrency_limit=2,
             )  # fmt: skip
-        frame.wiring.on(frame.arrived, self._current, [frame.visitor], outputs)
+        frame.wiring.on(frame.arrived, self.current, [frame.visitor], outputs)
 
     def data(self, token: str | None) -> Data | None:
         workspace = self.frame.service.visitors.find(token)
         return workspace.data if workspace else None
 
-    def _current(self, token: str) -> tuple[Markup, Any, str]:
+    def current(self, token: str) -> tuple[Markup, Any, str]:
         if (data := self.data(token)) is None:
             return NOTHING, gr.update(visible=False), ""
         found = data.inspection

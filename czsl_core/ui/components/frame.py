@@ -7,7 +7,8 @@ from typing import Any
 import gradio as gr
 from gradio.events import Dependency
 
-from czsl_core.ui.components.events import Wiring
+from czsl_core.ui.components.events import QUIET, Wiring
+from czsl_core.ui.components.views import Views
 from czsl_core.ui.state.models import OWN
 from czsl_core.ui.state.service import Service
 
@@ -16,10 +17,11 @@ from czsl_core.ui.state.service import Service
 class Frame:
     service: Service
     wiring: Wiring
+    views: Views
     visitor: gr.BrowserState
     """A random key that the browser keeps, by which a public app knows whose things are whose."""
     tab: gr.Textbox
-    """The open tab's id. Only that tab is worked out."""
+    """The open tab's id."""
     arrived: Dependency
     """The page has loaded, and the visitor has a key."""
     models: gr.Textbox
@@ -39,17 +41,13 @@ class Frame:
             return [
                 _offer(owned, value, owned[-1][1] if owned else None)
                 if own
-                else _offer(every, value, self.service.shelf.first)
+                else _offer(every, value, self.service.registry.first)
                 for value, own in zip(chosen, self._pickers.values(), strict=True)
             ]
 
         pickers = list(self._pickers)
-        quiet: dict[str, Any] = {"api_visibility": "private", "show_progress": "hidden"}
-        self.arrived.then(self.service.listing, self.visitor, self.models, **quiet)
-        self.models.change(
-            update, [self.visitor, *pickers], pickers,
-            preprocess=False, trigger_mode="always_last", **quiet,
-        )  # fmt: skip
+        self.arrived.then(self.service.listing, self.visitor, self.models, **QUIET)
+        self.models.change(update, [self.visitor, *pickers], pickers, **QUIET)
 
 
 def _offer(choices: list[tuple[str, str]], chosen: Any, default: str | None) -> Any:

@@ -73,6 +73,12 @@ def meter(fraction: float, kind: str = "") -> Markup:
     return tag(f".meter.{kind}", tag("i", style=f"width:{100 * fraction:.1f}%"))
 
 
+def progress_bar(doing: str, done: int = 0, total: int = 0) -> Markup:
+    if not total:
+        return notice(f"{doing}…", "waiting")
+    return notice(join([f"{doing}: {done:,} of {total:,}", meter(done / total)]), "info")
+
+
 def percent(probability: float) -> str:
     """Never rounded to certainty or to impossibility."""
     if probability < 0.005:
@@ -85,14 +91,20 @@ def points(fraction: float | None) -> str:
 
 
 def data_uri(content: bytes, kind: str) -> str:
-    """Pictures travel inside the page, so no file of a visitor's photo is left to serve."""
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+    """Files travel inside the page, so none of a visitor's is left to serve."""
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def download_link(label: str, name: str, content: bytes) -> Markup:
+    """The file travels inside the result that it belongs to, so it cannot outlast it."""
+    address = data_uri(content, "application/octet-stream")
+    return tag("a.button", label, href=address, download=name)
 
 
 def image_uri(image: Image.Image, kind: str = "jpeg") -> str:
     content = BytesIO()
     image.save(content, kind, quality=88)
-    return data_uri(content.getvalue(), kind)
+    return data_uri(content.getvalue(), f"image/{kind}")
 
 
 def picture(image: Image.Image, description: str) -> Markup:
@@ -109,4 +121,6 @@ def chart(figure: Figure, description: str) -> Markup:
 def saved_chart(png: Path, description: str) -> Markup:
     with Image.open(png) as drawn:
         width = drawn.width * 3 // 4
-    return tag("img.chart", src=data_uri(png.read_bytes(), "png"), alt=description, width=width)
+    return tag(
+        "img.chart", src=data_uri(png.read_bytes(), "image/png"), alt=description, width=width
+    )

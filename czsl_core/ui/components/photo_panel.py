@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Any
 
 import gradio as gr
-from gradio.events import Dependency
 
 from czsl_core.data.images import load_photo
 from czsl_core.errors import UserError
@@ -16,14 +15,15 @@ from czsl_core.ranking import Ranking
 from czsl_core.ui.components.events import hidden_text, html
 from czsl_core.ui.components.frame import Frame
 from czsl_core.ui.components.markup import image_uri, tag
-from czsl_core.ui.state.photos import UNREADABLE, Shown
+from czsl_core.ui.state.photos import Shown
 from czsl_core.ui.state.service import Service
-from czsl_core.ui.state.uploads import Upload
 
 _VOCABULARIES = [("Auto", "auto"), ("Model’s", "model"), ("Broad", "broad"), ("Typed", "typed")]
 _PICK = """element.addEventListener("click", (event) => {
     const example = event.target.closest("button");
-    if (example) trigger("click", {name: example.value});
+    if (!example) return;
+    czsl.example = example.value;
+    trigger("click");
 });"""
 
 
@@ -63,16 +63,12 @@ class PhotoPanel:
     def __init__(self, frame: Frame) -> None:
         self.frame, service = frame, frame.service
         first = next(iter(service.photos.examples))
-        self.opening = Question(service, None, first, service.shelf.first)
+        self.opening = Question(service, None, first, service.registry.first)
         with gr.Column(elem_id="photo-panel", min_width=0):
             self._lay_out_photo()
         with gr.Column(elem_id="options-panel", min_width=0):
             self._lay_out_options()
         self.inputs = [frame.visitor, self.key, self.model, self.vocabulary, *self.typed]
-        self.changes = [
-            *(control.change for control in (frame.tab, self.key, self.model, self.vocabulary)),
-            *(event for box in self.typed for event in (box.submit, box.blur)),
-        ]
 
     def asking(self, handler: Callable) -> Callable:
         """From a handler of (question, more…) to one of (the panel's inputs, more…)."""
@@ -81,27 +77,13 @@ class PhotoPanel:
             Question(self.frame.service, *values[:count]), *values[count:]
         )
 
-    def follow(
-        self,
-        tab: str,
-        triggers: Sequence[Callable] | Dependency,
-        handler: Callable,
-        inputs: Sequence[Any],
-        outputs: Sequence[Any],
-        **options: Any,
-    ) -> Dependency:
-        """Call the handler with the question and the inputs, but only while its tab is open."""
-        answer = self.asking(handler)
-        return self.frame.wiring.on(
-            triggers,
-            lambda open_tab, *values: answer(*values) if open_tab == tab else gr.skip(),
-            [self.frame.tab, *self.inputs, *inputs],
-            outputs,
-            **{"show_progress": "minimal", "show_progress_on": outputs[0]} | options,
-        )
+    def show(
+        self, view: gr.HTML, handler: Callable, inputs: Sequence[Any] = (), **options: Any
+    ) -> None:
+        """`Views.show`, for a handler of the panel's question and then the inputs."""
+        self.frame.views.show(view, self.asking(handler), [*self.inputs, *inputs], **options)
 
     def _lay_out_photo(self) -> None:
-        photos, wiring = self.frame.service.photos, self.frame.wiring
         image = gr.Image(
             self.opening.shown.preview,
             sources=["upload", "clipboard", "webcam"],
@@ -116,21 +98,20 @@ class PhotoPanel:
         examples = html(self._examples(), js_on_load=_PICK)
         self.key = hidden_text(self.opening.key)
 
-        def take(payload: Any) -> tuple[str, Any]:
-            """The preview replaces the upload, which a browser may not be able to show."""
-            try:
-                key = Upload.of(payload).key
-                return key, photos.get(key).preview
-            except UserError as error:
-                return UNREADABLE + str(error), None
-
-        def pick(example: gr.EventData) -> tuple[str, Any]:
-            return example.name, photos.get(example.name).preview
-
-        # Not `input`, which on clearing sends the photo that was just removed.
-        wiring.on([image.upload], take, [image], [self.key, image])
+        # The browser sets the key itself, so the photo that was chosen last is the one asked about.
+        # Not on `input`, which on clearing sends the photo that was just removed.
+        image.upload(None, image, self.key, js="(file) => file.path")
         image.clear(None, outputs=self.key, js="() => ''")
-        wiring.on([examples.click], pick, [], [self.key, image])
+        examples.click(None, outputs=self.key, js="() => czsl.example")
+        self.frame.views.show(html(), self._preview, [self.key], also=[image])
+
+    def _preview(self, key: str) -> tuple[str, Any]:
+        """It replaces the upload, which a browser may not be able to show."""
+        try:
+            shown = image_uri(self.frame.service.photos.get(key).preview)
+        except UserError:  # The open tab says why.
+            return "", gr.update(value=None)
+        return "", gr.update(value={"path": "", "url": shown})
 
     def _examples(self) -> str:
         buttons = []

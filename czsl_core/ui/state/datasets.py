@@ -35,6 +35,15 @@ def use_path(workspace: Workspace, limits: Limits, path: str) -> None:
     _replace(workspace, limits, lambda _: Source(None, Path(path.strip().strip('"'))))
 
 
+def use_table(workspace: Workspace, limits: Limits, table: Path, name: str) -> None:
+    """A table that the app itself wrote. It is copied, so later labelling does not change it."""
+
+    def copy(folder: Path) -> Source:
+        return Source(name, Path(shutil.copy(table, folder)), folder, trusted=True)
+
+    _replace(workspace, limits, copy)
+
+
 def use_upload(workspace: Workspace, limits: Limits, uploads: list[Upload]) -> None:
     if sum(upload.path.stat().st_size for upload in uploads) > limits.upload_bytes:
         raise UserError(
@@ -63,7 +72,7 @@ def usable(data: Data, skip_bad: bool, saved_split: Mapping[str, Split] | None =
 def _replace(workspace: Workspace, limits: Limits, fetch: Callable[[Path], Source]) -> None:
     """After a refusal, the visitor still has the dataset that they had."""
     with workspace.working():
-        datasets = workspace.scratch / "datasets"
+        datasets = workspace.kept / "datasets"
         datasets.mkdir(parents=True, exist_ok=True)
         try:
             source = fetch(Path(tempfile.mkdtemp(dir=datasets)))
@@ -77,7 +86,9 @@ def _replace(workspace: Workspace, limits: Limits, fetch: Callable[[Path], Sourc
 
 
 def _load(source: Source, saved_split: Mapping[str, Split] | None = None) -> Dataset:
-    dataset = load_dataset(source.path, saved_split=saved_split, confine_to=source.folder)
+    dataset = load_dataset(
+        source.path, saved_split=saved_split, confine_to=None if source.trusted else source.folder
+    )
     return replace(dataset, name=source.name or dataset.name)
 
 

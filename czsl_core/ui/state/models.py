@@ -16,6 +16,7 @@ from czsl_core.models.lookup import find_checkpoint
 from czsl_core.models.model import Model
 from czsl_core.models.record import CONFIG_FILE, read_record
 from czsl_core.predictor import Predictor
+from czsl_core.runtime.device import exclusive
 from czsl_core.runtime.paths import assets_dir
 
 OWN = "yours:"
@@ -83,7 +84,7 @@ class ModelRegistry:
     def load_all(self) -> None:
         """So that no visitor waits. A model that does not load says why when it is chosen."""
         for name in self.names:
-            with suppress(UserError):
+            with suppress(UserError), exclusive():
                 self.shared(name)
 
     def own(self, folder: Path) -> Predictor:

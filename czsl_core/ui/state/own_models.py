@@ -25,7 +25,7 @@ def upload(service: Service, token: str, archive: Upload) -> str:
         with unzipped_checkpoint(archive.path, name, limits.upload_bytes) as folder:
             if limits.public:
                 _check_for_public(read_record(folder), service)
-            service.shelf.load(folder)
+            service.registry.load(folder)
             workspace.runs.mkdir(parents=True, exist_ok=True)
             shutil.move(folder, workspace.runs / name)
     return OWN + name
@@ -44,7 +44,7 @@ def delete(service: Service, token: str, name: str | None) -> None:
 
 def _check_for_public(record: Record, service: Service) -> None:
     """A checkpoint names its backbone, which would let a visitor load any Hub repo."""
-    offered, most = service.shelf.backbone.name, service.limits.dataset_pairs
+    offered, most = service.registry.backbone.name, service.limits.dataset_pairs
     if record.backbone != offered:
         raise UserError(
             f"That model needs the backbone {record.backbone}, and this app has only {offered}: "

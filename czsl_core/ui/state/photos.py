@@ -16,8 +16,6 @@ from czsl_core.ui.options import Limits
 from czsl_core.ui.state.uploads import Upload
 
 REMEMBERED = 16
-UNREADABLE = "!"
-"""Starts the key of a photo that could not be read. The rest is the message."""
 _PREVIEW_SIDE, _LARGEST_SIDE = 900, 2_048
 
 
@@ -38,8 +36,6 @@ class Photos:
     def get(self, key: str) -> Shown:
         if not key:
             raise UserError("There is no photo yet: upload or paste one, or pick an example.")
-        if key.startswith(UNREADABLE):
-            raise UserError(key.removeprefix(UNREADABLE))
         with self._decoding:
             return self._recall(key)
 

@@ -25,13 +25,13 @@ MAX_TOP_K = 20
 class Service:
     """`scratch` is for files that may go when the app stops."""
 
-    def __init__(self, shelf: ModelRegistry, limits: Limits, scratch: Path, runs: Path) -> None:
-        self.shelf, self.limits, self.scratch = shelf, limits, scratch
-        self.photos = Photos(shelf.backbone, limits)
+    def __init__(self, registry: ModelRegistry, limits: Limits, scratch: Path, runs: Path) -> None:
+        self.registry, self.limits, self.scratch = registry, limits, scratch
+        self.photos = Photos(registry.backbone, limits)
         self.visitors = Visitors(scratch, None if limits.public else runs)
 
     def shared_choices(self) -> list[tuple[str, str]]:
-        return [(label(name), name) for name in self.shelf.names]
+        return [(label(name), name) for name in self.registry.names]
 
     def choices(self, token: str | None) -> list[tuple[str, str]]:
         """The label and the name of each model that this visitor may use."""
@@ -56,8 +56,8 @@ class Service:
         if not name:
             raise UserError("No model is chosen: choose one.")
         if name.startswith(OWN):
-            return self.shelf.own(self.own_folder(token, name))
-        return self.shelf.shared(name)
+            return self.registry.own(self.own_folder(token, name))
+        return self.registry.shared(name)
 
     def encode(self, photo: Photo, predictor: Predictor) -> Photo:
         zero_gpu.prepare([photo], predictor.model.backbone)

@@ -20,7 +20,7 @@ class TrainingJobs:
 
     def settings(self, method: str, preset: str, epochs: str | None) -> Settings:
         """With no `epochs`, the preset's. The presets for a CPU use the app's own backbone."""
-        limits, shelf = self._limits, self._service.shelf
+        limits, registry = self._limits, self._service.registry
         if not limits.training:
             raise UserError("Training is turned off here: run the app on your own machine.")
         if preset not in limits.presets:
@@ -32,10 +32,10 @@ class TrainingJobs:
             )
         settings = make_settings(method, preset)
         backbone = (
-            shelf.backbone.name if settings.backbone == DEFAULT_BACKBONE else settings.backbone
+            registry.backbone.name if settings.backbone == DEFAULT_BACKBONE else settings.backbone
         )
         count = int(typed or min(settings.epochs, limits.epochs))
-        return replace(settings, backbone=shelf.source_of(backbone), epochs=count)
+        return replace(settings, backbone=registry.source_of(backbone), epochs=count)
 
     def start(self, workspace: Workspace, settings: Settings, name: str, skip_bad: bool) -> None:
         with workspace.working(), self._turn():

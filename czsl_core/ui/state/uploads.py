@@ -31,11 +31,6 @@ class Upload:
             raise UserError("No file was sent: upload one (with gradio_client, use handle_file).")
         return cls.at(str(payload["path"]), payload.get("orig_name"))
 
-    @property
-    def key(self) -> str:
-        """What `at` finds it by. It holds a salted hash of the content, so cannot be guessed."""
-        return self.path.relative_to(upload_folder()).as_posix()
-
     def within(self, limit: int) -> Path:
         if self.path.stat().st_size > limit:
             raise UserError(

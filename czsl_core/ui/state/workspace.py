@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from czsl_core.data.dataset import Dataset
 from czsl_core.data.inspection import Inspection
@@ -29,11 +30,12 @@ def visitor_key(kept: object) -> str:
 
 @dataclass(frozen=True)
 class Source:
-    """`folder` holds an upload, which may name nothing outside it."""
+    """`folder` holds an upload, which may name nothing outside it unless it is `trusted`."""
 
     name: str | None
     path: Path
     folder: Path | None = None
+    trusted: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,9 +56,11 @@ class Training:
 @dataclass
 class Workspace:
     runs: Path
-    scratch: Path
+    kept: Path
+    """For uploads and labels. Unless the app is public, it outlasts a restart."""
     data: Data | None = None
     training: Training | None = None
+    collection: Any = None
     used: float = field(default_factory=time.monotonic)
     busy: threading.Lock = field(default_factory=threading.Lock)
 
@@ -109,7 +113,7 @@ class Visitors:
 
     def __init__(self, scratch: Path, runs: Path | None) -> None:
         self._scratch, self._lock = scratch, threading.Lock()
-        self._owner = Workspace(runs.absolute(), scratch / "owner") if runs else None
+        self._owner = Workspace(runs.absolute(), runs.absolute() / ".app") if runs else None
         self._guests: dict[str, Workspace] = {}
 
     def find(self, token: str | None) -> Workspace | None:
@@ -141,4 +145,4 @@ class Visitors:
                 idle = time.monotonic() - workspace.used >= idle_seconds
                 if idle and not workspace.is_training and not workspace.busy.locked():
                     del self._guests[token]
-                    shutil.rmtree(workspace.scratch, ignore_errors=True)
+                    shutil.rmtree(workspace.kept, ignore_errors=True)

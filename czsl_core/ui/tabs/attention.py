@@ -1,7 +1,7 @@
 """Attention: where the model looked, and where the evidence for each word lies."""
 
 import tempfile
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -37,13 +37,9 @@ def build(panel: PhotoPanel) -> None:
     latents = html(elem_id="latents")
     unit = gr.Slider(0, 1, 0, step=1, label="Latent unit (0 is all)", buttons=[], visible=False)
     download, message = gr.Button("Download the maps"), html()
-    inputs, outputs = [*typed, opacity, unit], [evidence, latents]
-
-    follow = partial(panel.follow, "attention", blank=[latents])
-    triggers = [*panel.changes, *(event for box in typed for event in (box.submit, box.blur))]
-    follow(triggers, _show_with_units, inputs, [*outputs, unit])
-    follow([opacity.input, unit.input], _show, inputs, outputs, show_progress="hidden")
-    panel.frame.wiring.download(download, panel.asking(_zip), [*panel.inputs, *inputs], message)
+    inputs = [*typed, opacity, unit]
+    panel.show(evidence, _show_with_units, inputs, also=[latents, unit])
+    panel.frame.views.download(download, panel.asking(_zip), [*panel.inputs, *inputs], message)
 
 
 def _maps(question: Question, attribute: str | None, object_: str | None) -> Maps:

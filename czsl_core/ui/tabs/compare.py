@@ -46,21 +46,20 @@ class Entrant:
 
 
 def build(panel: PhotoPanel) -> None:
-    shelf = panel.frame.service.shelf
-    usual = [name for name in ("baseline", "cams") if name in shelf.names]
+    registry = panel.frame.service.registry
+    usual = [name for name in ("baseline", "cams") if name in registry.names]
     html(lead("Several models answer for the same photo, and where they differ you see why."))
     with gr.Row():
         models = panel.frame.model_picker(
             gr.CheckboxGroup,
-            value=list(dict.fromkeys([*usual, shelf.first])),
+            value=list(dict.fromkeys([*usual, registry.first])),
             label="Models",
             scale=2,
             min_width=280,
         )
         truth = gr.Textbox(label="True pair (optional)", placeholder="sliced orange", max_lines=1)
     result = html(elem_id="comparison")
-    triggers = [*panel.changes, models.change, truth.submit, truth.blur]
-    panel.follow("compare", triggers, _compare, [models, truth], [result])
+    panel.show(result, _compare, [models, truth])
 
 
 def _compare(question: Question, names: list[str], truth: str | None) -> Markup:

@@ -57,7 +57,7 @@ def build(panel: DatasetPanel, predicting: gr.Dropdown) -> None:
     with gr.Row():
         model = frame.model_picker(
             gr.Dropdown,
-            value=service.shelf.first,
+            value=service.registry.first,
             label="Model to evaluate",
             filterable=False,
             min_width=220,
@@ -98,7 +98,7 @@ def build(panel: DatasetPanel, predicting: gr.Dropdown) -> None:
     predicting.change(None, predicting, model, js="(name) => name")
     frame.wiring.on(
         [start.click], evaluate, [frame.visitor, panel.skip_bad, model, others, split, world],
-        [result, download], waiting="Evaluating…", show_progress="full", show_progress_on=result,
+        [result, download], waiting="Evaluating", show_progress="full", show_progress_on=result,
         trigger_mode="once", concurrency_limit=1,
     )  # fmt: skip
 

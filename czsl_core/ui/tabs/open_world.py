@@ -126,20 +126,10 @@ def build(panel: PhotoPanel) -> None:
             elem_id="high-threshold",
         )
     result, curve = html(elem_id="filtered"), html(elem_id="threshold-curve")
-    reset = gr.Button("Back to the validated threshold")
+    gr.Button("Back to the validated threshold")
     inputs = [kind, low, high]
 
-    follow = partial(panel.follow, "open-world")
-    follow(
-        [*panel.changes, kind.input, reset.click],
-        _start,
-        [kind],
-        [result, curve, *inputs],
-        blank=[curve],
-    )
-    # While a slider moves, nothing waits for the text tower or for a plot.
-    moving = follow([low.input, high.input], _move, inputs, [result], show_progress="hidden")
-    follow(moving, _settle, inputs, [result, curve], show_progress="hidden")
+    panel.show(result, _settle, inputs, also=[curve])
 
 
 def _start(question: Question, kind: str) -> tuple:

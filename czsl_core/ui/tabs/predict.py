@@ -5,7 +5,6 @@ from itertools import chain
 from typing import Any
 
 import gradio as gr
-from gradio.processing_utils import save_bytes_to_cache
 from markupsafe import Markup
 
 from czsl_core.collection.csv_export import predictions_csv
@@ -17,6 +16,7 @@ from czsl_core.ui.components.events import html
 from czsl_core.ui.components.markup import (
     card,
     columns,
+    download_link,
     join,
     lead,
     note,
@@ -49,11 +49,10 @@ def build(panel: PhotoPanel) -> None:
         files = gr.File(file_count="multiple", label="Photos", height=150, elem_id="many-photos")
         html(note(f"Up to {limits.batch_photos:,} photos of {limits.photo_bytes // MB} MB each."))
         results = html(elem_id="many-answers")
-        download = gr.DownloadButton("Download the CSV", visible=False)
 
-    def predict_all(question: Question, count: int, payloads: Any) -> tuple[str, Any]:
+    def predict_all(question: Question, count: int, payloads: Any) -> str:
         if not payloads:
-            return "", gr.update(visible=False)
+            return ""
         if len(payloads) > limits.batch_photos:
             raise UserError(
                 f"{len(payloads):,} photos is past the limit of {limits.batch_photos:,}: send "
@@ -61,14 +60,11 @@ def build(panel: PhotoPanel) -> None:
             )
         uploads = [Upload.of(payload) for payload in payloads]
         rows = list(_predict_each(question, uploads, question.service.top_k(count)))
-        csv = save_bytes_to_cache(predictions_csv(rows), "predictions.csv", download.GRADIO_CACHE)
-        return _many(rows), gr.update(value=csv, visible=True)
+        link = download_link("Download the CSV", "predictions.csv", predictions_csv(rows))
+        return stack(_many(rows), link)
 
-    panel.follow("predict", [*panel.changes, top_k.change], _predict, [top_k], [answer])
-    panel.follow(
-        "predict", [files.change], predict_all, [top_k, files], [results, download],
-        show_progress="full", concurrency_limit=1,
-    )  # fmt: skip
+    panel.show(answer, _predict, [top_k])
+    panel.show(results, predict_all, [top_k, files], slow="Predicting", concurrency_limit=1)
 
 
 def _predict(question: Question, top_k: int) -> Markup:
@@ -79,7 +75,7 @@ def _predict_each(
     question: Question, uploads: list[Upload], top_k: int
 ) -> Iterator[tuple[str, Prediction | str]]:
     service, predictor, words = question.service, question.predictor, question.words
-    for start in gr.Progress().tqdm(range(0, len(uploads), _AT_ONCE), "Predicting", unit="batches"):
+    for start in range(0, len(uploads), _AT_ONCE):
         batch, photos, faults = uploads[start : start + _AT_ONCE], {}, {}
         for upload in batch:
             try:

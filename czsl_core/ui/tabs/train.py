@@ -63,7 +63,7 @@ def build(panel: DatasetPanel, model: gr.Dropdown) -> None:
 
 def _build_job(panel: DatasetPanel, model: gr.Dropdown) -> None:
     frame, service = panel.frame, panel.frame.service
-    desk, limits, visitors = TrainingJobs(service), service.limits, service.visitors
+    jobs, limits, visitors = TrainingJobs(service), service.limits, service.visitors
     with gr.Row():
         choose = partial(gr.Dropdown, filterable=False, min_width=130)
         recipe = [
@@ -81,10 +81,10 @@ def _build_job(panel: DatasetPanel, model: gr.Dropdown) -> None:
     timer = gr.Timer(_POLL_SECONDS, active=False)
 
     def foretell(tab: str, token: str, skip_bad: bool, *choices: Any) -> Markup:
-        settings, data = desk.settings(*choices), panel.data(token)
+        settings, data = jobs.settings(*choices), panel.data(token)
         if tab != "train" or data is None or visitors.admit(token).is_training:
             return NOTHING
-        if settings.backbone != service.shelf.source_of(service.shelf.backbone.name):
+        if settings.backbone != service.registry.source_of(service.registry.backbone.name):
             return note(f"A paper’s recipe: it downloads {settings.backbone}, and needs a GPU.")
         time = estimate(datasets.usable(data, skip_bad), settings).describe()
         cap = (
@@ -115,7 +115,7 @@ def _build_job(panel: DatasetPanel, model: gr.Dropdown) -> None:
         ]
 
     def begin(workspace: Workspace, wanted: str, skip_bad: bool, *choices: Any) -> None:
-        desk.start(workspace, desk.settings(*choices), wanted, skip_bad)
+        jobs.start(workspace, jobs.settings(*choices), wanted, skip_bad)
 
     def act(action: Callable, token: str, *values: Any) -> list[Any]:
         action(visitors.admit(token), *values)
@@ -133,9 +133,9 @@ def _build_job(panel: DatasetPanel, model: gr.Dropdown) -> None:
     on([timer.tick], poll, [frame.visitor], shown)
     on(frame.arrived, poll, [frame.visitor], shown)
     for button, action, inputs, waiting in (
-        (start, begin, [name, panel.skip_bad, *recipe], "Starting…"),
-        (stop, lambda workspace: workspace.require_training().job.stop(), [], "Stopping…"),
-        (resume, desk.resume, [], "Resuming…"),
+        (start, begin, [name, panel.skip_bad, *recipe], "Starting"),
+        (stop, lambda workspace: workspace.require_training().job.stop(), [], "Stopping"),
+        (resume, jobs.resume, [], "Resuming"),
     ):
         on(
             [button.click], partial(act, action), [frame.visitor, *inputs], [message, *shown],
@@ -198,7 +198,7 @@ def _build_models(frame: Frame) -> None:
         return notice(f"{label(name)} is deleted.", "good"), service.listing(token)
 
     outputs = [message, frame.models]
-    wiring.download(
+    frame.views.download(
         download, partial(own_models.download, service), [frame.visitor, chosen], message
     )
     wiring.on(
@@ -206,7 +206,7 @@ def _build_models(frame: Frame) -> None:
         take,
         [frame.visitor, upload],
         outputs,
-        waiting="Loading the model…",
+        waiting="Loading the model",
         concurrency_limit=1,
     )
     wiring.on([delete.click], drop, [frame.visitor, chosen], outputs)
