@@ -25,10 +25,18 @@ class DataOptions:
     """The table's column of attributes, if it has an unusual name."""
     object_column: str | None = None
     """The table's column of objects, if it has an unusual name."""
+    label_column: str | None = None
+    """The table's column of both words, such as 'red cap', if it has an unusual name."""
     split_column: str | None = None
-    """The table's column of train, val and test, if it has an unusual name."""
+    """The table's column of train, val and test, or a true/false column such as is_valid."""
+    photo_folder: Path | None = None
+    """The folder with the table's photos, if they are not found beside the table."""
+    object_words: str | None = None
+    """The objects, as in 'cap,flip flops', where labels do not show which words those are."""
+    skip_bad_rows: bool = False
+    """Go on without the rows and folders that cannot be understood."""
     skip_bad_photos: bool = False
-    """Go on without the photos that are missing or cannot be read."""
+    """Go on without the photos that are missing or cannot be read, and without bad rows."""
 
     @property
     def sources(self) -> list[Path]:
@@ -38,7 +46,14 @@ class DataOptions:
     @property
     def columns(self) -> Columns:
         return Columns(
-            self.image_column, self.attribute_column, self.object_column, self.split_column
+            image=self.image_column,
+            attribute=self.attribute_column,
+            object=self.object_column,
+            split=self.split_column,
+            label=self.label_column,
+            photo_folder=self.photo_folder,
+            object_words=self.object_words,
+            skip_bad_rows=self.skip_bad_rows or self.skip_bad_photos,
         )
 
     def load(

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -43,6 +44,9 @@ def require_readable(
     dataset: Dataset, *, skip_bad: bool, splits: Collection[Split] = SPLITS
 ) -> Dataset:
     """The dataset with only readable photos in `splits`. Bad ones stop it, unless skipped."""
+    if "train" in splits:
+        for sentence in numeric_words(dataset):
+            log.warning(sentence)
     checked = [sample for sample in dataset.samples if sample.split in splits]
     bad = find_unreadable(checked)
     if not bad:
@@ -51,7 +55,8 @@ def require_readable(
     if all(sample in bad for sample in checked):
         raise UserError(
             f"No photo in {dataset.name} can be read. "
-            f"A table's paths are absolute, or relative to the table:{lines}"
+            f"A table's paths are absolute, or relative to the table:{lines}",
+            hint="\nIf the photos are elsewhere, name their folder with --photo-folder.",
         )
     if not skip_bad:
         raise UserError(
@@ -73,6 +78,17 @@ def untrained_words(dataset: Dataset) -> list[str]:
     return [
         *(f"the attribute '{word}'" for word in sorted(attributes)),
         *(f"the object '{word}'" for word in sorted(objects)),
+    ]
+
+
+def numeric_words(dataset: Dataset) -> list[str]:
+    """A sentence for the attributes, and one for the objects, if any of them is only a number."""
+    words = {"attributes": dataset.vocabulary.attributes, "objects": dataset.vocabulary.objects}
+    return [
+        f"Some {kind} are numbers ({some_of(numbers)}). The backbone cannot read meaning from "
+        "numbers, so use words if it is to recognise pairs that it never trained on."
+        for kind in words
+        if (numbers := [word for word in words[kind] if re.fullmatch(r"[-+]?[\d., ]+", word)])
     ]
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import logging
 import os
 import warnings
 from collections.abc import Iterator
@@ -15,11 +16,18 @@ from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 
 from czsl_core.errors import UserError
 
+log = logging.getLogger(__name__)
+
 MAX_PIXELS = 250_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
 PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
     | {".avif", ".heic", ".heif", ".hif"}
+)
+
+_CLUTTER = frozenset(
+    {"__macosx", "thumbs.db", "desktop.ini", "$recycle.bin", "system volume information"}
+    | {"lost+found", "@eadir", "#recycle", "#snapshot", "@recycle", "@recently-snapshot"}
 )
 
 PhotoSource = str | Path | bytes | IO[bytes] | Image.Image | np.ndarray
@@ -77,12 +85,16 @@ def load_photo(source: PhotoSource, min_side: int | None = None) -> Image.Image:
 
 
 def is_hidden(name: str) -> bool:
-    """Whether this is a dot file, or something that macOS or Office leaves behind."""
-    return name.startswith((".", "~$")) or name == "__MACOSX"
+    """Whether this is a dot file, or something that an operating system or a NAS leaves behind."""
+    return name.startswith((".", "~$")) or name.lower() in _CLUTTER
 
 
 def find_photos(folder: Path) -> Iterator[Path]:
     """Every visible file with a photo's extension at any depth, in sorted order."""
+    return (file for file in find_files(folder) if file.suffix.lower() in PHOTO_SUFFIXES)
+
+
+def find_files(folder: Path) -> Iterator[Path]:
     return _walk(folder, frozenset())
 
 
@@ -96,13 +108,20 @@ def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
     real = folder.resolve()
     if real in ancestors:  # A link back to a parent would never end.
         return
-    for child in sorted(os.scandir(folder), key=lambda child: child.name):
+    try:
+        children = sorted(os.scandir(folder), key=lambda child: child.name)
+    except PermissionError:
+        if not ancestors:
+            raise
+        log.warning("Left out the folder '%s', which may not be read.", folder)
+        return
+    for child in children:
         if is_hidden(child.name):
             continue
         path = folder / child.name
         if child.is_dir():
             yield from _walk(path, ancestors | {real})
-        elif path.suffix.lower() in PHOTO_SUFFIXES:
+        else:
             yield path
 
 

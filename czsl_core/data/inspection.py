@@ -5,7 +5,12 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from czsl_core.data.checks import find_unreadable, unmeasurable_figures, untrained_words
+from czsl_core.data.checks import (
+    find_unreadable,
+    numeric_words,
+    unmeasurable_figures,
+    untrained_words,
+)
 from czsl_core.data.dataset import SPLITS, Dataset, Sample, Split
 from czsl_core.data.listing import count_photos
 from czsl_core.data.splits import hash_photos
@@ -15,7 +20,14 @@ from czsl_core.vocabulary import Pair, Vocabulary
 RARE_PAIR_PHOTOS = 3
 
 ProblemKind = Literal[
-    "unreadable", "leak", "conflict", "duplicate", "untrained-word", "one-word", "rare-pair"
+    "unreadable",
+    "leak",
+    "conflict",
+    "duplicate",
+    "untrained-word",
+    "one-word",
+    "numbers",
+    "rare-pair",
 ]
 
 
@@ -98,6 +110,7 @@ def inspect_dataset(dataset: Dataset) -> Inspection:
             *_copies([sample for sample in dataset.samples if sample not in unreadable]),
             *_shared_unseen_pairs((pairs["val"] & pairs["test"]) - vocabulary.seen),
             *_word_problems(dataset),
+            *(Problem("numbers", sentence) for sentence in numeric_words(dataset)),
             *_rare_pairs(by_pair),
         ),
         unmeasurable=tuple(unmeasurable_figures(dataset)),

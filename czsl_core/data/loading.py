@@ -1,35 +1,40 @@
 """From whatever `--data` points at to a dataset."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from czsl_core.data.dataset import Dataset, Split
-from czsl_core.data.images import PHOTO_SUFFIXES, is_hidden
-from czsl_core.data.listing import Listing, parse_split
+from czsl_core.data.images import PHOTO_SUFFIXES
+from czsl_core.data.listing import Listing, confine, joined
 from czsl_core.data.readers.archives import unpack_zip
-from czsl_core.data.readers.benchmarks import find_pair_lists, read_benchmark
-from czsl_core.data.readers.folders import read_folders
-from czsl_core.data.readers.manifest import Columns, list_tables, read_manifest
-from czsl_core.data.readers.tables import TABLE_SUFFIXES, frame_table
+from czsl_core.data.readers.columns import Columns, locate_columns
+from czsl_core.data.readers.directory import read_directory
+from czsl_core.data.readers.manifest import Manifest, list_photos, read_manifest
+from czsl_core.data.readers.names import split_of
+from czsl_core.data.readers.tables import frame_table
 from czsl_core.data.sources import combine
 from czsl_core.data.splits import complete_split
-from czsl_core.data.wording import as_lines, some_of
+from czsl_core.data.wording import as_lines, counted
 from czsl_core.errors import UserError
 from czsl_core.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["Columns", "Source", "Sources", "load_dataset", "read_listing"]
-
-_FRAME = "the frame"
-_NOT_DATASETS = PHOTO_SUFFIXES | {".tar", ".gz", ".tgz", ".rar", ".7z", ".t7", ".json", ".parquet"}
-
+__all__ = ["BadRowsError", "Columns", "Source", "Sources", "load_dataset", "read_listing"]
 
 Source: TypeAlias = "str | os.PathLike[str] | DataFrame"
 Sources: TypeAlias = "Source | Sequence[Source]"
+
+_FRAME = "the frame"
+_NOT_DATASETS = PHOTO_SUFFIXES | {".tar", ".gz", ".tgz", ".rar", ".7z", ".t7"}
+
+
+class BadRowsError(UserError):
+    """Some rows or folders cannot be understood. `Columns.skip_bad_rows` goes on without them."""
 
 
 def load_dataset(
@@ -39,22 +44,36 @@ def load_dataset(
     seed: int = 0,
     saved_split: Mapping[str, Split] | None = None,
     confine_to: Path | None = None,
+    keep_whole: bool = False,
 ) -> Dataset:
     """Read a table, a pandas frame, labelled folders, a benchmark or a zip, or a list of them.
 
     Splits that a source lacks come from `saved_split`, or else are made with `seed`. With
+    `keep_whole`, data that names no val or test photo is all for training instead. With
     `confine_to`, as for an upload, a zip unpacks there and no photo may lie outside it.
     Photos are not checked: see `checks.require_readable`.
     """
     sources = _named(source)
-    datasets = []
+    listings = {}
     for name, one in sources.items():
-        listing = read_listing(one, columns=columns, confine_to=confine_to)
+        listing = listings[name] = read_listing(one, columns=columns, confine_to=confine_to)
         if not listing.entries:
-            raise UserError(f"{name} lists no photos with an attribute and an object.")
-        # Refuses a vocabulary past its limits before any photo is read.
-        Vocabulary.of((e.attribute for e in listing.entries), (e.object for e in listing.entries))
-        datasets.append(complete_split(name, listing, seed, saved_split, alone=len(sources) == 1))
+            why = "".join(f" {note}" for note in listing.notes)
+            raise UserError(f"{name} lists no photos with an attribute and an object.{why}")
+    entries = [entry for listing in listings.values() for entry in listing.entries]
+    # Refuses a vocabulary past its limits before any photo is read.
+    Vocabulary.of((e.attribute for e in entries), (e.object for e in entries))
+    listings = _join_split_parts(sources, listings)
+    if keep_whole and {entry.split for entry in entries} <= {None, "train"}:
+        datasets = [
+            Dataset(name, tuple(e.placed("train") for e in listing.entries), notes=listing.notes)
+            for name, listing in listings.items()
+        ]
+    else:
+        datasets = [
+            complete_split(name, listing, seed, saved_split, alone=len(listings) == 1)
+            for name, listing in listings.items()
+        ]
     return datasets[0] if len(datasets) == 1 else combine(datasets)
 
 
@@ -62,14 +81,56 @@ def read_listing(
     source: Source, *, columns: Columns | None = None, confine_to: Path | None = None
 ) -> Listing:
     """One source's labelled and unlabelled photos, as it gives them. No split is made."""
-    columns = columns or Columns()
-    if isinstance(source, str | os.PathLike):
-        listing = _read_path(source, columns, confine_to)
-    else:
-        listing = list_tables([(Path.cwd() / _FRAME, frame_table(source))], columns)
-    _confine(((entry.path, entry.origin) for entry in listing.entries), confine_to)
-    _confine(((path, path.name) for path in listing.unlabelled), confine_to)
-    return listing
+    columns, name = columns or Columns(), _name(source)
+    try:
+        if isinstance(source, str | os.PathLike):
+            listing = _read_path(source, columns, confine_to)
+        else:
+            table = frame_table(source)
+            manifest = Manifest(name, Path.cwd(), table, locate_columns(name, table, columns))
+            listing = list_photos([manifest], columns, confine_to)
+    except OSError as error:
+        raise UserError(f"{name} cannot be read: {error.strerror or error}.") from error
+    confine(((entry.path, entry.origin) for entry in listing.entries), confine_to)
+    confine(((path, path.name) for path in listing.unlabelled), confine_to)
+    return _without_faults(name, listing, skip=columns.skip_bad_rows)
+
+
+def _without_faults(name: str, listing: Listing, *, skip: bool) -> Listing:
+    if not listing.faults:
+        return listing
+    count = counted(len(listing.faults), listing.faults[0].kind)
+    lines = [fault.message for fault in listing.faults]
+    if skip and listing.entries:
+        note = f"Left out {count} that cannot be understood:{as_lines(lines, 5)}"
+        return replace(listing, faults=()).noted(note)
+    hints = [*dict.fromkeys(fault.hint for fault in listing.faults if fault.hint)]
+    if listing.entries:
+        hints.append("Add --skip-bad-rows to go on without them.")
+    raise BadRowsError(
+        f"{name} has {count} to mend or remove:{as_lines(lines)}",
+        hint="".join(f"\n{hint}" for hint in hints),
+    )
+
+
+def _join_split_parts(
+    sources: Mapping[str, Source], listings: dict[str, Listing]
+) -> dict[str, Listing]:
+    """train.csv and test.csv, given side by side, are one dataset and not two."""
+    if len(sources) == 1:
+        return listings
+    splits = {
+        name: split_of(_path(source)) if isinstance(source, str | os.PathLike) else None
+        for name, source in sources.items()
+    }
+    if len(set(splits.values()) - {None}) < len(sources):
+        return listings
+    parts = [_in_split(listings[name], split) for name, split in splits.items()]
+    return {" + ".join(sources): joined(parts)}
+
+
+def _in_split(listing: Listing, split: Split | None) -> Listing:
+    return listing.with_splits(lambda entry: entry.split or split)
 
 
 def _named(given: Sources) -> dict[str, Source]:
@@ -86,57 +147,25 @@ def _named(given: Sources) -> dict[str, Source]:
 
 def _name(source: object) -> str:
     if isinstance(source, str | os.PathLike):
-        return Path(os.path.abspath(os.path.expanduser(source))).name  # noqa: PTH100, PTH111
+        return Path(os.path.normpath(_path(source))).name
     if hasattr(source, "itertuples"):
         return _FRAME
     raise UserError(f"A {type(source).__name__} is not a dataset: give a path or a pandas frame.")
 
 
-def _read_path(
-    source: str | os.PathLike[str], columns: Columns, confine_to: Path | None
-) -> Listing:
-    path = Path(os.path.expanduser(source)).absolute()  # noqa: PTH111 (Path's raises on "~typo")
+def _path(source: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(source)).absolute()  # noqa: PTH111 (Path's raises on "~typo")
+
+
+def _read_path(source: str | os.PathLike[str], columns: Columns, within: Path | None) -> Listing:
+    path = _path(source)
     if not path.exists():
         raise UserError(f"There is no file or folder '{source}': check the path of the dataset.")
     if path.is_dir():
-        return _read_folder(path, columns, confine_to)
+        listing, split = read_directory(path, columns, within), split_of(path)
+        return listing if split in (None, "train") else _in_split(listing, split)
     if path.suffix.lower() == ".zip":
-        return _read_folder(unpack_zip(path, confine_to), columns, confine_to)
+        return read_directory(unpack_zip(path, within), columns, within)
     if path.suffix.lower() in _NOT_DATASETS:
-        raise UserError(
-            f"{path.name} is not a dataset: give a CSV, TSV or xlsx table, a folder or a zip."
-        )
-    return read_manifest([path], columns)
-
-
-def _read_folder(root: Path, columns: Columns, confine_to: Path | None) -> Listing:
-    folder = root
-    while True:
-        if pair_lists := find_pair_lists(folder):
-            return read_benchmark(pair_lists)
-        children = sorted(child for child in folder.iterdir() if not is_hidden(child.name))
-        tables = [c for c in children if c.suffix.lower() in TABLE_SUFFIXES and c.is_file()]
-        if len(tables) > 1 and not all(parse_split(table.stem) for table in tables):
-            raise UserError(
-                f"The folder holds several tables ({some_of([table.name for table in tables])}): "
-                "point at one of them, or remove the others."
-            )
-        if tables:
-            _confine(((table, table.name) for table in tables), confine_to)
-            return read_manifest(tables, columns)
-        inner = [child for child in children if child.is_dir()]
-        if len(inner) != 1 or inner[0].is_symlink():
-            return read_folders(root)
-        folder = inner[0]
-
-
-def _confine(files: Iterable[tuple[Path, str]], folder: Path | None) -> None:
-    if folder is None:
-        return
-    root = folder.resolve()
-    outside = [name for path, name in files if root not in Path(os.path.realpath(path)).parents]
-    if outside:
-        raise UserError(
-            "These paths point outside the upload. Include the photos in it, and list them "
-            f"relative to the table:{as_lines(outside)}"
-        )
+        raise UserError(f"{path.name} is not a dataset: give a table, a folder or a zip.")
+    return read_manifest([path], columns, within)

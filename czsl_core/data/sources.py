@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from czsl_core.data.dataset import SPLITS, Dataset
+from czsl_core.data.listing import count_photos
 from czsl_core.data.splits import hash_photos
 from czsl_core.data.wording import counted, some_of
 from czsl_core.vocabulary import Pair
@@ -50,6 +51,12 @@ def combine(datasets: Sequence[Dataset]) -> Dataset:
 
 
 def _held_out_pairs(dataset: Dataset) -> frozenset[Pair]:
-    """A source with no training photos is only a set of test photos, and holds no pair out."""
-    seen = dataset.pairs("train")
-    return (dataset.pairs("val") | dataset.pairs("test")) - seen if seen else frozenset()
+    """The pairs that a source keeps out of training on purpose.
+
+    One with no training photos is only a test set. In one with several pairs a photo, a rare
+    pair is unseen by chance.
+    """
+    seen, labels = dataset.pairs("train"), {(s.path, s.pair) for s in dataset.samples}
+    if not seen or len(labels) > count_photos(dataset.samples):
+        return frozenset()
+    return (dataset.pairs("val") | dataset.pairs("test")) - seen

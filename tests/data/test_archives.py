@@ -25,7 +25,7 @@ def test_a_zip_gives_the_same_dataset_and_split_as_its_folder(tmp_path, grid):
     archive = shutil.make_archive(str(tmp_path / "photos"), "zip", tmp_path, "grid")
     from_zip, from_folder = load_dataset(archive), load_dataset(grid)
     assert from_zip.name == "photos.zip"
-    assert [(s.origin, s.split) for s in from_zip.samples] == [
+    assert [(s.origin.removeprefix("grid/"), s.split) for s in from_zip.samples] == [
         (s.origin, s.split) for s in from_folder.samples
     ]
     assert load_dataset(archive) == from_zip

@@ -1,8 +1,12 @@
+import json
+from urllib.parse import quote
+
 import openpyxl
+import pandas as pd
 import pytest
 
 from czsl_core.data import listing
-from czsl_core.data.loading import Columns, load_dataset
+from czsl_core.data.loading import BadRowsError, Columns, load_dataset, read_listing
 from czsl_core.data.readers import tables
 from czsl_core.errors import UserError
 
@@ -29,6 +33,10 @@ SAVED_AS = {
     "tabs": CLEAN.replace(",", "\t"),
     "byte-order mark": "\ufeff" + CLEAN,
     "windows": CLEAN.replace("\n", "\r\n").replace("/", "\\"),
+    "Excel's CSV": CLEAN.replace(",", ";").encode("cp1252"),
+    "Excel's Unicode text": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "a row with no photo": CLEAN + ",red,apple,train",
+    "a split column with another name": CLEAN.replace("split", "Usage"),
     "old mac": CLEAN.replace("\n", "\r"),
     "title": "Photos, with labels, 2024, by me, v2\n\n" + CLEAN.replace(",", ";"),
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
@@ -94,6 +102,7 @@ def test_several_sheets_or_tables_are_not_guessed_between(tmp_path, table):
     with pytest.raises(UserError, match=r"several sheets \(old, new\)"):
         load_dataset(workbook(tmp_path / "l.xlsx", old=ROWS, new=ROWS))
     table(CLEAN)
+    workbook(tmp_path / "l.xlsx", only=ROWS)
     with pytest.raises(UserError, match=r"several tables \(l.xlsx, labels.csv\)"):
         load_dataset(tmp_path)
 
@@ -121,7 +130,7 @@ def test_a_column_that_names_no_split_is_ignored(read, table, content):
     [
         ("", "is empty"),
         (CLEAN.splitlines()[0], "lists no photos"),
-        (CLEAN.replace("attribute", "colour"), "no 'attribute' column.*'colour'.*--attribute-col"),
+        (CLEAN.replace("attribute", "colour"), "no 'attribute' column.*'colour'"),
         ("image\na.png", "no 'attribute' column; its header has 'image'"),
         (CLEAN.replace("image,", "file,").replace("split", "path"), "could be the image"),
         (CLEAN.replace("val", ""), "row 3: no split"),
@@ -130,8 +139,8 @@ def test_a_column_that_names_no_split_is_ignored(read, table, content):
         (CLEAN.replace("none", '"none'), "row 3 on .*quotation mark"),
         (CLEAN.replace("none", "none\0"), "row 3: the attribute holds"),
         (CLEAN.replace("none", "x" * 200), "too long"),
-        (CLEAN.encode("cp1252"), r"not UTF-8 text \(see line 4\)"),
-        (CLEAN.encode("utf-16"), "not UTF-8 text"),
+        (CLEAN.replace("flip flops", "cap;belt"), "row 3: several objects"),
+        (b"\x81\x8d\x90", "not text in UTF-8"),
     ],
     ids=lambda value: str(value)[-24:],
 )
@@ -172,3 +181,95 @@ def test_an_uploaded_table_cannot_point_outside_its_upload(tmp_path, photo, tabl
     assert load_dataset(path).samples[0].path.samefile(private)
     with pytest.raises(UserError, match=r"(?s)outside the upload.*row 2"):
         load_dataset(path, confine_to=path.parent)
+
+
+RECORDS = [dict(zip(ROWS[0], row, strict=True)) for row in ROWS[1:]]
+LABEL_STUDIO = [
+    {
+        "id": number,
+        "predictions": [{"result": [{"from_name": "object", "value": {"choices": ["guess"]}}]}],
+        "annotations": [
+            {
+                "result": [
+                    {"from_name": role, "value": {"choices": [record[role]]}}
+                    for role in ("attribute", "object", "split")
+                ]
+            }
+        ],
+        "data": {"image": f"/data/upload/7/0a1b2c3d-{quote(record['image'][2:])}"},
+    }
+    for number, record in enumerate(RECORDS)
+]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("l.json", json.dumps(RECORDS, indent=1)),
+        ("l.json", json.dumps({"version": 1, "photos": RECORDS})),
+        ("l.json", json.dumps(LABEL_STUDIO)),
+        ("l.jsonl", "\n".join(map(json.dumps, RECORDS))),
+        ("l.jsonl", "\n".join(json.dumps(r | {"attribute": [r["attribute"]]}) for r in RECORDS)),
+        ("l.parquet", pd.DataFrame(RECORDS).to_parquet()),
+        ("l.txt", CLEAN),
+    ],
+    ids=["list", "object", "label studio", "lines", "lists", "parquet", "text"],
+)
+def test_records_read_as_a_table_does(tmp_path, read, table, name, content):
+    assert read(table(content, name)) == read(tmp_path) == EXPECTED
+
+
+@pytest.mark.parametrize("label", ["{} {}", "{}_{}", "{}-{}", "{}/{}", '"{}, {}"', "{1};{0}"])
+def test_one_column_may_hold_both_words(table, label):
+    pairs = [("red", "car"), ("blue", "dog")]
+    path = table("image,Class\n" + "\n".join(f"{p[0]}.png,{label.format(*p)}" for p in pairs))
+    assert [entry.pair for entry in read_listing(path).entries] == pairs
+
+
+def test_one_hot_columns_ask_for_the_objects_unless_they_are_everyday_words(table):
+    one_hot = "filename, {}, red, Unlabeled, wet\na.png,1,1,0,1\nb.png,0,0,1,0"
+    listing = read_listing(table(one_hot.format("car")))
+    assert [entry.pair for entry in listing.entries] == [("red", "car"), ("wet", "car")]
+    assert [path.name for path in listing.unlabelled] == ["b.png"]
+    path = table(one_hot.format("grommet"))
+    with pytest.raises(UserError, match="which words are the objects") as caught:
+        read_listing(path)
+    assert "--object-words" in caught.value.hint
+    answered = read_listing(path, columns=Columns(object_words="Grommet"))
+    assert answered.entries[0].pair == ("red", "grommet")
+
+
+@pytest.mark.parametrize(
+    ("title", "cells", "named", "splits"),
+    [
+        ("is_valid", "False,TRUE", True, ["train", "val"]),
+        ("is_valid", "False,TRUE", False, [None, None]),
+        ("validation", "0,1", False, ["train", "val"]),
+        ("is_test", "no,yes", False, ["train", "test"]),
+        ("is_train", "1,0", False, ["train", "test"]),
+    ],
+)
+def test_a_true_or_false_column_is_a_split(table, title, cells, named, splits):
+    rows = [f"{cell}.png,red,car,{cell}" for cell in cells.split(",")]
+    path = table("\n".join([f"image,attribute,object,{title}", *rows]))
+    listing = read_listing(path, columns=Columns(split=title if named else None))
+    assert [entry.split for entry in listing.entries] == splits
+    assert bool(listing.notes) == (None in splits)
+
+
+def test_bad_rows_are_counted_and_can_be_left_out(table):
+    path = table(
+        "image,attribute,object,title\n"
+        "a.png,red,cap,Cap\n"
+        "b.png,blue,cap,Cap, two pack\n"
+        "c.png,red, dark,cap,Cap\n"
+        "d.png,#N/A,cap,Cap\n"
+        "e.png"
+    )
+    with pytest.raises(BadRowsError, match=r"1 row to mend.*\n  row 4: more cells") as caught:
+        read_listing(path)
+    assert "--skip-bad-rows" in caught.value.hint
+    listing = read_listing(path, columns=Columns(skip_bad_rows=True))
+    assert [entry.path.name for entry in listing.entries] == ["a.png", "b.png"]
+    assert [path.name for path in listing.unlabelled] == ["d.png", "e.png"]
+    assert "Left out 1 row" in listing.notes[-1]

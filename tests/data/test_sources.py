@@ -56,13 +56,27 @@ def test_a_source_of_test_photos_holds_no_pair_out(labels):
     assert len(load_dataset([one, labels("b.csv", "3.png,red,hat,test")]).samples) == 3
 
 
+def test_a_source_with_several_pairs_a_photo_holds_no_pair_out(labels):
+    one = labels("a.csv", "1.png,red,hat,train", "2.png,red;old,hat,val")
+    other = labels("b.csv", "3.png,old,hat,train", "4.png,old,hat,val")
+    assert ("old", "hat") in load_dataset([one, other]).pairs("train")
+
+
+def test_data_that_names_no_val_or_test_photo_can_be_kept_whole(grid, labels):
+    other = labels("a.csv", "1.png,blue,cup,train")
+    whole = load_dataset([grid, other], keep_whole=True)
+    assert len(whole.split("train")) == 97 and not whole.split_was_made
+    tested = labels("b.csv", "2.png,blue,cup,test")
+    assert load_dataset([grid, tested], keep_whole=True) == load_dataset([grid, tested])
+
+
 def test_each_source_makes_its_own_split_and_gets_it_back(grid, labels):
     other = labels("a.csv", "1.png,blue,cup,train", "2.png,blue,cup,val")
     dataset = load_dataset([grid, other], seed=2)
     assert rows(dataset)[:-2] == rows(load_dataset(grid, seed=2))
     restored = load_dataset([grid, other], saved_split=record_split(dataset))
     assert restored.samples == dataset.samples
-    assert restored.notes == ("grid: Using the split saved with the model.",)
+    assert restored.notes[-1] == "grid: Using the split saved with the model."
 
 
 @pytest.mark.parametrize("between", [[], ["--data"]])

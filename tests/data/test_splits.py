@@ -84,15 +84,15 @@ def test_a_saved_split_survives_moving_growing_and_another_seed(tmp_path, grid, 
     restored = load_dataset(moved, seed=4, saved_split=saved)
     assert placement(restored) == placement(trained)
     assert restored.vocabulary == trained.vocabulary
-    assert "Left out 17 photos" in restored.notes[0]
+    assert "Left out 17 photos" in restored.notes[-1]
     (moved / "red hat/0.png").unlink()
-    assert "1 photo no longer here" in load_dataset(moved, saved_split=saved).notes[0]
+    assert "1 photo no longer here" in load_dataset(moved, saved_split=saved).notes[-1]
 
 
 def test_a_split_saved_for_other_photos_is_not_used(grid):
     dataset = load_dataset(grid, saved_split={"0" * 32: "train"})
     assert dataset.samples == load_dataset(grid).samples
-    assert "None of these photos" in dataset.notes[0]
+    assert "None of these photos" in dataset.notes[-1]
 
 
 def test_val_is_carved_from_train_without_touching_test(tmp_path, grid, photo):
@@ -102,10 +102,10 @@ def test_val_is_carved_from_train_without_touching_test(tmp_path, grid, photo):
     assert {sample.path for sample in dataset.split("test")} == tested
     assert dataset.pairs("test") - dataset.vocabulary.seen == {("red", "cup")}
     assert unmeasurable_figures(dataset) == []
-    assert "No val split was given" in dataset.notes[0]
+    assert "No val split was given" in dataset.notes[-1]
     restored = load_dataset(tmp_path, seed=2, saved_split=record_split(dataset))
     assert restored.samples == dataset.samples
-    assert restored.notes == ("Using the split saved with the model.",)
+    assert restored.notes[-1] == "Using the split saved with the model."
 
 
 def test_data_too_small_to_hold_out_a_pair_still_trains(tmp_path, photo):

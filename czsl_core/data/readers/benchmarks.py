@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from czsl_core.data.dataset import SPLITS
-from czsl_core.data.listing import Entry, Listing, check_photo_count, parse_split
+from czsl_core.data.listing import Entry, Listing, check_photo_count
+from czsl_core.data.readers.names import parse_split
 from czsl_core.data.readers.tables import read_text
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError

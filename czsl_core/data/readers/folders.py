@@ -1,97 +1,102 @@
 """Datasets whose labels are folder names: `sliced apple`, `sliced_apple` or `sliced/apple`."""
 
+import re
 from collections import defaultdict
-from collections.abc import Collection
-from itertools import islice
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from czsl_core.data.dataset import Split
-from czsl_core.data.images import find_photos
-from czsl_core.data.listing import MAX_PHOTOS, Entry, Listing, check_photo_count, parse_split
-from czsl_core.data.wording import as_lines, counted, some_of
+from czsl_core.data.listing import Entry, Fault, Listing, check_photo_count
+from czsl_core.data.readers.labels import OBJECTS_HINT, read_names, words_of
+from czsl_core.data.readers.names import (
+    Names,
+    is_container,
+    parse_split,
+    splits_at,
+    splits_in_paths,
+)
 from czsl_core.errors import UserError
 from czsl_core.vocabulary import normalise
 
-Names = tuple[str, ...]
+_UNLABELLED = re.compile(r"thumb(nail)?s|un(labell?ed|sorted)( .*)?|to (label|sort)")
 
 
-def read_folders(root: Path) -> Listing:
-    photos = list(islice(find_photos(root), MAX_PHOTOS + 1))
+def read_folders(root: Path, photos: Sequence[Path], objects: Collection[str] = ()) -> Listing:
+    """Label the photos under `root`. Those in no labelled folder are not listed."""
     check_photo_count(len(photos))
     folders: dict[Names, list[Path]] = defaultdict(list)
     for photo in photos:
-        folders[photo.parent.relative_to(root).parts].append(photo)
-    wrappers = _wrapper_depth([names for names in folders if names])
-    loose = [photo.name for names in folders if len(names) <= wrappers for photo in folders[names]]
-    labelled = {names[wrappers:]: found for names, found in folders.items() if names[wrappers:]}
-    if not labelled:
+        names = photo.parts[len(root.parts) : -1]
+        if not any(_UNLABELLED.fullmatch(normalise(name)) for name in names):
+            folders[names].append(photo)
+    splits, labels = _splits_and_labels(folders, objects)
+    if not labels:
         raise UserError(
-            f"The folder has no {'labels for its ' if loose else ''}photos: put photos in folders "
+            f"The folder has no {'labels for its ' if photos else ''}photos: put photos in folders "
             "named like 'sliced apple', or add a table with the columns image,attribute,object."
         )
+    # What lies inside "red cap/", beside its own photos, could be more of them or anything else.
+    whole = {label for label in labels.values() if len(label) > 1 or words_of(label[0])[1:]}
+    inner = {label for label in labels.values() if label[:-1] in whole}
+    reading = read_names(
+        [label for label in dict.fromkeys(labels.values()) if label not in inner], objects
+    )
 
-    split_level = _split_level(labelled)
-    parents = {names[:-1] for names in labelled}
     entries, faults = [], []
-    for names, found in labelled.items():
-        try:
-            if names in parents:
-                raise UserError("holds both photos and folders of photos; keep one or the other")
-            split, attribute, object_ = _labels(names, split_level)
-        except UserError as fault:
-            faults.append(f"'{'/'.join(names)}' {fault}")
-            continue
-        entries += [
-            Entry(photo, attribute, object_, split, "/".join((*names, photo.name)))
-            for photo in found
-        ]
-    if faults:
-        raise UserError(
-            f"Rename {counted(len(faults), 'folder')}, or list the photos in a table with the "
-            f"columns image,attribute,object:{as_lines(faults)}"
-        )
-    note = f"Left out {counted(len(loose), 'photo')} in no labelled folder: {some_of(loose)}."
-    return Listing(entries, notes=(note,) if loose else ())
+    for folder, label in labels.items():
+        place, split = "/".join(folder), splits.get(folder)
+        if label in inner:
+            faults.append(
+                Fault("folder", f"'{place}' is inside a folder that has photos of its own")
+            )
+        elif label in reading.faults:
+            faults.append(Fault("folder", f"'{place}' {reading.faults[label]}", OBJECTS_HINT))
+        elif label in reading.pairs and splits and not split:
+            faults.append(
+                Fault("folder", f"'{place}' is not inside train, val or test, as the others are")
+            )
+        elif label in reading.pairs:
+            entries += [
+                Entry(photo, *reading.pairs[label][0], split, f"{place}/{photo.name}")
+                for photo in folders[folder]
+            ]
+    return Listing(entries, notes=reading.notes, faults=tuple(faults))
 
 
-def _words(name: str) -> list[str]:
-    return name.replace("_", " ").split()
+def _splits_and_labels(
+    folders: Collection[Names], objects: Collection[str]
+) -> tuple[dict[Names, Split], dict[Names, Names]]:
+    """Each folder's split, and the names that are left of it without splits and wrappers."""
+    names = {
+        folder: tuple(n for n in folder if normalise(n) in objects or not is_container(n))
+        for folder in folders
+    }
+    names = _unwrapped(names)
+    found = splits_in_paths(set(names.values())) or splits_at(
+        0, [each for each in names.values() if each[1:]]
+    )
+    splits = {folder: found[each][0] for folder, each in names.items() if each in found}
+    labels = {folder: found[each][1] if each in found else each for folder, each in names.items()}
+    labels = {folder: label for folder, label in labels.items() if not _is_bare_split(label)}
+    return splits, _unwrapped(labels)
 
 
-def _wrapper_depth(folders: Collection[Names]) -> int:
-    """How many levels only wrap the dataset, as the top folder of a zip does."""
-    depth = 0
-    while len(shared := {names[depth] for names in folders}) == 1:
-        folders = [names for names in folders if names[depth + 1 :]]
-        is_label = all(len(names) == depth + 2 and len(_words(names[-1])) == 1 for names in folders)
-        if is_label or parse_split(shared.pop()):
+def _is_bare_split(label: Names) -> bool:
+    return len(label) == 1 and parse_split(label[0]) is not None
+
+
+def _unwrapped(labels: Mapping[Names, Names]) -> dict[Names, Names]:
+    """Without the first and last levels that all share, as the top folder of a zip is shared."""
+    labels = {folder: names for folder, names in labels.items() if names}
+    while len(first := {names[0] for names in labels.values()}) == 1:
+        below = [names[1:] for names in labels.values() if names[1:]]
+        # In red/cap and red/belt, the shared level is the attribute.
+        single_words = sum(len(names) == len(words_of(names[0])) == 1 for names in below)
+        if parse_split(first.pop()) or single_words >= len(below) / 2:
             break
-        depth += 1
-    return depth
-
-
-def _split_level(folders: Collection[Names]) -> int | None:
-    """Where the splits are named: above the pairs, below them, or nowhere."""
-    if any(parse_split(names[0]) for names in folders):
-        return 0
-    # "train" is also an object, so the last level counts only if it names nothing but splits.
-    last = {parse_split(names[-1]) for names in folders}
-    return -1 if len(last) > 1 and None not in last else None
-
-
-def _labels(names: Names, split_level: int | None) -> tuple[Split | None, str, str]:
-    labels, split = list(names), None
-    if split_level is not None and not (split := parse_split(labels.pop(split_level))):
-        raise UserError("is not inside train, val or test, as the others are")
-    if len(labels) > 2:
-        raise UserError("is nested too deep; use 'attribute/object'")
-    words = _words(labels[0]) if len(labels) == 1 else labels
-    if len(words) > 2:
-        middle = len(words) // 2
-        raise UserError(
-            "is ambiguous, as the attribute could end at more than one word; use one folder "
-            f"inside another, such as '{' '.join(words[:middle])}/{' '.join(words[middle:])}'"
-        )
-    if len(words) < 2 or not all(map(normalise, words)):
-        raise UserError("does not name both an attribute and an object, as 'sliced apple' does")
-    return split, normalise(words[0]), normalise(words[1])
+        labels = {folder: names[1:] for folder, names in labels.items() if names[1:]}
+    while len({names[-1] for names in labels.values()}) == 1 < len(set(labels.values())):
+        if min(map(len, labels.values())) <= 2:
+            break
+        labels = {folder: names[:-1] for folder, names in labels.items()}
+    return labels

@@ -2,169 +2,234 @@
 
 import os
 import re
-import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from czsl_core.data.dataset import Split
-from czsl_core.data.listing import Entry, Listing, check_photo_count, parse_split
-from czsl_core.data.readers.tables import Row, Table, heading, read_tables
-from czsl_core.data.wording import as_lines, counted, some_of
+from czsl_core.data.listing import Entry, Fault, Listing, check_photo_count, joined
+from czsl_core.data.readers.columns import (
+    TRUTH,
+    USUAL_NAMES,
+    Columns,
+    Layout,
+    MissingColumnError,
+    is_true_or_false,
+    locate_columns,
+)
+from czsl_core.data.readers.labels import OBJECTS_HINT, Reading, is_blank, read_tags
+from czsl_core.data.readers.names import Names, parse_split, split_of, splits_in_paths
+from czsl_core.data.readers.photo_paths import (
+    as_written,
+    contested,
+    find_listed_photos,
+    is_folder_in,
+)
+from czsl_core.data.readers.tables import Row, Table, read_tables
+from czsl_core.data.wording import counted, some_of
 from czsl_core.errors import UserError
-from czsl_core.vocabulary import normalise
+from czsl_core.vocabulary import Pair, normalise
 
-USUAL_NAMES = {
-    "image": (
-        *("image", "file", "filename", "path", "filepath", "photo", "img"),
-        *("images", "imagepath", "imagefile", "imagename"),
-    ),
-    "attribute": ("attribute", "attr", "state", "attributes"),
-    "object": ("object", "obj", "objects"),
-    "split": ("split", "set", "subset", "partition"),
-}
-_REQUIRED = ("image", "attribute", "object")
+__all__ = ["USUAL_NAMES", "Columns", "Manifest", "list_photos", "open_manifests", "read_manifest"]
+
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b]")
 
 
 @dataclass(frozen=True)
-class Columns:
-    """The names of a table's columns, where they are not the usual ones."""
+class Manifest:
+    """A table that lists photos. `split` is the one that its name gives to all of them."""
 
-    image: str | None = None
-    attribute: str | None = None
-    object: str | None = None
-    split: str | None = None
-
-    def matches(self, header: list[str]) -> dict[str, list[int]]:
-        """For each role, the columns that could have it. The role's own name beats the others."""
-        headings = [heading(cell) for cell in header]
-        found = {}
-        for role, chosen in asdict(self).items():
-            usual = (role,) if role in headings else USUAL_NAMES[role]
-            names = (heading(chosen),) if chosen else usual
-            found[role] = [column for column, name in enumerate(headings) if name in names]
-        return found
-
-    def score(self, header: list[str]) -> int:
-        matches = self.matches(header)
-        return sum(bool(matches[role]) for role in _REQUIRED)
+    name: str
+    folder: Path
+    table: Table
+    layout: Layout
+    split: Split | None = None
 
 
-def read_manifest(paths: Sequence[Path], columns: Columns) -> Listing:
-    """Read one table, or several files or sheets that are named after their splits."""
-    tables = [(path, table) for path in paths for table in _photo_tables(path, columns)]
-    if len(tables) > 1 and not all(parse_split(table.name) for _, table in tables):
+def read_manifest(paths: Sequence[Path], columns: Columns, within: Path | None = None) -> Listing:
+    return list_photos(
+        [m for path in paths for m in open_manifests(path, columns)], columns, within
+    )
+
+
+def open_manifests(path: Path, columns: Columns) -> list[Manifest]:
+    """A file's table, or its sheets if they are named after their splits."""
+    tables, found = read_tables(path, columns.score), []
+    for table in tables:
+        try:
+            found.append((table, locate_columns(path.name, table, columns)))
+        except MissingColumnError:
+            continue
+    if len(found) <= 1:
+        table = found[0][0] if found else max(tables, key=lambda table: columns.score(table.header))
+        layout = locate_columns(path.name, table, columns)  # Raises for the nearest miss.
+        return [Manifest(path.name, path.parent, table, layout, split_of(path))]
+    if not all(parse_split(table.name) for table, _ in found):
         raise UserError(
-            f"{paths[0].name} lists photos on several sheets "
-            f"({some_of([table.name for _, table in tables])}): keep one, or name them train, "
-            "val and test."
+            f"{path.name} lists photos on several sheets ({some_of([t.name for t, _ in found])}): "
+            "keep one, or name them train, val and test."
         )
-    return list_tables(tables, columns)
+    return [Manifest(t.name, path.parent, t, layout, parse_split(t.name)) for t, layout in found]
 
 
-def list_tables(tables: Sequence[tuple[Path, Table]], columns: Columns) -> Listing:
-    check_photo_count(sum(len(table.rows) for _, table in tables))
-    rows = [
-        entry
-        for path, table in tables
-        for entry in _entries(path, table, columns, one_of_several=len(tables) > 1)
-    ]
-    entries = [entry for entry in rows if all(entry.pair)]
-    labelled = {entry.path for entry in entries}
-    blank = {entry.path: entry.origin for entry in rows if entry.path not in labelled}
-    note = f"Left out {counted(len(blank), 'photo')} with no label: {some_of([*blank.values()])}."
-    return Listing(entries, notes=(note,) if blank else (), unlabelled=tuple(blank))
+def list_photos(manifests: Sequence[Manifest], columns: Columns, within: Path | None) -> Listing:
+    """The photos of one table, or of several that make one dataset."""
+    check_photo_count(sum(len(manifest.table.rows) for manifest in manifests))
+    readers = [_RowReader(m, columns, within, is_alone=len(manifests) == 1) for m in manifests]
+    labels = dict.fromkeys(reader.tags(row) for reader in readers for row in reader.rows)
+    reading = read_tags([label for label in labels if label], columns.objects)
+    listing = joined([reader.listing(reading) for reader in readers]).noted(*reading.notes)
+    splits = {entry.split for entry in listing.entries}
+    if splits == {"train"} and not any("split" in manifest.layout.at for manifest in manifests):
+        return listing.with_splits(lambda _: None)  # A lone train.csv is all that there is.
+    if splits == {None}:
+        return _split_by_paths(listing)
+    return listing.with_splits(lambda entry: entry.split or "train")
 
 
-def _photo_tables(path: Path, columns: Columns) -> list[Table]:
-    """The sheets that have the columns or, for the error message, the nearest miss."""
-    tables = read_tables(path, columns.score)
-    complete = [table for table in tables if columns.score(table.header) == len(_REQUIRED)]
-    return complete or [max(tables, key=lambda table: columns.score(table.header))]
+def _split_by_paths(listing: Listing) -> Listing:
+    """Use the split that most photos' folders give, as in train/0.jpg and test/1.jpg."""
+    found = splits_in_paths({entry.path.parts[:-1] for entry in listing.entries})
+    outside = {entry.path for entry in listing.entries if entry.path.parts[:-1] not in found}
+    if len(outside) >= len({entry.path for entry in listing.entries}) / 2:
+        return listing
+    rest = f", and {counted(len(outside), 'photo')} outside them joined train" if outside else ""
+    return listing.with_splits(
+        lambda entry: "train" if entry.path in outside else found[entry.path.parts[:-1]][0]
+    ).noted(f"The split is that of the photos' folders{rest}.")
 
 
-def _locate_columns(path: Path, table: Table, columns: Columns) -> dict[str, int]:
-    located = {}
-    for role, found in columns.matches(table.header).items():
-        chosen = getattr(columns, role)
-        if role == "split" and not chosen:
-            # A column called "set" may well be about something else.
-            found = [c for c in found if any(parse_split(r[c]) for r in table.rows)] or [
-                c for c in found if heading(table.header[c]) == role
-            ]
-        if len(found) > 1:
-            raise UserError(
-                f"{path.name} has several columns that could be the {role} "
-                f"({_quoted(table.header[c] for c in found)}): rename the others, or choose one "
-                f"with --{role}-column."
-            )
-        if found:
-            located[role] = found[0]
-        elif chosen or role in _REQUIRED:
-            raise UserError(
-                f"{path.name} has no '{chosen or role}' column; its header has "
-                f"{_quoted(table.header)}. Use the header image,attribute,object, or name the "
-                f"column with --{role}-column."
-            )
-    return located
+class _RowReader:
+    def __init__(
+        self, manifest: Manifest, columns: Columns, within: Path | None, *, is_alone: bool
+    ) -> None:
+        self.manifest, self.table, self.at = manifest, manifest.table, manifest.layout.at
+        self.prefix = "" if is_alone else f"{manifest.name} "
+        self.rows = [row for row in self.table.rows if row[self.at["image"]]]
+        self.folder = _photo_folder(columns.photo_folder, manifest.folder, within)
+        cells = dict.fromkeys(row[self.at["image"]] for row in self.rows)
+        self.photos = find_listed_photos(cells, self.folder, manifest.split, within)
+        self.contested = contested(self.photos, self.folder)
 
+    def listing(self, reading: Reading) -> Listing:
+        entries, unlabelled, faults = [], {}, []
+        for row in self.rows:
+            cell, place = row[self.at["image"]], f"{self.prefix}row {row.number}"
+            path = self.photos.get(cell, [as_written(self.folder, cell)])[0]
+            pairs = self._pairs(row, reading)
+            if fault := self._fault(row, reading, is_labelled=bool(pairs)):
+                faults.append(Fault("row", f"{place}: {fault}", self._hint(row, reading)))
+            elif pairs:
+                split = self._split(row)
+                entries += [Entry(path, *pair, split, f"{place} ({cell})") for pair in pairs]
+            else:
+                unlabelled[path] = f"{place} ({cell})"
+        listing = Listing(entries, notes=self._notes(), faults=tuple(faults))
+        return listing.with_unlabelled(unlabelled, "with no label")
 
-def _quoted(cells: Iterable[str]) -> str:
-    return some_of([repr(cell[:40]) for cell in cells if cell], limit=12)
+    def tags(self, row: Row) -> Names:
+        """The label, where it is not in two columns."""
+        if self._is_shifted(row):
+            return ()
+        if "label" in self.at:
+            return _listed(row[self.at["label"]])
+        ticked = (at for at in self.manifest.layout.one_hot if TRUTH[row[at].lower()])
+        return tuple(self.table.header[at] for at in ticked if not is_blank(self.table.header[at]))
 
-
-def _entries(path: Path, table: Table, columns: Columns, *, one_of_several: bool) -> list[Entry]:
-    at = _locate_columns(path, table, columns)
-    if "split" in at and not any(row[at["split"]] for row in table.rows):
-        del at["split"]
-    whole_split: Split | None = parse_split(table.name) if one_of_several else None
-    is_text = path.suffix.lower() != ".xlsx"
-    entries, faults = [], []
-    for row in table.rows:
-        place = f"{table.name} row {row.number}" if one_of_several else f"row {row.number}"
-        if is_text and any(row.cells[len(table.header) :]):
-            faults.append(f"{place}: more cells than the header; quote any that holds a separator")
-        elif fault := _fault(row, at):
-            faults.append(f"{place}: {fault}")
-        else:
-            image = row[at["image"]]
-            entries += [
-                Entry(
-                    _photo_path(path.parent, image),
-                    attribute,
-                    normalise(row[at["object"]]),
-                    parse_split(row[at["split"]]) if "split" in at else whole_split,
-                    f"{place} ({image})",
-                )
-                for attribute in _attributes(row[at["attribute"]])
-            ]
-    if faults:
-        raise UserError(
-            f"{path.name} has {counted(len(faults), 'row')} to mend or delete:{as_lines(faults)}"
+    def _pairs(self, row: Row, reading: Reading) -> list[Pair]:
+        if "attribute" not in self.at:
+            return reading.pairs.get(self.tags(row), [])
+        attributes, objects = (_listed(row[self.at[role]]) for role in ("attribute", "object"))
+        return list(
+            dict.fromkeys((normalise(a), normalise(o)) for a in attributes for o in objects)
         )
-    return entries
 
+    def _split(self, row: Row) -> Split | None:
+        if "split" not in self.at:
+            return self.manifest.split
+        cell = row[self.at["split"]]
+        if cell.lower() not in TRUTH or not (
+            marked := parse_split(self.table.header[self.at["split"]])
+        ):
+            return parse_split(cell)
+        return marked if TRUTH[cell.lower()] else "test" if marked == "train" else "train"
 
-def _attributes(cell: str) -> list[str]:
-    return list(dict.fromkeys(filter(None, map(normalise, cell.split(";"))))) or [""]
-
-
-def _fault(row: Row, at: dict[str, int]) -> str | None:
-    if row[at["image"]] and not (row[at["attribute"]] and row[at["object"]]):
+    def _fault(self, row: Row, reading: Reading, *, is_labelled: bool) -> str | None:
+        cell, tags = row[self.at["image"]], self.tags(row)
+        if self._is_shifted(row):
+            return "more cells than the header; quote any that holds a separator"
+        if garbled := [role for role, at in self.at.items() if _CONTROL.search(row[at])]:
+            return f"the {garbled[0]} holds an invisible control character; type it again"
+        if (paths := self.photos.get(cell, []))[1:]:
+            shared = os.path.commonpath(paths[:3])
+            options = " or ".join(os.path.relpath(path, shared) for path in paths[:3])
+            return f"'{cell}' could be {options}; give its path, or the folder of the photos"
+        if cell in self.contested:
+            return f"there is no '{cell}', and another row means the {paths[0].name} that was found"
+        if tags in reading.faults:
+            return f"'{';'.join(tags)}' {reading.faults[tags]}"
+        if "object" in self.at and _listed(row[self.at["object"]])[1:]:
+            return "several objects in one cell; give each a row of its own"
+        if is_labelled and "split" in self.at and not self._split(row):
+            split = row[self.at["split"]][:40]
+            return f"the split '{split}' is not train, val or test" if split else "no split"
         return None
-    if blank := [role for role, column in at.items() if not normalise(row[column])]:
-        return f"no {', no '.join(blank)}"
-    if "split" in at and not parse_split(row[at["split"]]):
-        return f"the split '{row[at['split']][:40]}' is not train, val or test"
-    if garbled := [role for role, column in at.items() if _CONTROL.search(row[column])]:
-        return f"the {garbled[0]} holds an invisible control character; type it again"
-    return None
+
+    def _hint(self, row: Row, reading: Reading) -> str:
+        if self.photos.get(row[self.at["image"]], [])[1:]:
+            return "Name the folder of the photos with --photo-folder."
+        return OBJECTS_HINT if self.tags(row) in reading.faults else ""
+
+    def _is_shifted(self, row: Row) -> bool:
+        """Whether a stray separator may have moved a cell that is read.
+
+        It has not if the last such cell is still what its column holds in the other rows.
+        """
+        if not self._is_ragged(row):
+            return False
+        last = max((*self.at.values(), *self.manifest.layout.one_hot))
+        usual = self.photos if last == self.at["image"] else self._regular_cells[last]
+        return not any(self.table.header[last + 1 :]) or row[last] not in usual
+
+    def _is_ragged(self, row: Row) -> bool:
+        return self.table.is_delimited and any(row.cells[len(self.table.header) :])
+
+    @cached_property
+    def _regular_cells(self) -> Mapping[int, set[str]]:
+        regular = [row for row in self.rows if not self._is_ragged(row)]
+        used = (*self.at.values(), *self.manifest.layout.one_hot)
+        return {at: {row[at] for row in regular} for at in used}
+
+    def _notes(self) -> tuple[str, ...]:
+        notes = []
+        if no_photo := [str(row.number) for row in self.table.rows if not row[self.at["image"]]]:
+            notes.append(
+                f"Left out {counted(len(no_photo), f'{self.prefix}row')} with no photo: "
+                f"{some_of(no_photo)}."
+            )
+        for cell, (path, *_) in self.photos.items():
+            if path.parent != as_written(self.folder, cell).parent:
+                example = os.path.relpath(path, self.folder)
+                notes.append(f"Photos were found by their names: '{cell}' is {example}.")
+                break
+        if "split" not in self.at:
+            notes += [
+                f"The column '{title}' is not used as the split unless it is named as that."
+                for at, title in enumerate(self.table.header)
+                if parse_split(title) == "val" and is_true_or_false(self.table, at)
+            ]
+        return tuple(notes)
 
 
-def _photo_path(folder: Path, cell: str) -> Path:
-    """The file a cell means, allowing for Windows' backslashes and macOS's decomposed accents."""
-    slashed = cell.replace("\\", "/")
-    spellings = (slashed, cell, *(unicodedata.normalize(f, slashed) for f in ("NFC", "NFD")))
-    paths = (folder / spelling for spelling in dict.fromkeys(spellings))
-    return next(filter(os.path.exists, paths), folder / slashed)
+def _listed(cell: str) -> Names:
+    return tuple(word.strip() for word in cell.split(";") if not is_blank(word))
+
+
+def _photo_folder(given: str | Path | None, beside_table: Path, within: Path | None) -> Path:
+    if not given:
+        return beside_table
+    for start in (Path.cwd(), beside_table):
+        if is_folder_in(folder := start / os.path.expanduser(given), within):  # noqa: PTH111
+            return folder
+    raise UserError(f"There is no folder of photos '{given}': check its path.")

@@ -1,7 +1,8 @@
-"""Rows of text from CSV, TSV and xlsx files, starting at the header wherever it is."""
+"""Rows of text from any kind of table, starting at the header wherever it is."""
 
 import csv
 import io
+import math
 import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
@@ -10,6 +11,10 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+from charset_normalizer import from_bytes
+
+from czsl_core.data.readers.records import json_cells, parquet_cells
 from czsl_core.errors import UserError
 from czsl_core.vocabulary import normalise
 
@@ -18,8 +23,13 @@ if TYPE_CHECKING:
 
 MAX_TABLE_BYTES = 200_000_000
 MAX_TABLE_ROWS = 1_048_576  # A spreadsheet's own limit.
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx")
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".xlsm")
+_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+MANIFEST_SUFFIXES = (*TABLE_SUFFIXES, *_JSON_SUFFIXES, ".parquet", ".txt")
+UNREAD_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers")
 
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NULL!", "#NUM!")
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_ROWS = 50
 # The apostrophe that keeps a spreadsheet from running a cell as a formula.
@@ -44,6 +54,7 @@ class Table:
     name: str
     header: list[str]
     rows: list[Row]
+    is_delimited: bool = False
 
 
 HeaderScore = Callable[[list[str]], int]
@@ -56,14 +67,13 @@ def heading(cell: str) -> str:
 
 def read_text(path: Path) -> str:
     _check_size(path, path.stat().st_size)
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+    decoded = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1).best()
+    if decoded is None:
         raise UserError(
-            f"{path.name} is not UTF-8 text (see line {line}): save it again with the UTF-8 "
-            "encoding, which spreadsheets call 'CSV UTF-8', or as .xlsx."
-        ) from None
+            f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252: save it again as "
+            "'CSV UTF-8' or as .xlsx."
+        )
+    return re.sub(r"\r\n?", "\n", str(decoded).removeprefix("\ufeff"))
 
 
 def read_tables(path: Path, score: HeaderScore) -> list[Table]:
@@ -72,16 +82,25 @@ def read_tables(path: Path, score: HeaderScore) -> list[Table]:
     `score` counts the wanted columns in a row. The best row near the top is the header, and the
     delimiter is the one that reveals it.
     """
-    if path.suffix.lower() in (".xls", ".ods", ".numbers"):
+    suffix = path.suffix.lower()
+    if suffix in UNREAD_SUFFIXES:
         raise UserError(f"{path.name} is in a format that is not read: save it as .xlsx or CSV.")
-    sheets = _workbook(path) if path.suffix.lower() == ".xlsx" else [_delimited(path, score)]
+    if suffix in _JSON_SUFFIXES:
+        return [_from_records(path.stem, json_cells(read_text(path), path.name))]
+    if suffix == ".parquet":
+        _check_size(path, path.stat().st_size)
+        return [_from_records(path.stem, parquet_cells(path, MAX_TABLE_ROWS))]
+    is_delimited = suffix not in (".xlsx", ".xlsm")
+    sheets = [_delimited(path, score)] if is_delimited else _workbook(path)
     tables = []
     for name, rows in sheets:
         if rows:
-            top = max(range(len(rows))[:_HEADER_SEARCH_ROWS], key=lambda i: score(rows[i].cells))
+            fits = [(score(row.cells), any(row.cells[1:])) for row in rows[:_HEADER_SEARCH_ROWS]]
+            top = fits.index(max(fits))
             header = rows[top].cells
             # Tables that were joined end to end repeat their header.
-            tables.append(Table(name, header, [r for r in rows[top:] if r.cells != header]))
+            body = [row for row in rows[top:] if row.cells != header]
+            tables.append(Table(name, header, body, is_delimited))
     if not tables:
         raise UserError(f"{path.name} is empty.")
     return tables
@@ -93,6 +112,10 @@ def frame_table(frame: "DataFrame") -> Table:
         frame = frame.reset_index(allow_duplicates=True)
     cells = frame.astype(object).where(frame.notna(), None).itertuples(index=False)
     return Table("", [str(name) for name in frame.columns], list(_filled_rows(cells, start=0)))
+
+
+def _from_records(name: str, cells: Iterator[list[object]]) -> Table:
+    return Table(name, list(map(_text, next(cells))), list(_filled_rows(cells)))
 
 
 def _check_size(path: Path, size: int) -> None:
@@ -113,7 +136,12 @@ def _filled_rows(records: Iterable[Iterable[object]], start: int = 1) -> Iterato
 
 
 def _text(cell: object) -> str:
-    return "" if cell is None else _FORMULA_GUARD.sub("", str(cell).lstrip("\ufeff")).strip()
+    if isinstance(cell, list | tuple | np.ndarray):
+        return ";".join(map(_text, cell))
+    if isinstance(cell, float):  # One blank cell turns a column of ids into floats.
+        cell = None if math.isnan(cell) else int(cell) if cell.is_integer() else cell
+    text = "" if cell is None else _FORMULA_GUARD.sub("", str(cell).lstrip("\ufeff")).strip()
+    return "" if text in _SPREADSHEET_ERRORS else text
 
 
 def _is_remark(cells: list[str]) -> bool:
