@@ -38,8 +38,11 @@ def _blocks(summary: Json) -> Iterator[str]:
         f"Device: {', '.join(devices)}."
     )
     yield _METHOD
+    if tuned := next((row["runs"][0]["tuned"] for row in rows if row["runs"][0]["tuned"]), None):
+        chosen = ", ".join(f"`{name}={value:g}`" for name, value in tuned.items())
+        yield f"The linear probe was tuned on validation, which chose {chosen}."
     if summary["split"] == "val":
-        yield "Epochs, calibration and thresholds were chosen on these photos, which flatters them."
+        yield "Epochs, tuning and thresholds were chosen on these photos, which flatters them."
     if any(row["published"] for row in rows):
         yield _PUBLISHED
     if any(map(_is_blended, rows)):

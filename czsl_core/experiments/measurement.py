@@ -11,9 +11,10 @@ import torch
 from czsl_core.backbones import load_backbone
 from czsl_core.data.dataset import Dataset
 from czsl_core.evaluation.evaluator import Evaluator
+from czsl_core.experiments.adaptation import AdaptedScorer
 from czsl_core.experiments.bootstrap import resampled_aucs
 from czsl_core.experiments.plan import PROBE, Recipe, Row
-from czsl_core.experiments.probe import fit_probe
+from czsl_core.experiments.probe import tune_probe
 from czsl_core.experiments.results import Result, Results
 from czsl_core.models.checkpoint import load_checkpoint
 from czsl_core.models.model import Model
@@ -23,17 +24,20 @@ from czsl_core.training.trainer import train
 def measure(recipe: Recipe, rows: Iterable[Row], dataset: Dataset, results: Results) -> None:
     if recipe.photos_per_pair:
         dataset = with_few_photos(dataset, recipe.photos_per_pair, recipe.seed)
-    model = _model(recipe, dataset, results.folder(recipe))
+    model, tuned = _model(recipe, dataset, results.folder(recipe))
     evaluator, device = Evaluator(model, dataset, results.split), model.backbone.device
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     for row in rows:
         if results.get(recipe, row):
             continue
         scored = evaluator.run(row.world, row.filter)
+        if row.adapted:
+            scored.scorer = AdaptedScorer(scored.scorer.grid, scored.scorer.ids)
         extras = {"ece": scored.calibration_error, "pairs": scored.candidate_count}
         aucs = resampled_aucs(scored.finalists, scored.labels, scored.pairs, scored.seen)
         trust = model.record.calibration.trust
-        results.put(recipe, row, Result(scored.metrics.figures() | extras, aucs, trust, hardware))
+        figures = scored.metrics.figures() | extras
+        results.put(recipe, row, Result(figures, aucs, trust, hardware, tuned))
 
 
 def with_few_photos(dataset: Dataset, count: int, seed: int) -> Dataset:
@@ -47,9 +51,12 @@ def with_few_photos(dataset: Dataset, count: int, seed: int) -> Dataset:
     return replace(dataset, samples=tuple(s for at, s in enumerate(samples) if at not in dropped))
 
 
-def _model(recipe: Recipe, dataset: Dataset, folder: Path) -> Model:
+def _model(recipe: Recipe, dataset: Dataset, folder: Path) -> tuple[Model, dict[str, float]]:
+    """The run's model, and the settings that were tuned for it."""
     if recipe.settings:
         train(dataset, recipe.settings, folder, resume=True)
-        return load_checkpoint(folder, backbone=recipe.backbone)
+        return load_checkpoint(folder, backbone=recipe.backbone), {}
     backbone = load_backbone(recipe.backbone)
-    return fit_probe(backbone, dataset) if recipe.method == PROBE else Model.zero_shot(backbone)
+    if recipe.method == PROBE:
+        return tune_probe(backbone, dataset, recipe.tuned_on)
+    return Model.zero_shot(backbone), {}

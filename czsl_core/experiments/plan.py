@@ -1,9 +1,9 @@
 """Which tables a benchmark has, and which runs fill them."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 from czsl_core.errors import UserError
 from czsl_core.experiments.overrides import Overrides
@@ -16,6 +16,7 @@ from czsl_core.models.record import FilterKind
 PROBE = "linear-probe"
 NAMES = (*METHODS, PROBE)
 CURVE = "photos-per-pair"
+_PAPERS_FILTERS: tuple[FilterKind, ...] = ("none", "similarity", "specificity")
 
 World = Literal["closed", "open"]
 Ablation = Literal["cams", "cds"]
@@ -30,6 +31,8 @@ class Recipe:
     settings: Settings | None = None
     photos_per_pair: int | None = None
     seed: int = 0
+    tuned_on: tuple[World, ...] = ()
+    """The worlds whose validation AUC chooses the linear probe's settings."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class Row:
     """One a seed, or a single one where no seed could change the result."""
     world: World
     filter: FilterKind
+    adapted: bool = False
+    """Whether the scores are adapted to the split's photos, without their labels."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,7 @@ class Plan:
     overrides: Overrides = field(default_factory=dict)
     ablations: tuple[Ablation, ...] = ()
     photos_per_pair: tuple[int, ...] = ()
+    adapt: bool = False
 
     def __post_init__(self) -> None:
         if unknown := [method for method in self.methods if method not in NAMES]:
@@ -71,12 +77,14 @@ class Plan:
         ):
             raise UserError("Nothing would run: give at least one method, seed, world and filter.")
         if min(self.photos_per_pair, default=1) < 1:
-            raise UserError("--photos-per-pair holds a number below 1: use 1 or more.")
+            raise UserError("A number of photos a pair is below 1: use 1 or more.")
         asked = set(self.filters or ()) - {"none"}
         if asked and "open" not in self.worlds:
-            raise UserError("Every pair of the closed world is feasible: add open to --worlds.")
+            raise UserError(
+                "Every pair of the closed world is feasible.", hint="Add open to --worlds."
+            )
         if "specificity" in asked and "cds" not in (*self.methods, *self.ablations):
-            raise UserError("Only CDS has a specificity filter: add cds to --methods.")
+            raise UserError("Only CDS has a specificity filter.", hint="Add cds to --methods.")
         self.tables()  # Refuses settings that are out of range, before any work.
 
     @property
@@ -87,6 +95,8 @@ class Plan:
         rows = [row for method in self.methods for row in self._rows(method, method)]
         pairs = [(b, a) for a, b in combinations(rows, 2) if _comparable(a, b)]
         tables = [Table("methods", "Methods", rows, pairs)]
+        if self.adapt:
+            tables.append(_adaptation(rows))
         if "cams" in self.ablations:
             tables += self._cams_ablations()
         if "cds" in self.ablations:
@@ -115,7 +125,7 @@ class Plan:
             "CDS": {"branches": "cao", "specificity": "learned"},
         }
         recipes = self._rows("CDS", "cds", None, **modules["CDS"])[0].recipes
-        filters = get_args(FilterKind) if "open" in self.worlds else ()
+        filters = _PAPERS_FILTERS if "open" in self.worlds else ()
         rows = [Row("CDS", recipes, "open", filter) for filter in filters]
         pairs = [(b, a) for a, b in combinations(rows, 2)]
         return [
@@ -150,6 +160,7 @@ class Plan:
                 self._settings(method, seed=seed, **changes) if trained else None,
                 photos,
                 seed,
+                tuple(sorted(self.worlds)) if method == PROBE else (),
             )
             for seed in (self.seeds if trained or photos else (0,))
         )
@@ -165,11 +176,18 @@ class Plan:
             return ("none",)
         # The papers' open-world figures are filtered, so theirs need a filtered row to stand by.
         papers = self._settings("cams").as_published
-        return self.filters or (get_args(FilterKind) if papers else ("none",))
+        return self.filters or (_PAPERS_FILTERS if papers else ("none",))
 
     def _settings(self, method: str, **changes: Any) -> Settings:
         given = self.overrides.get("*", {}) | self.overrides.get(method, {})
         return make_settings(method, self.preset, **given | changes)
+
+
+def _adaptation(plain: list[Row]) -> Table:
+    """Adapted rows see more photos than plain ones, so each faces only its own plain row."""
+    pairs = [(replace(row, name=f"{row.name}, adapted", adapted=True), row) for row in plain]
+    rows = [row for adapted, own in pairs for row in (own, adapted)]
+    return Table("adaptation", "Adapting to the unlabelled photos", rows, pairs)
 
 
 def _comparable(a: Row, b: Row) -> bool:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -24,6 +24,8 @@ class Result:
     trust: float
     """Below 1 where the model lost to zero-shot on validation, and was blended with it."""
     device: str
+    tuned: dict[str, float] = field(default_factory=dict)
+    """The settings that were chosen on validation for this run."""
 
 
 class Results:
@@ -49,11 +51,11 @@ class Results:
         write_atomically(self._file(recipe, row), json.dumps(asdict(result)))
 
     def _file(self, recipe: Recipe, row: Row) -> Path:
-        return self.folder(recipe) / result_name(self.split, row.world, row.filter)
+        return self.folder(recipe) / result_name(self.split, row.world, row.filter, row.adapted)
 
 
-def result_name(split: str, world: str, filter: str) -> str:
-    return f"{split}-{world}-{filter}.json"
+def result_name(split: str, world: str, filter: str, adapted: bool) -> str:
+    return f"{split}-{world}-{filter}{'-adapted' * adapted}.json"
 
 
 def read_result(path: Path) -> Result | None:
