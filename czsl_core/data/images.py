@@ -4,7 +4,9 @@ import hashlib
 import io
 import logging
 import os
+import threading
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
@@ -12,8 +14,10 @@ from typing import IO
 
 import numpy as np
 import pi_heif
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
+from czsl_core.data.colours import to_srgb
+from czsl_core.data.repair import JPEG_START, PNG_START, repairs
 from czsl_core.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -32,6 +36,10 @@ _CLUTTER = frozenset(
 
 PhotoSource = str | Path | bytes | IO[bytes] | Image.Image | np.ndarray
 
+# Photos past this size are decoded one at a time, and shrunk at once where that is allowed.
+_LARGE_PIXELS, _SHRUNK_PIXELS = 25_000_000, 8_000_000
+_large_photo = threading.RLock()
+
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -46,6 +54,9 @@ pi_heif.register_heif_opener()
 # Pillow's own limit would refuse the photos of a 200-megapixel phone.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# Its limit on a PNG's text also holds for colour profiles, and a printer's is several megabytes.
+PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
+warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
 
 
 class PhotoError(UserError):
@@ -60,11 +71,11 @@ class PhotoError(UserError):
 
 
 def load_photo(source: PhotoSource, min_side: int | None = None) -> Image.Image:
-    """A new, upright RGB image with no metadata, and with any transparency laid on white.
+    """A new, upright sRGB image with no metadata, and with any transparency laid on white.
 
     An array is (height, width) or (height, width, channels), in RGB order. An open file is read
-    from its start, and left open. With `min_side`, a large JPEG is decoded faster, at a reduced
-    size no smaller than that.
+    from its start, and left open. With `min_side`, a large photo comes at a reduced size no
+    smaller than that, which is faster and takes less memory.
     """
     name = str(source) if isinstance(source, str | Path) else "the photo"
     try:
@@ -73,11 +84,8 @@ def load_photo(source: PhotoSource, min_side: int | None = None) -> Image.Image:
         if isinstance(source, Image.Image):
             _check_size(source, name)
             return _upright_rgb(source)
-        with _open(source, name) as stream, Image.open(stream, formats=FORMATS) as image:
-            _check_size(image, name)
-            if min_side:
-                image.draft(None, (min_side, min_side))
-            return _upright_rgb(image)
+        with _open(source, name) as stream:
+            return _read(stream, name, min_side)
     except PhotoError:
         raise
     except Exception as error:  # Each decoder has its own exceptions for a damaged file.
@@ -180,38 +188,52 @@ def _reason(error: Exception) -> str:
     return f"the file is damaged or cut short ({str(error).strip()})"
 
 
-def _upright_rgb(image: Image.Image) -> Image.Image:
+def _read(stream: IO[bytes], name: str, min_side: int | None) -> Image.Image:
+    if not stream.seekable():
+        stream = io.BytesIO(stream.read())
+    try:
+        return _decode(stream, name, min_side)
+    except (OSError, ValueError, SyntaxError):
+        stream.seek(0)
+        if not stream.read(len(PNG_START)).startswith((JPEG_START, PNG_START)):
+            raise
+        stream.seek(0)
+        with _large_photo, suppress(OSError, ValueError, SyntaxError):
+            copies = [io.BytesIO(copy) for copy in repairs(stream.read())]
+            # At full size, since a reduced decoding does not read every detail.
+            pictures = (zlib.crc32(_decode(copy, name, None).tobytes()) for copy in copies)
+            if len(copies) == 1 or len(set(pictures)) == 1:
+                return _decode(copies[0], name, min_side)
+        raise
+
+
+def _decode(stream: IO[bytes], name: str, min_side: int | None) -> Image.Image:
+    image = Image.open(stream, formats=FORMATS)
+    _check_size(image, name)
+    whole = image.width * image.height
+    if min_side:
+        image.draft(None, (min_side, min_side))
+    # A progressive JPEG is held whole, however small it is decoded.
+    held = whole if image.info.get("progressive") else image.width * image.height
+    with _large_photo if held > _LARGE_PIXELS else nullcontext():
+        upright = _upright_rgb(image, min_side)
+        del image  # Its pixels must be freed before the next thread's turn.
+    return upright
+
+
+def _upright_rgb(image: Image.Image, min_side: int | None = None) -> Image.Image:
     image.load()  # First, because TIFF turns itself upright while loading, and drops the tag.
-    # ImageOps.exif_transpose also rewrites the metadata, which fails on some cameras' tags.
-    turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    rgb = _to_rgb(image)
+    turn = None
+    with suppress(Exception):  # Unparsable EXIF raises almost anything, and browsers ignore it.
+        # ImageOps.exif_transpose also rewrites the metadata, which fails on some cameras' tags.
+        turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    if min_side and image.width * image.height > _LARGE_PIXELS:
+        # Any other filter would copy it whole. Enough pixels stay for a later resize to smooth.
+        scale = max(
+            (_SHRUNK_PIXELS / image.width / image.height) ** 0.5, min_side / min(image.size)
+        )
+        size = round(image.width * min(scale, 1)), round(image.height * min(scale, 1))
+        image = image.resize(size, Image.Resampling.NEAREST)
+    rgb = to_srgb(image)
     rgb.info = {}
     return rgb if turn is None else rgb.transpose(turn)
-
-
-def _to_rgb(image: Image.Image) -> Image.Image:
-    if image.mode.startswith(("I", "F")):
-        image = _to_eight_bits(image)
-    if image.mode == "CMYK" and (profile := image.info.get("icc_profile")):
-        # Printing inks are far from the plain formula's colours, and colours are attributes.
-        with suppress(ImageCms.PyCMSError):
-            srgb = ImageCms.createProfile("sRGB")
-            if shown := ImageCms.profileToProfile(
-                image, io.BytesIO(profile), srgb, outputMode="RGB"
-            ):
-                return shown
-    if image.has_transparency_data:
-        white = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(white, image.convert("RGBA"))
-    return image.convert("RGB")
-
-
-def _to_eight_bits(image: Image.Image) -> Image.Image:
-    """Scale deep greyscale, which Pillow's own conversion would clip to white."""
-    levels = np.nan_to_num(np.asarray(image, dtype=np.float32))
-    peak = float(levels.max())
-    white = next((level for level in (1, 255, 65_535) if peak <= level), peak)
-    grey = np.rint(levels.clip(0) * (255 / white)).astype(np.uint8)
-    if "transparency" in image.info:
-        grey[levels == image.info["transparency"]] = 255
-    return Image.fromarray(grey)

@@ -12,8 +12,8 @@ from czsl_core.data.checks import (
     untrained_words,
 )
 from czsl_core.data.dataset import SPLITS, Dataset, Sample, Split
+from czsl_core.data.duplicates import hash_photos
 from czsl_core.data.listing import count_photos
-from czsl_core.data.splits import hash_photos
 from czsl_core.data.wording import counted, some_of
 from czsl_core.vocabulary import Pair, Vocabulary
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from czsl_core.data.dataset import SPLITS, Dataset
+from czsl_core.data.duplicates import hash_photos
 from czsl_core.data.listing import count_photos
-from czsl_core.data.splits import hash_photos
 from czsl_core.data.wording import counted, some_of
 from czsl_core.vocabulary import Pair
 

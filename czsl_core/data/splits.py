@@ -1,15 +1,13 @@
 """Making, completing, recording and restoring a compositional split."""
 
-import os
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle
 from pathlib import Path
 
 from czsl_core.data.dataset import SPLITS, Dataset, Sample, Split
-from czsl_core.data.images import content_hash
+from czsl_core.data.duplicates import hash_photos, photo_groups
 from czsl_core.data.listing import Entry, Listing, count_photos
 from czsl_core.data.wording import counted
 from czsl_core.vocabulary import Pair
@@ -17,24 +15,11 @@ from czsl_core.vocabulary import Pair
 # Both shares are for each split that is made, so val and test together take twice as much.
 UNSEEN_PAIR_SHARE = 0.125
 SEEN_PHOTO_SHARE = 0.15
+# So many files of a pair that all look the same are a fixed camera's photos, and not copies.
+_MANY_COPIES = 5
 
 Photos = Mapping[str, Set[Pair]]
 """The pairs that each distinct photo is labelled with, by the photo's key."""
-
-
-def hash_photos(paths: Iterable[Path]) -> dict[Path, str]:
-    """The content hash of each file that can be opened."""
-
-    def attempt(path: Path) -> str | None:
-        try:
-            return content_hash(path) if path.is_file() else None
-        except OSError:
-            return None
-
-    distinct = list(dict.fromkeys(paths))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        hashes = zip(distinct, pool.map(attempt, distinct), strict=True)
-        return {path: digest for path, digest in hashes if digest}
 
 
 def record_split(dataset: Dataset) -> dict[str, Split]:
@@ -69,7 +54,9 @@ def complete_split(
         samples, note = _restore(pool, hashes, own)
     else:
         targets: tuple[Split, ...] = ("val",) if given else ("test", "val")
-        samples = _divide(pool, hashes, targets, seed, keep_seen={s.pair for s in test})
+        samples = _divide(
+            pool, _keys(pool, hashes), targets, seed, keep_seen={s.pair for s in test}
+        )
         note = _describe(samples, seed, carved=bool(given))
         if saved:
             note = f"None of these photos is in the model's saved split. {note}"
@@ -148,24 +135,39 @@ def _spare_photos(keys: Sequence[str], photos: Photos, share: float) -> list[str
     return spare
 
 
+def _keys(pool: Sequence[Entry], hashes: Mapping[Path, str]) -> dict[Path, str]:
+    """A key for each photo. Near-duplicates share one, and so stay in one split."""
+    groups = photo_groups(hashes)
+    files_of: dict[Pair, set[Path]] = defaultdict(set)
+    for entry in pool:
+        if entry.path in groups:
+            files_of[entry.pair].add(entry.path)
+    whole_pairs = set()
+    for files in files_of.values():
+        keys = {groups[file] for file in files}
+        if len(keys) == 1 and len({hashes[file] for file in files}) >= _MANY_COPIES:
+            whole_pairs |= keys
+    return {path: hashes[path] if key in whole_pairs else key for path, key in groups.items()}
+
+
 def _divide(
     pool: Sequence[Entry],
-    hashes: Mapping[Path, str],
+    keys: Mapping[Path, str],
     targets: Sequence[Split],
     seed: int,
     keep_seen: Set[Pair],
 ) -> list[Sample]:
     photos: dict[str, set[Pair]] = defaultdict(set)
     for entry in pool:
-        if entry.path in hashes:
-            photos[hashes[entry.path]].add(entry.pair)
+        if entry.path in keys:
+            photos[keys[entry.path]].add(entry.pair)
     assigned = assign_splits(photos, targets, seed, keep_seen)
     # A missing file must not be what keeps a word in training. It follows its pair, to be named.
     home = {pair: split for key, split in assigned.items() for pair in photos[key]}
     home |= {p: "train" for key, split in assigned.items() if split == "train" for p in photos[key]}
     return [
         entry.placed(
-            assigned[hashes[entry.path]] if entry.path in hashes else home.get(entry.pair, "train")
+            assigned[keys[entry.path]] if entry.path in keys else home.get(entry.pair, "train")
         )
         for entry in pool
     ]

@@ -98,3 +98,12 @@ def test_the_cache_drops_the_zip_used_longest_ago(tmp_path, zipped, monkeypatch)
         folders.append(unpack_zip(zipped({"a.png": str(age) * 10})))
         os.utime(folders[-1], (age, age))
     assert [folder.exists() for folder in folders] == [False, True, True]
+
+
+def test_a_damaged_or_unwritable_cache_costs_only_time(tmp_path, zipped, monkeypatch):
+    monkeypatch.setenv("CZSL_CACHE", str(tmp_path / "cache"))
+    archive = zipped({"a.png": "first"})
+    (unpack_zip(archive) / "a.png").write_text("fir?t")
+    assert (unpack_zip(archive) / "a.png").read_text() == "first"
+    monkeypatch.setenv("CZSL_CACHE", str(archive))
+    assert (unpack_zip(archive) / "a.png").read_text() == "first"

@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
+from czsl_core.data import images
 from czsl_core.data.examples import example_photos
 from czsl_core.data.images import PhotoError, content_hash, find_photos, load_photo
 
@@ -182,3 +183,56 @@ def test_an_open_file_is_a_photo_and_stays_open(photo):
 def test_what_is_no_photo_is_told_why(source, cause):
     with pytest.raises(PhotoError, match=cause):
         load_photo(source)
+
+
+def png_chunk(kind, data, checksum=None):
+    checksum = zlib.crc32(kind + data) if checksum is None else checksum
+    return struct.pack(">I", len(data)) + kind + data + struct.pack(">I", checksum)
+
+
+@pytest.mark.parametrize(
+    ("format", "offset", "metadata"),
+    [
+        ("PNG", 33, png_chunk(b"eXIf", b"not a TIFF header")),
+        ("PNG", 33, png_chunk(b"tEXt", b"a\0b", checksum=0)),
+        ("PNG", 33, png_chunk(b"zTXt", b"a\0\0" + zlib.compress(bytes(2 * 10**6)))),
+        ("PNG", -12, png_chunk(b"pHYs", b"?")),
+        ("PNG", 33, png_chunk(b"iCCP", b"a\0\0" + zlib.compress(b"not a profile"))),
+        ("JPEG", 20, b"\xff\xe1\x00\x10Exif\0\0not TIFF"),
+        ("JPEG", 2, b"\xff\xe2\x00\x0eICC_PROFILE\0"),
+    ],
+    ids=["exif", "checksum", "bulky", "late", "profile", "jpeg exif", "jpeg profile"],
+)
+def test_faulty_metadata_does_not_spoil_a_photo(format, offset, metadata):
+    whole = encoded(quadrants(), format, dpi=(72, 72))
+    assert load_photo(whole[:offset] + metadata + whole[offset:]) == load_photo(whole)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 1}])
+def test_a_jpeg_may_lack_its_end_marker_and_nothing_more(options):
+    noise = np.random.default_rng(0).integers(256, size=(16, 24), dtype=np.uint8)
+    whole = encoded(Image.fromarray(noise), "JPEG", **options)
+    assert load_photo(whole[:-2]) == load_photo(whole)
+    for end in range(len(whole) - 250, len(whole) - 3):
+        with pytest.raises(PhotoError):
+            load_photo(whole[:end], min_side=1)
+
+
+@pytest.mark.parametrize(("format", "mode"), [("PNG", "RGBA"), ("PNG", "P"), ("JPEG", "RGB")])
+def test_colours_are_converted_from_the_photos_profile(format, mode):
+    srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    # The same profile with its red and blue primaries exchanged.
+    swapped = srgb.replace(b"rXYZ", b"....").replace(b"bXYZ", b"rXYZ").replace(b"....", b"bXYZ")
+    stored = Image.merge("RGB", quadrants().split()[::-1])
+    stored = stored.convert(mode, palette=Image.Palette.ADAPTIVE)
+    assert_looks_like(load_photo(encoded(stored, format, icc_profile=swapped)), quadrants())
+    assert load_photo(encoded(stored, format, icc_profile=srgb)) == load_photo(
+        encoded(stored, format)
+    )
+
+
+def test_a_large_photo_is_shrunk_only_where_a_size_is_asked_for(monkeypatch):
+    monkeypatch.setattr(images, "_LARGE_PIXELS", 1_000)
+    monkeypatch.setattr(images, "_SHRUNK_PIXELS", 96)
+    data = encoded(quadrants(), "PNG")
+    assert [load_photo(data, side).size for side in (None, 1, 32)] == [(96, 64), (12, 8), (48, 32)]

@@ -92,6 +92,14 @@ def test_inspecting_imports_no_model_library(grid):
     assert "96 images, 4 attributes, 4 objects, 16 pairs" in done.stdout
 
 
+def test_labels_that_are_numbers_are_warned_of(photo, table, caplog):
+    path = table(f"image,attr,obj\n{photo('a.png')},3,sku-114")
+    (problem,) = (p for p in inspect_dataset(load_dataset(path)).problems if p.kind == "numbers")
+    assert problem.message.startswith("Some attributes are numbers (3)")
+    DataOptions(data=[[path]]).load()
+    assert problem.message in caplog.text
+
+
 def test_skipping_warns_of_a_word_that_loses_its_last_photo(faulty, caplog):
     faulty.write_text(faulty.read_text().replace("e.png,old,cup", "e.png,wet,car"))
     DataOptions(data=[[faulty]], skip_bad_photos=True).load()

@@ -1,5 +1,7 @@
 """Unpacking a zipped dataset, as macOS and Windows make them."""
 
+import atexit
+import logging
 import lzma
 import os
 import shutil
@@ -8,11 +10,14 @@ import unicodedata
 import zipfile
 import zlib
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from czsl_core.data.images import content_hash, is_hidden
 from czsl_core.errors import UserError
 from czsl_core.runtime.paths import cache_dir
+
+log = logging.getLogger(__name__)
 
 MAX_ZIP_FILES = 500_000
 MAX_UNPACKED_BYTES = 20 * 10**9
@@ -36,8 +41,18 @@ def unpack_zip(
             size = sum(member.file_size for member in members.values())
             # The size is in the name so that trimming the cache need not walk it.
             folder = parent / f"{content_hash(archive)}-{size}"
+            if folder.is_dir() and not _is_intact(folder, members):
+                log.warning("The unpacked copy of %s has changed: unpacking again.", archive.name)
+                _remove(folder)
             if not folder.is_dir():
-                _extract(zipped, members, folder, size)
+                try:
+                    _extract(zipped, members, folder, size)
+                except OSError as error:
+                    if into:
+                        raise
+                    log.warning("The cache '%s' cannot be used (%s).", parent, error)
+                    into = folder = _temporary_folder() / folder.name
+                    _extract(zipped, members, folder, size)
     except (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError) as error:
         raise UserError(
             f"{archive.name} is damaged or is not a zip ({error}): make or copy it again."
@@ -49,8 +64,9 @@ def unpack_zip(
     except OSError as error:
         raise UserError(f"{archive.name} cannot be unpacked: {error.strerror or error}.") from error
     if into is None:
-        os.utime(folder)
-        _trim_cache(parent)
+        with suppress(OSError):
+            os.utime(folder)
+            _trim_cache(parent)
     return folder
 
 
@@ -110,6 +126,25 @@ def _extract(
                 raise
 
 
+def _is_intact(folder: Path, members: dict[PurePosixPath, zipfile.ZipInfo]) -> bool:
+    def checksum(path: Path) -> int:
+        with path.open("rb") as stream:
+            blocks = iter(lambda: stream.read(2**20), b"")
+            return reduce(lambda so_far, block: zlib.crc32(block, so_far), blocks, 0)
+
+    try:
+        return all(checksum(folder / path) == member.CRC for path, member in members.items())
+    except OSError:
+        return False
+
+
+def _temporary_folder() -> Path:
+    """One that lasts as long as this process does."""
+    folder = tempfile.mkdtemp(prefix="czsl-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)
+
+
 def _trim_cache(cache: Path) -> None:
     """Remove the zips used longest ago, until the rest fit."""
     total = 0
@@ -117,6 +152,10 @@ def _trim_cache(cache: Path) -> None:
         if (size := folder.name.rpartition("-")[2]).isdecimal():
             total += int(size)
             if total > MAX_CACHED_BYTES:
-                # Renamed first, so that a half-removed folder is never taken for a whole one.
-                with tempfile.TemporaryDirectory(dir=cache, prefix=".removing-") as scratch:
-                    folder.rename(Path(scratch) / "files")
+                _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    # Renamed first, so that a half-removed folder is never taken for a whole one.
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".removing-") as scratch:
+        folder.rename(Path(scratch) / "files")

@@ -140,7 +140,9 @@ def _text(cell: object) -> str:
         return ";".join(map(_text, cell))
     if isinstance(cell, float):  # One blank cell turns a column of ids into floats.
         cell = None if math.isnan(cell) else int(cell) if cell.is_integer() else cell
-    text = "" if cell is None else _FORMULA_GUARD.sub("", str(cell).lstrip("\ufeff")).strip()
+    # JSON can hold half of a character, which no file name or prompt can.
+    text = "" if cell is None else str(cell).encode(errors="replace").decode()
+    text = _FORMULA_GUARD.sub("", text.lstrip("\ufeff")).strip()
     return "" if text in _SPREADSHEET_ERRORS else text
 
 

@@ -1,0 +1,112 @@
+"""Finding copies of a photo that were resized or saved again, with no model."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from tqdm import tqdm
+
+from czsl_core.data.images import PhotoError, content_hash, load_photo
+
+_SIDE, _COARSE_SIDE = 16, 4
+# The distance between two signatures of unit length, below which they are one photo's.
+MAX_DISTANCE = 0.07
+# Below this spread of levels a picture is too plain to be told from another.
+_MIN_CONTRAST = 4
+_MAX_COLOUR_SHIFT = 24
+_NEIGHBOURS = 8
+
+
+def hash_photos(paths: Iterable[Path]) -> dict[Path, str]:
+    """The content hash of each file that can be opened."""
+
+    def attempt(path: Path) -> str | None:
+        try:
+            return content_hash(path) if path.is_file() else None
+        except OSError:
+            return None
+
+    distinct = list(dict.fromkeys(paths))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        hashes = zip(distinct, pool.map(attempt, distinct), strict=True)
+        return {path: digest for path, digest in hashes if digest}
+
+
+def photo_signature(path: Path) -> NDArray[np.uint8] | None:
+    """The photo squashed to 16 x 16 pixels, or None if it cannot be read."""
+    try:
+        photo = load_photo(path, min_side=4 * _SIDE)
+    except PhotoError:
+        return None
+    return np.asarray(photo.resize((_SIDE, _SIDE), Image.Resampling.BILINEAR))
+
+
+def near_duplicates(paths: Iterable[Path]) -> list[list[Path]]:
+    """The groups of two files or more that show one photo. Exact copies are among them."""
+    groups = defaultdict(list)
+    for path, key in photo_groups(paths).items():
+        groups[key].append(path)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def photo_groups(paths: Iterable[Path]) -> dict[Path, str]:
+    """A key for each file that can be opened, which its near-duplicates share.
+
+    The key is the least content hash in the group, so it depends on no name and no order.
+    """
+    hashes = hash_photos(paths)
+    files = {digest: path for path, digest in hashes.items()}
+    digests = sorted(files)
+    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+        found = pool.map(photo_signature, (files[digest] for digest in digests))
+        shown = tqdm(found, "Comparing photos", len(digests), leave=False, delay=2, disable=None)
+        signatures = {
+            digest: signature
+            for digest, signature in zip(digests, shown, strict=True)
+            if signature is not None and signature.std(axis=(0, 1)).max() >= _MIN_CONTRAST
+        }
+    first: dict[int, str] = {}
+    components = _components(np.stack([*signatures.values()])) if len(signatures) > 1 else []
+    keys = {d: first.setdefault(c, d) for d, c in zip(signatures, components, strict=False)}
+    return {path: keys.get(digest, digest) for path, digest in hashes.items()}
+
+
+def _components(signatures: NDArray[np.uint8]) -> list[int]:
+    """A group's number for each of the signatures (N, 16, 16, 3)."""
+    from scipy.sparse import coo_array  # Slow to import, and only a split that is made needs it.
+    from scipy.sparse.csgraph import connected_components
+    from scipy.spatial import KDTree
+
+    count, block = len(signatures), _SIDE // _COARSE_SIDE
+    # Sums over blocks are few enough for a tree, and no farther apart than the signatures are.
+    coarse = [
+        _unit(signature).reshape(_COARSE_SIDE, block, _COARSE_SIDE, block, 3).sum(axis=(1, 3, 4))
+        for signature in signatures
+    ]
+    points = np.reshape(coarse, (count, -1)) / (block * np.sqrt(3))
+    _, nearest = KDTree(points).query(points, _NEIGHBOURS, distance_upper_bound=MAX_DISTANCE)
+    links = [
+        (one, other)
+        for one, others in enumerate(nearest.tolist())
+        for other in others
+        if one != other < count and _are_alike(signatures[one], signatures[other])
+    ]
+    rows, columns = np.array(links, dtype=int).reshape(-1, 2).T
+    graph = coo_array((np.ones(len(links)), (rows, columns)), shape=(count, count))
+    return connected_components(graph, directed=False)[1].tolist()
+
+
+def _unit(signature: NDArray[np.uint8]) -> NDArray[np.float64]:
+    """Without its mean colour and its contrast."""
+    centred = signature - signature.mean(axis=(0, 1))
+    return centred / np.linalg.norm(centred)
+
+
+def _are_alike(one: NDArray[np.uint8], other: NDArray[np.uint8]) -> bool:
+    shift = np.abs(one.mean(axis=(0, 1)) - other.mean(axis=(0, 1))).max()
+    return shift < _MAX_COLOUR_SHIFT and np.linalg.norm(_unit(one) - _unit(other)) < MAX_DISTANCE
