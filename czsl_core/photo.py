@@ -56,12 +56,17 @@ class Photo:
 
 @torch.no_grad()
 def encode_together(photos: Sequence[Photo], method: Method) -> None:
-    """Encode fresh photos as one batch, which is faster than one by one."""
-    backbone = method.backbone
-    features = backbone.lower(
-        torch.stack([backbone.preprocess(p.image) for p in photos]), method.reads
-    )
-    encoding = method(features, maps=True)
-    for row, photo in enumerate(photos):
-        photo.adopt(backbone, {d: values[row : row + 1] for d, values in features.items()})
-        photo._encodings[method] = encoding.row(row)
+    """Encode photos as one batch, which is faster. What a photo already has is not run again."""
+    backbone, reads = method.backbone, set(method.reads)
+    photos = [photo for photo in photos if method not in photo._encodings]
+    if fresh := [photo for photo in photos if not photo._features.get(backbone)]:
+        computed = backbone.lower(torch.stack([backbone.preprocess(p.image) for p in fresh]), reads)
+        for row, photo in enumerate(fresh):
+            photo.adopt(backbone, {d: values[row : row + 1] for d, values in computed.items()})
+    if photos:
+        own = [photo.features(backbone, reads) for photo in photos]
+        encoding = method(
+            {d: torch.cat([features[d] for features in own]) for d in reads}, maps=True
+        )
+        for row, photo in enumerate(photos):
+            photo._encodings[method] = encoding.row(row)

@@ -30,7 +30,7 @@ def load_backbone(
     Args:
         source: a SigLIP or CLIP repo or folder in transformers' format, an open_clip
             `NAME[:TAG|FILE]`, `tiny-siglip` or `tiny-clip`.
-        fast: run the frozen image blocks in int8, on a CPU where that is faster.
+        fast: on a CPU, run the image blocks in int8. On a GPU it changes nothing.
         fingerprint: that of a model trained on this source. Some were trained with GELU on weights
             that need QuickGELU, and they get the backbone that they were trained on.
     """
@@ -48,6 +48,10 @@ def load_backbone(
                     as_named.name,
                 )
                 backbone = as_named
+        if fast and backbone.device.type == "cpu":
+            from czsl_core.backbones.fast import in_int8
+
+            return in_int8(backbone)
         return backbone
 
 

@@ -1,10 +1,12 @@
 """What every method needs of a frozen image-text model."""
 
+import copy
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, Self
 
 import torch
 from PIL import Image
@@ -12,12 +14,37 @@ from torch import Tensor, nn
 
 from czsl_core.backbones.layers import copy_sharing_weights
 from czsl_core.errors import UserError
+from czsl_core.runtime import progress
 
 Features = dict[int, Tensor]
 """Frozen outputs: the tokens (B, T, W) after so many blocks, and the embedding (B, D) at POOLED."""
 POOLED = -1
 
 Box = tuple[float, float, float, float]
+
+
+@dataclass(frozen=True)
+class BlockLayers:
+    """The layers of a standard pre-norm transformer block, for another runtime to run."""
+
+    attention_norm: nn.LayerNorm
+    query_key_value: tuple[nn.Linear, nn.Linear, nn.Linear]
+    heads: int
+    attention_output: nn.Linear
+    mlp_norm: nn.LayerNorm
+    mlp_input: nn.Linear
+    activation: Literal["gelu", "gelu_tanh", "quick_gelu"]
+    mlp_output: nn.Linear
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Something other than torch that runs the image blocks."""
+
+    name: str
+    convert: Callable[[BlockLayers], nn.Module]
+    blocks: list[nn.Module]
+    """The frozen blocks, converted."""
 
 
 class Backbone(ABC):
@@ -39,6 +66,7 @@ class Backbone(ABC):
     """How a photo is made square: stretched, or cut down to its centre."""
     pixel_mean: tuple[float, ...] = (0.5, 0.5, 0.5)
     pixel_std: tuple[float, ...] = (0.5, 0.5, 0.5)
+    runtime: Runtime | None = None
 
     def __init__(
         self,
@@ -61,11 +89,8 @@ class Backbone(ABC):
     @property
     def cache_key(self) -> str:
         """Everything but the photo that the frozen outputs depend on."""
-        return f"{self.fingerprint}:{self.preprocessing}"
-
-    def for_inference(self, block: nn.Module) -> nn.Module:
-        """A copied block whose weights are final, in the form that runs fastest."""
-        return block
+        key = f"{self.fingerprint}:{self.preprocessing}"
+        return f"{key}:{self.runtime.name}" if self.runtime else key
 
     @property
     def depth(self) -> int:
@@ -122,6 +147,25 @@ class Backbone(ABC):
         """A copy for LoRA to change, with the layers that `attention_layers` names."""
         return copy_sharing_weights(self.blocks[index])
 
+    def layers_of(self, block: nn.Module) -> BlockLayers | None:
+        """The layers of a copied block, or None if it is of a kind that only torch can run."""
+        return None
+
+    def for_inference(self, block: nn.Module) -> nn.Module:
+        """A copied block whose weights are final, converted to this backbone's runtime."""
+        layers = self.layers_of(block)
+        return self.runtime.convert(layers) if self.runtime and layers else block
+
+    def with_runtime(self, name: str, convert: Callable[[BlockLayers], nn.Module]) -> Self:
+        """A twin with the same weights and fingerprint, whose image blocks are converted."""
+        twin = copy.copy(self)
+        twin.runtime = Runtime(name, convert, [])
+        with progress.stage(f"converting to {name}", self.depth, "block") as advance:
+            for index in range(self.depth):
+                twin.runtime.blocks.append(twin.for_inference(self.copy_block(index)))
+                advance(1)
+        return twin
+
     def patches(self, tokens: Tensor) -> Tensor:
         """The tokens without any class token: (B, grid rows * grid columns, W)."""
         return tokens[:, self.class_tokens :]
@@ -133,8 +177,9 @@ class Backbone(ABC):
     def resume(self, tokens: Tensor, depth: int, wanted: Collection[int]) -> Features:
         """As `lower`, from the tokens after `depth` blocks."""
         features = {depth: tokens} if depth in wanted else {}
+        blocks = self.runtime.blocks if self.runtime else self.blocks
         for index in range(depth, self.depth if POOLED in wanted else max(wanted)):
-            tokens = self.run_block(self.blocks[index], tokens)
+            tokens = self.run_block(blocks[index], tokens)
             if index + 1 in wanted:
                 features[index + 1] = tokens
         if POOLED in wanted:

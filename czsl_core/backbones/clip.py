@@ -8,12 +8,17 @@ from typing import Any
 import open_clip
 import torch
 from open_clip.transform import PreprocessCfg, image_transform_v2
-from open_clip.transformer import VisionTransformer, text_global_pool
+from open_clip.transformer import (
+    QuickGELU,
+    ResidualAttentionBlock,
+    VisionTransformer,
+    text_global_pool,
+)
 from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from czsl_core.backbones.base import Backbone, Box
+from czsl_core.backbones.base import Backbone, BlockLayers, Box
 from czsl_core.backbones.layers import linear_from, replace_layers
 from czsl_core.errors import UserError
 
@@ -83,6 +88,22 @@ class Clip(Backbone):
         block = super().copy_block(index)
         block.attn = SplitAttention(block.attn)
         return block
+
+    def layers_of(self, block: Any) -> BlockLayers | None:
+        if type(block) is not ResidualAttentionBlock or not isinstance(block.ls_1, nn.Identity):
+            return None
+        attention, (mlp_input, gelu, mlp_output) = block.attn, block.mlp
+        is_quick, is_tanh = isinstance(gelu, QuickGELU), getattr(gelu, "approximate", "") == "tanh"
+        return BlockLayers(
+            block.ln_1,
+            (attention.q_proj, attention.k_proj, attention.v_proj),
+            attention.heads,
+            attention.out_proj,
+            block.ln_2,
+            mlp_input,
+            "quick_gelu" if is_quick else "gelu_tanh" if is_tanh else "gelu",
+            mlp_output,
+        )
 
 
 class SplitAttention(nn.Module):

@@ -10,9 +10,9 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from czsl_core.backbones.base import Backbone, Box
+from czsl_core.backbones.base import Backbone, BlockLayers, Box
 from czsl_core.backbones.pretrained import Pretrained
-from czsl_core.backbones.siglip_towers import ImageTower, TextTower, TowerConfig
+from czsl_core.backbones.siglip_towers import Block, ImageTower, TextTower, TowerConfig
 
 Tower = TypeVar("Tower", ImageTower, TextTower)
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -60,6 +60,21 @@ class Siglip(Backbone):
 
     def run_block(self, block: nn.Module, tokens: Tensor) -> Tensor:
         return block(tokens)
+
+    def layers_of(self, block: nn.Module) -> BlockLayers | None:
+        if not isinstance(block, Block):
+            return None
+        attention, mlp = block.self_attn, block.mlp
+        return BlockLayers(
+            block.layer_norm1,
+            (attention.q_proj, attention.k_proj, attention.v_proj),
+            attention.heads,
+            attention.out_proj,
+            block.layer_norm2,
+            mlp.fc1,
+            "gelu_tanh" if mlp.approximate == "tanh" else "gelu",
+            mlp.fc2,
+        )
 
     def pool(self, tokens: Tensor) -> Tensor:
         return self._vision.pool(tokens)
