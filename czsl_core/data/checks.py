@@ -1,25 +1,18 @@
 """Finding the photos that cannot be read, before any work starts on the others."""
 
 import logging
-import os
 import re
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from tqdm import tqdm
-
 from czsl_core.data.dataset import SPLITS, Dataset, Sample, Split
-from czsl_core.data.images import PhotoError, load_photo
+from czsl_core.data.images import PhotoError, load_photo, map_photos
 from czsl_core.data.listing import count_photos
 from czsl_core.data.wording import as_lines, counted, some_of
 from czsl_core.errors import UserError
 
 log = logging.getLogger(__name__)
-
-# Each thread may hold a whole decoded photo.
-_MAX_THREADS = 8
 
 
 def find_unreadable(samples: Sequence[Sample]) -> dict[Sample, str]:
@@ -33,10 +26,7 @@ def find_unreadable(samples: Sequence[Sample]) -> dict[Sample, str]:
         return None
 
     paths = list(dict.fromkeys(sample.path for sample in samples))
-    with ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool:
-        faults = pool.map(fault, paths)
-        progress = tqdm(faults, "Checking photos", len(paths), leave=False, delay=2, disable=None)
-        reasons = dict(zip(paths, progress, strict=True))
+    reasons = dict(zip(paths, map_photos(fault, paths, "checking photos"), strict=True))
     return {s: f"{s.origin or s.path.name}: {reasons[s.path]}" for s in samples if reasons[s.path]}
 
 

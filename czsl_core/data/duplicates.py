@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from tqdm import tqdm
 
-from czsl_core.data.images import PhotoError, content_hash, load_photo
+from czsl_core.data.images import PhotoError, content_hash, load_photo, map_photos
 
 _SIDE, _COARSE_SIDE = 16, 4
 # The distance between two signatures of unit length, below which they are one photo's.
@@ -62,14 +61,12 @@ def photo_groups(paths: Iterable[Path]) -> dict[Path, str]:
     hashes = hash_photos(paths)
     files = {digest: path for path, digest in hashes.items()}
     digests = sorted(files)
-    with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        found = pool.map(photo_signature, (files[digest] for digest in digests))
-        shown = tqdm(found, "Comparing photos", len(digests), leave=False, delay=2, disable=None)
-        signatures = {
-            digest: signature
-            for digest, signature in zip(digests, shown, strict=True)
-            if signature is not None and signature.std(axis=(0, 1)).max() >= _MIN_CONTRAST
-        }
+    found = map_photos(photo_signature, [files[digest] for digest in digests], "comparing photos")
+    signatures = {
+        digest: signature
+        for digest, signature in zip(digests, found, strict=True)
+        if signature is not None and signature.std(axis=(0, 1)).max() >= _MIN_CONTRAST
+    }
     first: dict[int, str] = {}
     components = _components(np.stack([*signatures.values()])) if len(signatures) > 1 else []
     keys = {d: first.setdefault(c, d) for d, c in zip(signatures, components, strict=False)}

@@ -7,10 +7,11 @@ import os
 import threading
 import warnings
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 import pi_heif
@@ -19,8 +20,11 @@ from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 from czsl_core.data.colours import to_srgb
 from czsl_core.data.repair import JPEG_START, PNG_START, repairs
 from czsl_core.errors import UserError
+from czsl_core.runtime import progress
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 MAX_PIXELS = 250_000_000
 FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
@@ -104,6 +108,20 @@ def find_photos(folder: Path) -> Iterator[Path]:
 
 def find_files(folder: Path) -> Iterator[Path]:
     return _walk(folder, frozenset())
+
+
+def map_photos(work: Callable[[Path], T], paths: Sequence[Path], stage: str) -> list[T]:
+    """Do something with each photo on several threads, with progress."""
+    # Each thread may hold a whole decoded photo, so there are not many.
+    pool, results = ThreadPoolExecutor(min(8, os.cpu_count() or 1)), []
+    try:
+        with progress.stage(stage, len(paths), "photo") as advance:
+            for result in pool.map(work, paths):
+                results.append(result)
+                advance(1)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return results
 
 
 def content_hash(path: str | Path) -> str:

@@ -81,6 +81,11 @@ def test_other_files_are_named_and_clutter_is_not(tmp_path, photo, table):
     assert listing.notes[2:] == ("Left out 1 other file: red hat/b.cr2.",)
 
 
+def test_folder_names_need_not_be_labels(tmp_path, photo):
+    path = photo("Camera Roll/a.png")
+    assert read_listing(tmp_path, columns=Columns(folder_labels=False)).unlabelled == (path,)
+
+
 def test_one_split_of_a_dataset_is_that_split(tmp_path, photo):
     photo("test/red hat/a.png")
     assert read_listing(tmp_path / "test").entries[0].split is None

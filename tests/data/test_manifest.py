@@ -84,6 +84,13 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(read, table, form):
     assert read(table(SAVED_AS[form])) == EXPECTED
 
 
+def test_utf_8_is_never_taken_for_another_encoding(table):
+    assert read_listing(table("image,attr,obj\n0.jpg,crème,€5\n")).entries[0].pair == (
+        "crème",
+        "€5",
+    )
+
+
 def test_a_workbook_with_a_title_and_other_sheets(tmp_path, read):
     path = workbook(tmp_path / "l.xlsx", about=[["Read me"]], labels=[["Title"], [], *ROWS])
     assert read(path) == EXPECTED

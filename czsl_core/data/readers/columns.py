@@ -39,7 +39,7 @@ class Columns:
     The first five name a table's columns; `label` is one column with both words. `photo_folder`
     is where a table's photos are. `object_words` lists the objects, with commas between them, for
     labels that do not show which words those are. `skip_bad_rows` leaves out the rows and folders
-    that cannot be understood.
+    that cannot be understood. Without `folder_labels`, folders' names are never taken for labels.
     """
 
     image: str | None = None
@@ -50,6 +50,7 @@ class Columns:
     photo_folder: str | Path | None = None
     object_words: str | tuple[str, ...] | None = None
     skip_bad_rows: bool = False
+    folder_labels: bool = True
 
     @property
     def objects(self) -> frozenset[str]:

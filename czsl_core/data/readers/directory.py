@@ -30,6 +30,8 @@ def read_directory(root: Path, columns: Columns, within: Path | None) -> Listing
     tables, refusals = _open_tables(root, files, columns, within)
     if tables:
         listing = list_photos([m for each in tables.values() for m in each], columns, within)
+    elif not columns.folder_labels:
+        listing = Listing([])
     else:
         try:
             listing = read_folders(root, photos, columns.objects)

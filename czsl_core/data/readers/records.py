@@ -18,6 +18,8 @@ def json_cells(text: str, name: str) -> Cells:
     """Read a list of records, one record a line, or an object whose only list is the records."""
     try:
         records = list(_json_values(text))
+        if records in ([], [[]]):
+            raise UserError(f"{name} is empty.")
         if len(records) == 1:
             whole = records[0]
             values = whole.values() if isinstance(whole, dict) else [whole]

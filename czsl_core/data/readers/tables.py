@@ -67,7 +67,9 @@ def heading(cell: str) -> str:
 
 def read_text(path: Path) -> str:
     _check_size(path, path.stat().st_size)
-    decoded = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1).best()
+    readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1)
+    # In our order and not the library's, which can prefer "â‚¬" to "€".
+    decoded = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
     if decoded is None:
         raise UserError(
             f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252: save it again as "
