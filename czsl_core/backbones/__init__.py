@@ -31,23 +31,24 @@ def load_backbone(
         source: a SigLIP or CLIP repo or folder in transformers' format, an open_clip
             `NAME[:TAG|FILE]`, `tiny-siglip` or `tiny-clip`.
         fast: on a CPU, run the image blocks in int8. On a GPU it changes nothing.
-        fingerprint: that of a model trained on this source. Some were trained with GELU on weights
-            that need QuickGELU, and they get the backbone that they were trained on.
+        fingerprint: that of a model trained on this source. Some were trained before CLIP's
+            activation or SigLIP 2's spacing was corrected, and they get what they trained on.
     """
     from czsl_core.runtime.device import pick_device
 
     device = str(device or pick_device())
     with _loading:
         backbone = _load(source, device)
-        if fingerprint not in (None, backbone.fingerprint) and _is_open_clip(source):
-            as_named = _load(source, device, right_activation=False)
-            if as_named.fingerprint == fingerprint:
+        if fingerprint not in (None, backbone.fingerprint):
+            uncorrected = _load(source, device, corrected=False)
+            if uncorrected.fingerprint == fingerprint:
                 log.warning(
-                    "This model was trained on %s with the wrong activation. It still gives the "
-                    "same answers, and training it anew should give better ones.",
-                    as_named.name,
+                    "This model was trained on %s with %s. It still gives the same answers, and "
+                    "training it anew should give better ones.",
+                    backbone.name,
+                    "the wrong activation" if _is_open_clip(source) else "no spaces between words",
                 )
-                backbone = as_named
+                backbone = uncorrected
         if fast and backbone.device.type == "cpu":
             from czsl_core.backbones.fast import in_int8
 
@@ -73,7 +74,7 @@ def _is_open_clip(source: str) -> bool:
 
 
 @cache
-def _load(source: str, device: str, right_activation: bool = True) -> "Backbone":
+def _load(source: str, device: str, corrected: bool = True) -> "Backbone":
     name = public_name(source)
     try:
         if source in _TINY:
@@ -83,11 +84,9 @@ def _load(source: str, device: str, right_activation: bool = True) -> "Backbone"
         elif _is_open_clip(source):
             from czsl_core.backbones.clip import load_clip, with_right_activation
 
-            backbone = load_clip(
-                with_right_activation(source) if right_activation else source, name
-            )
+            backbone = load_clip(with_right_activation(source) if corrected else source, name)
         else:
-            backbone = _load_transformers_format(source, name)
+            backbone = _load_transformers_format(source, name, corrected)
     except UserError:
         raise
     except Exception as error:  # Three libraries and their HTTP clients, each with its own.
@@ -101,7 +100,7 @@ def _load(source: str, device: str, right_activation: bool = True) -> "Backbone"
     return backbone
 
 
-def _load_transformers_format(source: str, name: str) -> "Backbone":
+def _load_transformers_format(source: str, name: str, corrected: bool) -> "Backbone":
     from czsl_core.backbones.pretrained import Pretrained
 
     files = Pretrained(source)
@@ -109,7 +108,7 @@ def _load_transformers_format(source: str, name: str) -> "Backbone":
     if kind == "siglip":
         from czsl_core.backbones.siglip import load_siglip
 
-        return load_siglip(files, name)
+        return load_siglip(files, name, space_words=corrected)
     if kind == "clip":
         from czsl_core.backbones.clip_conversion import load_transformers_clip
 

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import chain
 from typing import ClassVar, Literal, Self
 
 import torch
@@ -66,6 +67,8 @@ class Backbone(ABC):
     """How a photo is made square: stretched, or cut down to its centre."""
     pixel_mean: tuple[float, ...] = (0.5, 0.5, 0.5)
     pixel_std: tuple[float, ...] = (0.5, 0.5, 0.5)
+    word_gap = ""
+    """What goes before a word within a text, if the tokenizer does not put it there itself."""
     runtime: Runtime | None = None
 
     def __init__(
@@ -199,8 +202,17 @@ class Backbone(ABC):
         return len(self._frame[0])
 
     def _word_tokens(self, phrase: str) -> tuple[int, ...]:
+        return self._bare_tokens(self.word_gap + phrase if phrase else phrase)
+
+    def _leading_tokens(self, phrase: str) -> tuple[int, ...]:
+        """A phrase that starts a text has no gap before it, unless that would move its words."""
+        within = self.word_tokens(phrase)
+        leading = self._bare_tokens(phrase) if self.word_gap else within
+        return leading if len(leading) == len(within) else within
+
+    def _bare_tokens(self, text: str) -> tuple[int, ...]:
         opening, closing, padding, _ = self._frame
-        ids = self.tokenize(phrase)
+        ids = self.tokenize(text)
         while ids and ids[-1] == padding:
             ids.pop()
         return tuple(ids[len(opening) : len(ids) - len(closing)])
@@ -221,8 +233,8 @@ class Backbone(ABC):
         opening, closing, padding, _ = self._frame
         length = self.context_for(max(map(self.check_fits, prompts)))
         rows = [
-            [*opening, *(t for phrase in prompt for t in self.word_tokens(phrase)), *closing]
-            for prompt in prompts
+            [*opening, *self._leading_tokens(first), *chain(*map(self.word_tokens, rest)), *closing]
+            for first, *rest in prompts
         ]
         padded = [row + [padding] * (length - len(row)) for row in rows]
         return torch.tensor(padded, device=self.device)

@@ -31,10 +31,11 @@ class Siglip(Backbone):
         tokenize: Callable[[str], list[int]],
         logit_scale: Tensor,
         weights: Iterable[Tensor],
+        word_gap: str = "",
     ) -> None:
         image_tower.logit_scale = nn.Parameter(logit_scale)
-        super().__init__(name, image_tower, "siglip", weights)
-        self._vision, self._tokenize = image_tower, tokenize
+        super().__init__(name, image_tower, "siglip2" if word_gap else "siglip", weights)
+        self._vision, self._tokenize, self.word_gap = image_tower, tokenize, word_gap
         self._text = cache(lambda device: load_text_tower().to(device).requires_grad_(False))
         config = image_tower.config
         self.blocks = image_tower.encoder.layers
@@ -87,15 +88,20 @@ class Siglip(Backbone):
         return self._text(self.device)(embeddings)
 
 
-def load_siglip(files: Pretrained, name: str) -> Siglip:
+def load_siglip(files: Pretrained, name: str, *, space_words: bool = True) -> Siglip:
+    """Without `space_words`, SigLIP 2 reads "a photo ofredhat", as some models were trained to."""
+    is_siglip2 = files.json("tokenizer_config.json")["eos_token"] == "<eos>"
+    encode, end, padding = (_gemma_tokenizer if is_siglip2 else _siglip_tokenizer)(files)
     image, text = (TowerConfig.of(files.config.get(f"{t}_config", {})) for t in ("vision", "text"))
+    context = text.max_position_embeddings
     return Siglip(
         name,
         _load_tower(ImageTower, image, files, "vision_model."),
         partial(_load_tower, TextTower, text, files, "text_model."),
-        _load_tokenizer(files, text.max_position_embeddings),
+        lambda prompt: [*encode(prompt)[: context - 1], end, *[padding] * context][:context],
         files.tensors("logit_scale")[""],
         files.each_tensor(),
+        word_gap=" " if is_siglip2 and space_words else "",
     )
 
 
@@ -106,14 +112,8 @@ def _load_tower(kind: type[Tower], config: TowerConfig, files: Pretrained, prefi
     return tower
 
 
-def _load_tokenizer(files: Pretrained, context: int) -> Callable[[str], list[int]]:
-    """A function from text to ids, cut or padded to the context."""
-    is_gemma = files.json("tokenizer_config.json")["eos_token"] == "<eos>"
-    encode, end, padding = (_gemma_tokenizer if is_gemma else _siglip_tokenizer)(files)
-    return lambda text: [*encode(text)[: context - 1], end, *[padding] * context][:context]
-
-
 def _siglip_tokenizer(files: Pretrained) -> tuple[Callable[[str], list[int]], int, int]:
+    """A function from text to ids, the id that ends a text, and the padding's."""
     from sentencepiece import SentencePieceProcessor
 
     pieces = SentencePieceProcessor(model_proto=files.find("spiece.model").read_bytes())
@@ -125,7 +125,7 @@ def _siglip_tokenizer(files: Pretrained) -> tuple[Callable[[str], list[int]], in
 
 
 def _gemma_tokenizer(files: Pretrained) -> tuple[Callable[[str], list[int]], int, int]:
-    """SigLIP 2's."""
+    """The same for SigLIP 2."""
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(str(files.find("tokenizer.json")))

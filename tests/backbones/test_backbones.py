@@ -19,6 +19,8 @@ from torch.testing import assert_close
 from czsl_core.backbones import load_backbone
 from czsl_core.backbones.base import POOLED
 from czsl_core.backbones.clip import with_right_activation
+from czsl_core.backbones.pretrained import Pretrained
+from czsl_core.backbones.siglip import load_siglip
 from czsl_core.data.examples import example_photos
 from czsl_core.errors import UserError
 from czsl_core.methods.prompts import make_prompts
@@ -206,12 +208,40 @@ def test_clip_in_transformers_format_equals_transformers(tmp_path, activation):
     assert backbone.preprocess(Image.new("RGB", (90, 70), "white")).unique().tolist() == [2]
 
 
+@torch.no_grad()
+def test_siglip_2_reads_the_spaces_between_words(tmp_path, caplog):
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import SiglipConfig, SiglipModel
+
+    tower = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
+    tower["num_hidden_layers"] = 1
+    text = tower | {"vocab_size": 16, "max_position_embeddings": 8}
+    model = SiglipModel(SiglipConfig(text_config=text, vision_config=tower)).eval()
+    model.half().save_pretrained(tmp_path)
+    pieces = ["<pad>", "<eos>", "a", "▁a", "▁photo", "red", "▁red", "hat", "▁hat"]
+    tokenizer = Tokenizer(models.WordLevel({piece: id_ for id_, piece in enumerate(pieces)}))
+    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="never")
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "tokenizer_config.json").write_text('{"eos_token": "<eos>"}')
+
+    backbone, prompt = load_backbone(str(tmp_path), "cpu"), [("a photo", "red", "hat")]
+    ids = backbone.prompt_ids(prompt)
+    assert ids.tolist() == [[2, 4, 6, 8, 1, 0, 0, 0]]
+    expected = model.float().text_model(ids).pooler_output
+    assert_close(backbone.encode_text(ids, backbone.token_embedding(ids)), expected)
+
+    unspaced = load_siglip(Pretrained(str(tmp_path)), "old", space_words=False).fingerprint
+    kept = load_backbone(str(tmp_path), "cpu", fingerprint=unspaced)
+    assert kept.prompt_ids(prompt).tolist() == [[2, 4, 5, 7, 1, 0, 0, 0]]
+    assert unspaced != backbone.fingerprint and "no spaces between words" in caplog.text
+
+
 @pytest.mark.parametrize(
     ("config", "message"),
     [
         (None, r"could not be downloaded or read \(it has no config.json\)"),
         ({"model_type": "bert"}, "is 'bert': use a SigLIP or CLIP model"),
-        ({"model_type": "siglip"}, r"\(it has no model.safetensors\)"),
+        ({"model_type": "siglip"}, r"\(it has no tokenizer_config.json\)"),
     ],
 )
 def test_a_folder_that_is_no_backbone_is_refused(tmp_path, config, message):
