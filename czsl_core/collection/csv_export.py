@@ -12,7 +12,7 @@ from czsl_core.prediction import Prediction
 
 COLUMNS = ("image", "attribute", "object", "score", "sure", "model", "error")
 _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
-_ENCODING = "utf-8-sig"  # Without its mark, Excel does not take the file for UTF-8.
+ENCODING = "utf-8-sig"  # Without its mark, Excel does not take the file for UTF-8.
 
 
 class PredictionTable:
@@ -32,7 +32,7 @@ class PredictionTable:
             row |= {"score": round(best.score, 6), "sure": str(answer.sure).lower()}
         else:
             row["error"] = str(answer)
-        self._writer.writerow({k: _inert(v) if isinstance(v, str) else v for k, v in row.items()})
+        self._writer.writerow({k: as_text(v) if isinstance(v, str) else v for k, v in row.items()})
 
     def _path(self, image: str | Path) -> str:
         """As a table of training data gives it: relative to the table, or else absolute."""
@@ -50,7 +50,7 @@ def open_table(path: Path, model: str) -> Iterator[PredictionTable]:
     if path.is_file() and path.stat().st_size:
         backups = (path.with_name(f"{path.name}.{number}.bak") for number in count(1))
         path.rename(next(backup for backup in backups if not backup.exists()))
-    with path.open("w", encoding=_ENCODING, errors="replace", newline="") as stream:
+    with path.open("w", encoding=ENCODING, errors="replace", newline="") as stream:
         yield PredictionTable(stream, model, path.absolute().parent)
 
 
@@ -62,9 +62,9 @@ def predictions_csv(
     table = PredictionTable(text, model)
     for name, answer in answers:
         table.add(name, answer)
-    return text.getvalue().encode(_ENCODING, errors="replace")
+    return text.getvalue().encode(ENCODING, errors="replace")
 
 
-def _inert(cell: str) -> str:
+def as_text(cell: str) -> str:
     """An apostrophe keeps a spreadsheet from running the cell as a formula."""
     return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell
