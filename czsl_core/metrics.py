@@ -98,22 +98,28 @@ def evaluate_finalists(
     finalists: Finalists, labels: ArrayLike, pairs: ArrayLike, seen: ArrayLike
 ) -> Metrics:
     truth, words = np.asarray(labels, dtype=np.int64), np.asarray(pairs)
-    if truth.shape != finalists.seen_score.shape:
+    if truth.shape[:1] != finalists.seen_score.shape:
         raise ValueError(f"scores has {len(finalists.seen_score)} rows for {truth.size} labels")
     if words.shape != (np.size(seen), 2) or truth.min() < 0 or truth.max() >= len(words):
         raise ValueError("pairs must be (columns, 2), and each label one of those columns")
-    of_seen = np.asarray(seen, dtype=bool)[truth]
-    attr_acc, obj_acc = map(float, (words[finalists.winners()] == words[truth]).mean(axis=0))
+    truth = truth.reshape(len(truth), -1)
+
+    def is_right(columns: NDArray[np.int64]) -> NDArray[np.bool_]:
+        return (columns[:, None] == truth).any(axis=1)  # type: ignore[return-value]
+
+    of_seen = np.asarray(seen, dtype=bool)[truth].any(axis=1)
+    same_words = words[finalists.winners()][:, None] == words[truth]
+    attr_acc, obj_acc = map(float, same_words.any(axis=1).mean(axis=0))
     if of_seen.all():
-        accuracy = float((finalists.seen_column == truth).mean())
+        accuracy = float(is_right(finalists.seen_column).mean())
         return Metrics(accuracy, None, None, None, attr_acc, obj_acc)
-    reachable = ~of_seen & (finalists.winners(LARGEST_BIAS) == truth)
+    reachable = ~of_seen & is_right(finalists.winners(LARGEST_BIAS))
     if not of_seen.any():
         return Metrics(None, float(reachable.mean()), None, None, attr_acc, obj_acc)
 
     gaps = np.sort(finalists.seen_score[reachable] - finalists.unseen_score[reachable] - _MARGIN)
     biases = [*gaps[:: max(len(gaps) // _CURVE_STEPS, 1)], LARGEST_BIAS]
-    correct = np.stack([finalists.winners(bias) == truth for bias in biases])
+    correct = np.stack([is_right(finalists.winners(bias)) for bias in biases])
     on_seen, on_unseen = correct[:, of_seen].mean(axis=1), correct[:, ~of_seen].mean(axis=1)
     harmonic = 2 * on_seen * on_unseen / np.maximum(on_seen + on_unseen, np.finfo(float).tiny)
     return Metrics(
@@ -134,7 +140,9 @@ def evaluate_scores(
 
     Args:
         scores: (images, pairs), higher is better; or an iterable of blocks of its rows.
-        labels: (images,) the column of each image's true pair.
+        labels: (images,) the column of each image's true pair. With several right answers an
+            image, it is (images, K), and shorter rows repeat one. Such an image counts as unseen
+            if all its pairs are.
         pairs: (pairs, 2) the attribute index and the object index of each column.
         seen: (pairs,) true for a pair that has training images.
     """

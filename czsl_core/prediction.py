@@ -1,6 +1,6 @@
 """The answer for one photo. Its fields are those of `czsl predict --json`."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from tabulate import tabulate
@@ -37,6 +37,14 @@ class WordScore:
     new: bool = False
 
 
+@dataclass(frozen=True)
+class GroupScore:
+    group: str
+    name: str
+    score: float
+    """The attribute's probability among those of its group, for the best object."""
+
+
 @dataclass(frozen=True, repr=False)
 class Prediction:
     image: str | None
@@ -50,6 +58,14 @@ class Prediction:
     """How many of them were scored, if not all."""
     sure: bool = False
     """The best pair's score is high enough, and the photo is like those that the model learned."""
+    description: list[GroupScore] = field(default_factory=list)
+    """The best object's attribute in each group that is sure enough."""
+
+    @property
+    def summary(self) -> str:
+        """The best object with its description, such as "dog: black, wet, running"."""
+        attributes = ", ".join(each.name for each in self.description)
+        return f"{self.objects[0].name}: {attributes}" if attributes else self.objects[0].name
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

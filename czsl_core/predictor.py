@@ -13,8 +13,9 @@ import torch
 from numpy.typing import NDArray
 
 from czsl_core.backbones.base import POOLED
+from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.data.images import PhotoError, find_photos
-from czsl_core.data.word_lists import broad_vocabulary, read_vocabulary
+from czsl_core.data.word_lists import read_vocabulary
 from czsl_core.errors import UserError
 from czsl_core.models.model import TOWER, Embeddings, Model, collect_embeddings
 from czsl_core.models.record import FilterKind
@@ -30,7 +31,7 @@ from czsl_core.scoring.filters import (
     resolve_thresholds,
 )
 from czsl_core.scoring.scorer import PairGrid, Scorer
-from czsl_core.vocabulary import MAX_SAVED_PAIRS, Vocabulary
+from czsl_core.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -147,8 +148,8 @@ class Predictor:
         kept = self.kept(name, words, filter, low, high)
         embeddings = self._embeddings(photo, with_frozen=grid.needs_frozen)
         if exhaustive is None:
-            saved = model.trained and not grid.has_new_words and self._saves_every_pair
-            exhaustive = saved or filter == "known" or len(words) <= EXHAUSTIVE_PAIRS
+            cheap = grid.needs_no_text_tower or len(words) <= EXHAUSTIVE_PAIRS
+            exhaustive = cheap or filter == "known"
         scorer: Scorer | None
         if exhaustive:
             ids, ready = np.flatnonzero(kept), np.array(True)
@@ -225,13 +226,11 @@ class Predictor:
     def _familiarity(self) -> Familiarity:
         return Familiarity(self.model)
 
-    @property
-    def _saves_every_pair(self) -> bool:
-        return len(self.model.method.vocabulary) <= MAX_SAVED_PAIRS
-
     def _is_familiar(self, photo: Photo | Embeddings) -> bool:
         if not self.model.trained:
             return False
+        if self.model.record.settings.vocabulary == "broad":
+            return True
         fitted, tower = self.model.record.calibration, self._embeddings(photo)[TOWER]
         margin = self._familiarity.margin(tower, fitted.allowed_leads)
         return float(margin) >= fitted.familiar_margin

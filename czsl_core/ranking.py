@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from czsl_core.errors import UserError
 from czsl_core.models.model import Embeddings
-from czsl_core.prediction import PairScore, Prediction, VocabularyName, WordScore
+from czsl_core.prediction import GroupScore, PairScore, Prediction, VocabularyName, WordScore
+from czsl_core.scoring.description import describe
 from czsl_core.scoring.scorer import Ids, PairGrid, Scorer
 from czsl_core.vocabulary import Pair, normalise
 
@@ -75,7 +76,18 @@ class Ranking:
             self.vocabulary_name,
             candidates,
             len(self.ids) if len(self.ids) < candidates else None,
+            description=self._describe(attributes, objects),
         )
+
+    def _describe(self, attributes: Ids, objects: Ids) -> list[GroupScore]:
+        of_best = objects == np.bincount(objects, self.probabilities).argmax()
+
+        def by_attribute(values: NDArray) -> NDArray:
+            count = len(self.grid.vocabulary.attributes)
+            return np.bincount(attributes[of_best], np.nan_to_num(values[of_best]), count)
+
+        branch = by_attribute(self.branches["attribute"]) if "attribute" in self.branches else None
+        return describe(self.grid.groups, by_attribute(self.probabilities), branch)
 
     def _words(
         self, words: tuple[str, ...], word_of: Ids, rows: Ids, top_k: int

@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,6 +12,9 @@ from numpy.typing import NDArray
 from czsl_core.errors import UserError
 
 Pair = tuple[str, str]
+
+UNGROUPED = "state"
+"""The group of the attributes that were given none."""
 
 MAX_WORDS = 5_000
 MAX_PAIRS = 1_000_000
@@ -30,10 +33,19 @@ def normalise(word: str) -> str:
     return _SEPARATORS.sub(" ", unicodedata.normalize("NFKC", lowered)).strip()
 
 
-def clean_words(words: Iterable[str] | str, kind: str) -> tuple[str, ...]:
-    """Normalise a list, or one string of comma-separated words, dropping blanks and repeats."""
+def clean_words(
+    words: Iterable[str] | str, kind: str, known: Iterable[str] = ()
+) -> tuple[str, ...]:
+    """Normalise a list, or one string of comma-separated words, dropping blanks and repeats.
+
+    A word keeps its own comma if it is in double quotation marks, or is one of `known`.
+    """
     if isinstance(words, str):
-        words = re.split(r"[,;\t\r\n]", unicodedata.normalize("NFKC", words))
+        whole = sorted((word for word in known if "," in word), key=len, reverse=True)
+        either = "|".join(['["“][^"“”]*["”]', *map(re.escape, whole)])
+        word = rf" *(?:({either}) *(?![^,;\t\r\n])|([^,;\t\r\n]+))"
+        found = re.findall(word, unicodedata.normalize("NFKC", words), re.IGNORECASE)
+        words = [kept.strip('"“”') or plain for kept, plain in found]
     cleaned = tuple(word for word in dict.fromkeys(map(normalise, words)) if word)
     if not cleaned:
         raise UserError(f"The list of {kind}s is empty: give at least one word.")
@@ -55,6 +67,11 @@ class Vocabulary:
     attributes: tuple[str, ...]
     objects: tuple[str, ...]
     seen: frozenset[Pair] = frozenset()
+    groups: tuple[str, ...] = ()
+    """Each attribute's group, such as colour or pose, inside which attributes exclude each other.
+
+    Empty where all of them do, as in the papers.
+    """
 
     @classmethod
     def of(
@@ -64,7 +81,9 @@ class Vocabulary:
         seen: Iterable[Pair] = (),
     ) -> "Vocabulary":
         """Build one from words as people type them. Seen pairs outside the grid are left out."""
-        rows, columns = clean_words(attributes, "attribute"), clean_words(objects, "object")
+        seen = list(seen)
+        rows = clean_words(attributes, "attribute", {attribute for attribute, _ in seen})
+        columns = clean_words(objects, "object", {object_ for _, object_ in seen})
         if len(rows) * len(columns) > MAX_PAIRS:
             raise UserError(
                 f"{len(rows):,} attributes x {len(columns):,} objects is past the limit of "
@@ -73,7 +92,24 @@ class Vocabulary:
         return cls(rows, columns).with_seen(seen)
 
     def with_seen(self, seen: Iterable[Pair]) -> "Vocabulary":
-        return Vocabulary(self.attributes, self.objects, frozenset(p for p in seen if p in self))
+        return replace(self, seen=frozenset(pair for pair in seen if pair in self))
+
+    def with_groups(self, group_of: Mapping[str, str]) -> "Vocabulary":
+        """The attributes that are given no group make one together."""
+        groups = tuple(group_of.get(word, UNGROUPED) for word in self.attributes)
+        return replace(self, groups=groups if set(groups) != {UNGROUPED} else ())
+
+    @property
+    def group_of(self) -> dict[str, str]:
+        return dict(zip(self.attributes, self.groups, strict=False))
+
+    @cached_property
+    def group_indices(self) -> NDArray[np.int64]:
+        """For each attribute, its group's position among the sorted groups."""
+        return np.unique(self.groups or [UNGROUPED] * len(self.attributes), return_inverse=True)[1]
+
+    def same_words(self, other: "Vocabulary") -> bool:
+        return (self.attributes, self.objects) == (other.attributes, other.objects)
 
     def __len__(self) -> int:
         return len(self.attributes) * len(self.objects)
@@ -96,10 +132,23 @@ class Vocabulary:
         mask[self.ids(self.seen)] = True
         return mask
 
+    @cached_property
+    def words_in_seen_pairs(self) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """Masks of the attributes and of the objects that have training photos."""
+        seen = self.seen_mask.reshape(len(self.attributes), len(self.objects))
+        return seen.any(1), seen.any(0)  # type: ignore[return-value]
+
     def ids(self, pairs: Iterable[Pair]) -> NDArray[np.int64]:
         width = len(self.objects)
         ids = [self.attribute_index[a] * width + self.object_index[o] for a, o in pairs]
         return np.array(ids, dtype=np.int64)
+
+    def ids_of(self, other: "Vocabulary", ids: NDArray[np.int64]) -> NDArray[np.int64]:
+        """The ids here of another vocabulary's pairs, whose words this one has."""
+        rows = np.array([self.attribute_index.get(word, -1) for word in other.attributes])
+        columns = np.array([self.object_index.get(word, -1) for word in other.objects])
+        attributes, objects = other.indices(ids)
+        return rows[attributes] * len(self.objects) + columns[objects]
 
     def indices(self, ids: NDArray[np.int64]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         """The attribute index and the object index of each pair id."""

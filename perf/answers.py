@@ -9,10 +9,10 @@ import tyro
 import czsl_core
 from czsl_core.backbones.activations import Activations, View
 from czsl_core.backbones.base import POOLED
+from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.data.dataset import Sample
 from czsl_core.data.examples import example_photos
 from czsl_core.data.loading import load_dataset
-from czsl_core.data.word_lists import broad_vocabulary
 from czsl_core.metrics import calibration_error
 from czsl_core.photo import Photo
 from czsl_core.predictor import Predictor

@@ -14,9 +14,9 @@ import psutil
 from PIL import Image
 
 import czsl_core
+from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.data.examples import example_photos
 from czsl_core.data.images import load_photo
-from czsl_core.data.word_lists import broad_vocabulary
 from czsl_core.models.lookup import SHIPPED
 from czsl_core.photo import Photo
 from czsl_core.runtime import caches

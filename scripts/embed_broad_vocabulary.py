@@ -1,34 +1,36 @@
-"""Write the broad vocabulary's word embeddings. Run it after changing broad.json."""
+"""Write the broad vocabulary's embeddings and word terms. Run it after changing broad.json.
+
+On a GPU the terms are fitted to every pair, and on a CPU to a sample, which takes half an hour.
+"""
+
+import safetensors.torch
+from torch import Tensor
 
 from czsl_core.backbones import load_backbone, text_store
-from czsl_core.data.word_lists import broad_vocabulary
-from czsl_core.methods.prompts import Kind
+from czsl_core.data.broad_words import broad_vocabulary
+from czsl_core.methods.prompts import Prompts
+from czsl_core.methods.prompts.terms import fit_terms, shipped_terms_file
 from czsl_core.methods.settings import DEFAULT_BACKBONE
 from czsl_core.methods.zero_shot import ZeroShot
-
-# A word's term is the mean of its pairs with these partners, each the centre of a k-means cluster
-# of the broad words. On validation photos, more partners barely improved the shortlist.
-_ATTRIBUTES = ("large", "worn")
-_OBJECTS = (
-    *("bathroom", "building", "burger", "cloud", "cup", "fabric", "jacket", "knife"),
-    *("pear", "river", "rock", "shoes", "tiger", "truck", "vegetable", "wire"),
-)
+from czsl_core.vocabulary import Pair
 
 
 def main() -> None:
-    frozen, broad = ZeroShot.of(load_backbone(DEFAULT_BACKBONE)), broad_vocabulary()
-    pairs: dict[Kind, dict[str, list[tuple[str, str]]]] = {
-        "attribute": {word: [(word, other) for other in _OBJECTS] for word in broad.attributes},
-        "object": {word: [(other, word) for other in _ATTRIBUTES] for word in broad.objects},
-    }
-    embeddings: text_store.Embeddings = {}
-    for kind, of_word in pairs.items():
-        embeddings |= frozen.prompts.stored(kind, [(word,) for word in of_word])
-        flat = [pair for own in of_word.values() for pair in own]
-        terms = frozen.prompts.table("pair", flat).unflatten(0, (len(of_word), -1)).mean(1)
-        keys = frozen.term_keys(kind, list(of_word))
-        embeddings.update(zip(keys, terms.half().cpu().numpy(), strict=True))
-    text_store.shipped_file().write_bytes(text_store.pack(embeddings))
+    backbone, broad = load_backbone(DEFAULT_BACKBONE), broad_vocabulary()
+    prompts = ZeroShot.of(backbone).prompts
+    attributes = [(word,) for word in broad.attributes]
+    words = prompts.stored("object", [(word,) for word in broad.objects])
+    words |= prompts.stored("attribute", attributes)
+    # CAMS's attribute prompt has no "object" after the word.
+    words |= Prompts(backbone, prompts.settings).stored("attribute", attributes)
+    text_store.shipped_file().write_bytes(text_store.pack(words))
+
+    def embed(pairs: list[Pair]) -> Tensor:
+        return prompts.table("pair", pairs)
+
+    terms = fit_terms(broad, embed, len(broad) if backbone.device.type == "cuda" else 24)
+    halves = {name: tensor.half().cpu() for name, tensor in terms.tensors().items()}
+    safetensors.torch.save_file(halves, shipped_terms_file(backbone))
 
 
 if __name__ == "__main__":

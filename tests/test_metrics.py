@@ -110,3 +110,11 @@ def test_scores_that_do_not_fit_are_refused(scores, labels, message):
 def test_calibration_error_weighs_each_bins_gap_by_its_photos():
     error = calibration_error([1.0, 0.9, 0.95, 0.25], [True, True, False, True])
     assert error == pytest.approx(3 / 4 * (0.95 - 2 / 3) + 1 / 4 * 0.75)
+
+
+def test_any_stated_pair_is_right():
+    pairs, seen = [[0, 0], [1, 0], [0, 1], [1, 1]], [True, True, True, False]
+    scores = np.eye(4)[[1, 0, 2, 3]]
+    result = evaluate_scores(scores, [[0, 1], [0, 3], [0, 1], [3, 3]], pairs, seen)
+    assert (result.seen, result.unseen) == (pytest.approx(2 / 3), 1)
+    assert (result.attr_acc, result.obj_acc) == (1, 0.75)

@@ -11,8 +11,8 @@ from PIL import Image
 
 import czsl_core
 from czsl_core.backbones import load_backbone
+from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.data.images import PhotoError
-from czsl_core.data.word_lists import broad_vocabulary
 from czsl_core.errors import UserError
 from czsl_core.models.lookup import find_checkpoint
 from czsl_core.photo import Photo

@@ -72,3 +72,9 @@ def test_ids_and_pairs_agree(attributes, objects, strangers):
 def test_a_vocabulary_past_a_limit_is_refused(attributes, objects, cause):
     with pytest.raises(UserError, match=cause):
         Vocabulary.of(attributes, objects)
+
+
+@pytest.mark.parametrize("typed", ['cap, "Nuts, mixed" ,12" pan', 'cap,Nuts, mixed; 12" pan'])
+def test_a_word_with_a_comma_can_be_typed(typed):
+    words = Vocabulary.of("red", typed, [("red", "nuts, mixed")])
+    assert words.objects == ("cap", "nuts, mixed", '12" pan')

@@ -65,14 +65,6 @@ def unpack(content: bytes) -> Embeddings:
     return dict(zip(json.loads(tensors["keys"].tobytes()), tensors["rows"], strict=True))
 
 
-def shipped_table(keys: Sequence[str]) -> Tensor | None:
-    """The rows (N, D) of these keys, if every one of them comes with the package."""
-    shipped = _shipped()
-    if not all(key in shipped for key in keys):
-        return None
-    return torch.from_numpy(np.stack([shipped[key] for key in keys]))
-
-
 def shipped_file() -> Path:
     return assets_dir() / "vocabularies" / "broad.safetensors"
 

@@ -160,6 +160,7 @@ def _describe(prediction: Prediction) -> str:
         among = f"a shortlist of {prediction.shortlist} from {among}"
     lines = [
         *aligned(pairs).splitlines(),
+        prediction.summary,
         f"attributes: {_listed(prediction.attributes)}",
         f"objects: {_listed(prediction.objects)}",
         f"Among {among}.",

@@ -1,7 +1,7 @@
 """A labelled set of photos, whatever form it came in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -22,10 +22,16 @@ class Sample:
     split: Split
     origin: str = ""
     source: str = ""
+    other_pairs: tuple[Pair, ...] = ()
+    """The photo's other labels, where `Dataset.photos` has joined its rows."""
 
     @property
     def pair(self) -> Pair:
         return self.attribute, self.object
+
+    @property
+    def pairs(self) -> tuple[Pair, ...]:
+        return self.pair, *self.other_pairs
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,13 @@ class Dataset:
 
     def split(self, split: Split) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == split]
+
+    def photos(self, split: Split) -> list[Sample]:
+        """One sample a photo, with all the pairs that its rows state."""
+        rows: dict[Path, dict[Pair, Sample]] = {}
+        for sample in self.split(split):
+            rows.setdefault(sample.path, {}).setdefault(sample.pair, sample)
+        return [replace(next(iter(by.values())), other_pairs=tuple(by)[1:]) for by in rows.values()]
 
     def pairs(self, split: Split) -> frozenset[Pair]:
         photographed = frozenset(sample.pair for sample in self.split(split))

@@ -1,15 +1,13 @@
-"""Vocabularies in files: the shipped broad one, and those that users write."""
+"""Vocabularies in files: the forms in which users write them."""
 
 import json
 import re
-from functools import cache
 from pathlib import Path
 
 from czsl_core.data.readers.benchmarks import parse_pair_list
-from czsl_core.data.readers.manifest import USUAL_NAMES
+from czsl_core.data.readers.columns import USUAL_NAMES
 from czsl_core.data.readers.tables import TABLE_SUFFIXES, heading, read_tables, read_text
 from czsl_core.errors import UserError
-from czsl_core.runtime.paths import assets_dir
 from czsl_core.vocabulary import Vocabulary
 
 _KINDS = ("attribute", "object")
@@ -22,12 +20,6 @@ _FORMS = (
 )
 
 Words = dict[str, list[str]]
-
-
-@cache
-def broad_vocabulary() -> Vocabulary:
-    """Everyday objects and states, for a photo of something that a model never trained on."""
-    return read_vocabulary(assets_dir() / "vocabularies" / "broad.json")
 
 
 def read_vocabulary(path: str | Path) -> Vocabulary:
@@ -59,7 +51,7 @@ def _from_table(path: Path) -> Words:
     words: Words = {kind: [] for kind in _KINDS}
     for table in read_tables(path, _kinds_named):
         for row in table.rows:
-            if path.suffix.lower() != ".xlsx" and any(row.cells[len(table.header) :]):
+            if table.is_delimited and any(row.cells[len(table.header) :]):
                 raise UserError(
                     f"Row {row.number} of {path.name} has more cells than the header: "
                     "give one attribute and one object a row."

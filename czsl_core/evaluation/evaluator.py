@@ -1,6 +1,5 @@
 """Measuring a model on a dataset's split, streaming over photos so that memory stays flat."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -65,7 +64,9 @@ class Evaluation:
     ) -> None:
         self.vocabulary, self.samples, self.embeddings = grid.vocabulary, samples, embeddings
         self.scorer = Scorer(grid, candidates)
-        truth = self.vocabulary.ids(sample.pair for sample in samples)
+        most = max(len(sample.pairs) for sample in samples)
+        # (photos, most): a photo with fewer pairs repeats them.
+        truth = np.stack([np.resize(self.vocabulary.ids(s.pairs), most) for s in samples])
         # A true pair that a filter dropped has a column after the candidates, and can never win.
         self.columns = np.concatenate([candidates, np.setdiff1d(truth, candidates)])
         order = self.columns.argsort()
@@ -103,25 +104,21 @@ class Evaluation:
 
     @property
     def calibration_error(self) -> float:
-        correct = [pair == s.pair for (pair, _), s in zip(self.answers, self.samples, strict=True)]
+        correct = [pair in s.pairs for (pair, _), s in zip(self.answers, self.samples, strict=True)]
         return calibration_error([probability for _, probability in self.answers], correct)
 
     def result(self, best: Sequence[tuple[Pair, float]] | None = None) -> Result:
         """The figures with one answer a photo. `best` takes the place of `answers`."""
-        model, best, labels = self.scorer.grid.model, best or self.answers, defaultdict(list)
-        for sample in self.samples:
-            labels[sample.path].append(sample.pair)
-        rows = {sample.path: row for row, sample in enumerate(self.samples)}
+        model, best = self.scorer.grid.model, best or self.answers
         return Result(
             **vars(self.metrics),
             model=model.name,
             pairs=self.candidate_count,
             ece=self.calibration_error,
-            answers=[Answer(path, tuple(labels[path]), *best[row]) for path, row in rows.items()],
+            answers=[Answer(s.path, s.pairs, *b) for s, b in zip(self.samples, best, strict=True)],
             vocabulary=self.vocabulary,
             embeddings={
-                branch: self.embeddings[branch][list(rows.values())].cpu().numpy()
-                for branch in model.method.branches
+                branch: self.embeddings[branch].cpu().numpy() for branch in model.method.branches
             },
         )
 
@@ -154,7 +151,7 @@ class Evaluator:
     """Compute the frozen tower's embeddings even if scoring needs none, as `zero_shot` does."""
 
     def __post_init__(self) -> None:
-        self.samples = self.dataset.split(self.split)
+        self.samples = self.dataset.photos(self.split)
         if not self.samples:
             raise UserError(
                 f"'{self.dataset.name}' has no {self.split} photos: choose another split.",

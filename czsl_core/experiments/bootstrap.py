@@ -18,7 +18,8 @@ def resampled_aucs(
     Seen and unseen photos are drawn apart, so that every resample has both. The draws depend on
     the split alone, which is what pairs one run's list with another's.
     """
-    groups = [np.flatnonzero(seen[labels]), np.flatnonzero(~seen[labels])]
+    of_seen = seen[labels].reshape(len(labels), -1).any(axis=1)
+    groups = [np.flatnonzero(of_seen), np.flatnonzero(~of_seen)]
     if not all(map(len, groups)):
         return []
     random, aucs = np.random.default_rng(0), []

@@ -11,7 +11,7 @@ from scipy.ndimage import gaussian_filter
 from torch import Tensor
 
 from czsl_core.backbones.base import POOLED
-from czsl_core.data.word_lists import broad_vocabulary
+from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.methods.prompts import Kind
 from czsl_core.models.model import TOWER, Embeddings, Model, collect_embeddings
 from czsl_core.photo import Photo

@@ -10,7 +10,9 @@ from torch.nn.functional import cross_entropy, normalize
 
 from czsl_core.backbones.base import POOLED, Backbone, Features
 from czsl_core.methods.fusion import fuse
+from czsl_core.methods.groups import AttributeGroups
 from czsl_core.methods.prompts import Kind, Prompts
+from czsl_core.methods.prompts.terms import Table, cosines
 from czsl_core.methods.settings import Settings
 from czsl_core.vocabulary import Vocabulary
 
@@ -18,6 +20,10 @@ Tables = Mapping[Kind, Tensor]
 """Unit text embeddings (N, D) for each kind of prompt."""
 Targets = Mapping[Kind, Tensor]
 """Each photo's row (B,) in each table."""
+Unknown = Mapping[Kind, Tensor]
+"""Masks (B, N) of the rows that a photo's labels do not make false. No loss counts them."""
+
+_OUT_OF_THE_RUNNING = 50.0
 
 
 def kind_of(branch: str) -> Kind:
@@ -68,6 +74,9 @@ class Method(nn.Module):
     ) -> None:
         super().__init__()
         self.backbone, self.vocabulary, self.settings = backbone, vocabulary, settings
+        self.groups = None
+        if vocabulary.groups:
+            self.groups = AttributeGroups(vocabulary, backbone.embedding_width)
         log_scale = torch.tensor(math.log(backbone.logit_scale))
         if learn_temperature:
             self.log_scale = nn.Parameter(log_scale)
@@ -83,17 +92,33 @@ class Method(nn.Module):
     def kinds(self) -> tuple[Kind, ...]:
         return tuple(dict.fromkeys(map(kind_of, self.branches)))
 
+    @property
+    def fuses_probabilities(self) -> bool:
+        """Whether `fuse` gives sums of probabilities, and not logits."""
+        return self.settings.fusion == "probability" and len(self.branches) > 1
+
     def forward(self, features: Features, *, maps: bool = False) -> Encoding:
         pooled = unit(features[POOLED])
         return Encoding({self.branches[0]: pooled}, pooled)
 
-    def logits(self, embeddings: Mapping[str, Tensor], tables: Tables) -> dict[str, Tensor]:
+    def logits(
+        self,
+        embeddings: Mapping[str, Tensor],
+        tables: Mapping[Kind, Table],
+        unknown: Unknown | None = None,
+    ) -> dict[str, Tensor]:
         """Scaled cosines (B, rows) of each branch whose table is given."""
-        return {
-            branch: self.log_scale.exp() * embeddings[branch] @ tables[kind_of(branch)].T
-            for branch in self.branches
-            if kind_of(branch) in tables
-        }
+        logits = {}
+        for branch in self.branches:
+            if (kind := kind_of(branch)) in tables:
+                own = self.log_scale.exp() * cosines(embeddings[branch], tables[kind])
+                if unknown:
+                    floor = own.detach().amin(1, keepdim=True) - _OUT_OF_THE_RUNNING
+                    own = torch.where(unknown[kind], floor, own)
+                logits[branch] = own
+        if self.groups is not None and "attribute" in logits:
+            logits["attribute"] = self.groups(embeddings["attribute"], logits["attribute"])
+        return logits
 
     def shares(self) -> tuple[dict[str, float], float]:
         """The weight of each pair branch, and of the attribute and object branches together."""
@@ -109,12 +134,14 @@ class Method(nn.Module):
         pairs = {branch: logits[branch] for branch in shares}
         return fuse(self.settings.fusion, pairs, shares, primitives, primitive_share)
 
-    def losses(self, encoding: Encoding, tables: Tables, targets: Targets) -> dict[str, Tensor]:
+    def losses(
+        self, encoding: Encoding, tables: Tables, targets: Targets, unknown: Unknown | None = None
+    ) -> dict[str, Tensor]:
         """Weighted means over the batch, which the trainer adds up."""
         smoothing = self.settings.label_smoothing
         return {
             branch: cross_entropy(logits, targets[kind_of(branch)], label_smoothing=smoothing)
-            for branch, logits in self.logits(encoding.branches, tables).items()
+            for branch, logits in self.logits(encoding.branches, tables, unknown).items()
         }
 
     def trained_by_losses(self) -> Iterable[tuple[str, nn.Parameter]]:

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout, layer_norm
 
 from czsl_core.backbones.base import Backbone, Features
-from czsl_core.methods.base import Encoding, Tables, Targets, kind_of, unit
+from czsl_core.methods.base import Encoding, Tables, Targets, Unknown, kind_of, unit
 from czsl_core.methods.baseline import Baseline
 from czsl_core.methods.cams_settings import CamsSettings
 from czsl_core.methods.projection import Projection, head_width
@@ -86,6 +86,12 @@ class Space(nn.Module):
         return self.projection(self.transformer(latents).mean(1), pooled)  # Eq. 8, 9 and 10
 
 
+def overlap(attention: Tensor) -> Tensor:
+    """The mean cosine between two latent units' maps, from attention (B, M, K, P)."""
+    maps, units = unit(attention), attention.shape[2]
+    return (maps.sum(2).square().sum(-1).mean() - units) / max(1, units * (units - 1))
+
+
 class Cams(Baseline):
     settings: CamsSettings
 
@@ -116,16 +122,21 @@ class Cams(Baseline):
             gates.append(gate)
         branches = {"global": pooled} if "global" in self.branches else {}
         branches |= {branch: space(latents, pooled) for branch, space in self.spaces.items()}
-        if not maps:
+        if not (maps or self.training):
             return Encoding(branches, pooled)
         gate = torch.stack(gates, 1) if self.settings.gate else None
         return Encoding(branches, pooled, torch.stack(attention, 1), gate)
 
-    def losses(self, encoding: Encoding, tables: Tables, targets: Targets) -> dict[str, Tensor]:
-        return {  # Eq. 11 to 13
+    def losses(
+        self, encoding: Encoding, tables: Tables, targets: Targets, unknown: Unknown | None = None
+    ) -> dict[str, Tensor]:
+        losses = {  # Eq. 11 to 13
             branch: loss * (1 if kind_of(branch) == "pair" else self.settings.primitive_loss)
-            for branch, loss in super().losses(encoding, tables, targets).items()
+            for branch, loss in super().losses(encoding, tables, targets, unknown).items()
         }
+        if self.settings.diversity_loss and encoding.attention is not None:
+            losses["diversity"] = self.settings.diversity_loss * overlap(encoding.attention)
+        return losses
 
     def shares(self) -> tuple[dict[str, float], float]:
         """Eq. 14. Where an ablation leaves one pair branch, it has the whole share."""

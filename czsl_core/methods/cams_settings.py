@@ -23,3 +23,5 @@ class CamsSettings(HeadSettings):
     """CAMS: the global branch's share against the composition branch's (Eq. 14)."""
     primitive_loss: Weight = 0.5
     """CAMS: the weight of the attribute and object losses (Eq. 13)."""
+    diversity_loss: Weight = 0.0
+    """CAMS: the weight of a loss that keeps the latent units looking at different patches."""

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from czsl_core.backbones.base import POOLED, Backbone, Features
-from czsl_core.methods.base import Encoding, Method, Tables, Targets, unit
+from czsl_core.methods.base import Encoding, Method, Tables, Targets, Unknown, unit
 from czsl_core.methods.cds_settings import CdsSettings
 from czsl_core.methods.projection import Projection, head_width
 from czsl_core.methods.prompts import LearnedPrompts, make_prompts
@@ -93,11 +93,13 @@ class Cds(Method):
             return {"composition": 1.0}, settings.primitive_weight
         return {"composition": settings.alpha}, 1 - settings.alpha  # Eq. 17
 
-    def losses(self, encoding: Encoding, tables: Tables, targets: Targets) -> dict[str, Tensor]:
+    def losses(
+        self, encoding: Encoding, tables: Tables, targets: Targets, unknown: Unknown | None = None
+    ) -> dict[str, Tensor]:
         """Eq. 16's first sum. The penalty exists here alone, so inference never sees it."""
         if not self.adapters:
-            return super().losses(encoding, tables, targets)
-        logits = self.logits(encoding.branches, tables)
+            return super().losses(encoding, tables, targets, unknown)
+        logits = self.logits(encoding.branches, tables, unknown)
         pair, attribute, object_ = (  # Eq. 2, 6 and 7, at the true label
             logits[branch].log_softmax(-1).gather(1, targets[kind][:, None])[:, 0]
             for branch, kind in zip(self.branches, self.kinds, strict=True)

@@ -13,6 +13,7 @@ _DEMO_LORA = {
     "lora_targets": "all",
     "patch_dropout": 0.5,
 }
+_GENERAL = {"vocabulary": "broad", "words": "composed"}
 
 _PAPER = {
     "backbone": "ViT-L-14-quickgelu:openai",
@@ -70,6 +71,7 @@ def _benchmark(
 PRESETS: dict[str, dict[str, dict]] = {
     "quick": {},
     "demo": {"baseline": _DEMO_LORA, "cams": _DEMO_LORA | {"latents": 16}},
+    "general": {"*": _GENERAL},
     "mit-states": _benchmark(lr=1e-4, halve_every=5, blocks=8, beta=0.85, rank=128),
     "ut-zappos": _benchmark(
         lr=2.5e-4,

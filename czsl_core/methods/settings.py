@@ -73,8 +73,12 @@ class Settings:
     as_published: bool = False
     """Keep the epoch by closed-world AUC alone, and never fall back on the frozen backbone."""
 
-    words: Literal["offsets", "soft"] = "offsets"
-    """Learn offsets on the text tower's output, or soft prompts through the tower."""
+    vocabulary: Literal["data", "broad"] = "data"
+    """The model's words: the data's own, or the broad ones, to which the labels are respelled."""
+    groups: tuple[str, ...] = ()
+    """Attributes that exclude only each other, as in colour=red,blue fit=loose,tight."""
+    words: Literal["offsets", "composed", "soft"] = "offsets"
+    """Offsets on the text tower's output or on composed pairs, or soft prompts through it."""
     templates: tuple[str, ...] = ("a photo of",)
     """What a prompt starts with. With offsets, several are averaged."""
     word_dropout: Dropout = 0.0
@@ -111,6 +115,12 @@ class Settings:
     def __post_init__(self) -> None:
         if not self.templates or (self.words == "soft" and len(self.templates) > 1):
             raise UserError("Give one template for soft prompts, or at least one for offsets.")
+        if self.vocabulary == "broad" and self.words != "composed":
+            raise UserError("The broad vocabulary has too many pairs to embed: use composed words.")
+        if self.words == "composed" and self.templates != Settings.templates:
+            raise UserError("Composed words take only the default template.")
+        if wrong := [group for group in self.groups if not all(group.partition("="))]:
+            raise UserError(f"The group '{wrong[0]}' must be written as NAME=WORD,WORD.")
 
 
 @checked

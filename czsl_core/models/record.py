@@ -18,7 +18,7 @@ RUN_FOLDER = "run"
 LOCAL_BACKBONE_FILE = f"{RUN_FOLDER}/backbone.json"
 FORMAT_1_SPLIT_FILE = f"{RUN_FOLDER}/split.json"
 
-FilterKind = Literal["none", "known", "similarity", "specificity"]
+FilterKind = Literal["none", "known", "similarity", "specificity", "plausibility"]
 Figures = dict[str, float | None]
 
 
@@ -30,6 +30,8 @@ class Calibration:
     bias: FiniteFloat = 0.0
     trust: Annotated[float, Field(ge=0, le=1)] = 1.0
     """The trained model's share of a score. Below 1 only where it lost to zero-shot."""
+    prior_weight: Annotated[FiniteFloat, Field(ge=0)] = 0.0
+    """The weight of the prior over pairs. Only a model of the broad vocabulary has one."""
     familiar_margin: float = 0.0
     """For `auto` to use the model's words, broad objects stay this far within their leads."""
     allowed_leads: dict[str, FiniteFloat] = field(default_factory=dict)
@@ -68,6 +70,8 @@ class Record:
     attributes: tuple[str, ...] = ()
     objects: tuple[str, ...] = ()
     seen_pairs: tuple[Pair, ...] = ()
+    groups: dict[str, str] = field(default_factory=dict)
+    """Each attribute's group, if the attributes have groups."""
     dataset: str = ""
     training_photos: int = 0
     epoch: int = 0
@@ -81,7 +85,8 @@ class Record:
 
     @property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.attributes, self.objects, frozenset(self.seen_pairs))
+        words = Vocabulary(self.attributes, self.objects, frozenset(self.seen_pairs))
+        return words.with_groups(self.groups)
 
     def to_json(self) -> bytes:
         return TypeAdapter(Record).dump_json(self, indent=1) + b"\n"
@@ -117,7 +122,7 @@ def read_record(folder: Path) -> Record:
         raise damaged(folder, f"{CONFIG_FILE} has a bad or missing '{where}'") from error
     except UserError as error:
         raise damaged(folder, f"{CONFIG_FILE} has a setting or a word out of range") from error
-    if record.vocabulary != words:
+    if record.vocabulary != words.with_groups(record.groups):
         raise damaged(folder, "its words and its seen pairs disagree")
     usable_filters = "none", "known", *record.filters
     if record.method != record.settings.method or record.filter not in usable_filters:

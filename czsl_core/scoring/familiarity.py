@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from czsl_core.data.word_lists import broad_vocabulary
+from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.models.model import Model
 
 # The share of familiar photos that may be sent to the broad vocabulary.

@@ -10,6 +10,7 @@ from czsl_core.errors import UserError
 from czsl_core.methods.cds import Cds
 from czsl_core.models.model import Model
 from czsl_core.models.record import FilterKind, FilterRecord
+from czsl_core.scoring.prior import log_prior
 from czsl_core.scoring.scorer import primitive_tables
 from czsl_core.scoring.similarity import similarity_feasibility
 from czsl_core.vocabulary import Vocabulary
@@ -55,12 +56,15 @@ def known_pairs(model: Model, vocabulary: Vocabulary) -> NDArray[np.bool_]:
 
 
 def available_filters(model: Model) -> tuple[FilterKind, ...]:
-    """The model's filters that have thresholds."""
+    """The model's filters whose thresholds are chosen on validation."""
     specific = isinstance(model.method, Cds) and model.method.specificity != "none"
     return ("similarity", "specificity") if specific else ("similarity",)
 
 
 def make_filter(kind: FilterKind, model: Model, vocabulary: Vocabulary) -> Filter:
+    if kind == "plausibility":
+        prior = log_prior(model.frozen, vocabulary).flatten().cpu().numpy()
+        return Filter(kind, prior, vocabulary.seen_mask)
     if kind not in available_filters(model):
         raise UserError(
             f"'{model.name}' has no {kind} filter: use similarity, or a CDS model for specificity."

@@ -1,8 +1,7 @@
-"""Embeddings x text tables -> branch logits -> one score a pair, to evaluate or to predict."""
+"""From a photo's embeddings to one score a pair, for evaluation and for prediction alike."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -10,92 +9,18 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from czsl_core.methods import ZERO_SHOT
-from czsl_core.methods.base import Method, kind_of
-from czsl_core.methods.prompts import Kind
-from czsl_core.models.model import FROZEN, TOWER, Embeddings, Model
-from czsl_core.vocabulary import Vocabulary
+from czsl_core.methods.base import kind_of
+from czsl_core.methods.prompts import ComposedPrompts, Kind
+from czsl_core.methods.prompts.terms import Table, cosines
+from czsl_core.models.model import FROZEN, TOWER, Embeddings
+from czsl_core.scoring.pair_grid import Ids, PairGrid, primitive_tables
+from czsl_core.scoring.untrained_words import share_with_untrained
 
-Ids = NDArray[np.int64]
+__all__ = ["Ids", "PairGrid", "Scorer", "Scores", "primitive_tables"]
+
+ZERO_SHOT_PRIOR_WEIGHT = 1.5
+"""The prior's weight beside zero-shot's logits, chosen on validation photos."""
 _BLOCK_CELLS = 2**23
-
-
-def primitive_tables(method: Method, vocabulary: Vocabulary) -> dict[Kind, Tensor]:
-    words: dict[Kind, tuple[str, ...]] = {
-        "attribute": vocabulary.attributes,
-        "object": vocabulary.objects,
-    }
-    return {kind: method.prompts.table(kind, [(w,) for w in words[kind]]) for kind in words}
-
-
-class PairGrid:
-    """One model's view of one vocabulary: which words it learned, and their tables."""
-
-    def __init__(self, model: Model, vocabulary: Vocabulary) -> None:
-        self.model, self.vocabulary = model, vocabulary
-        tokens = model.backbone.word_tokens
-        longest = [
-            max(words, key=lambda word: len(tokens(word)))
-            for words in (
-                model.method.settings.templates,
-                vocabulary.attributes,
-                vocabulary.objects,
-            )
-        ]
-        model.backbone.check_fits(longest)
-        own = model.method.vocabulary if model.trained else vocabulary
-        self.learned = Vocabulary(
-            tuple(word for word in vocabulary.attributes if word in own.attribute_index),
-            tuple(word for word in vocabulary.objects if word in own.object_index),
-        )
-        # Each word's row among the learned ones, or -1 for a new word.
-        self.attribute_rows = _rows(vocabulary.attributes, self.learned.attribute_index)
-        self.object_rows = _rows(vocabulary.objects, self.learned.object_index)
-        self.has_new_words = len(self.learned) < len(vocabulary)
-
-    @property
-    def needs_frozen(self) -> bool:
-        """Whether scoring reads the FROZEN embedding, which costs a model with LoRA more blocks."""
-        return self.has_new_words or self.model.record.calibration.trust < 1
-
-    @cached_property
-    def learned_tables(self) -> dict[Kind, Tensor]:
-        method = self.model.method
-        tables = primitive_tables(method, self.learned) if method.kinds != ("pair",) else {}
-        return {kind: table for kind, table in tables.items() if kind in method.kinds}
-
-    @cached_property
-    def frozen_terms(self) -> tuple[Tensor, Tensor]:
-        terms, words = self.model.frozen.terms, self.vocabulary
-        return terms("attribute", words.attributes), terms("object", words.objects)
-
-    def shortlist_scores(self, embeddings: Embeddings) -> Tensor:
-        """Attribute score plus object score, (B, all pairs): it needs no pair's embedding."""
-        if self.needs_frozen or len(self.learned_tables) < 2:
-            image = embeddings[FROZEN if self.needs_frozen else TOWER]
-            cosines = [image @ table.T for table in self.frozen_terms]
-        else:
-            cosines = [embeddings[kind] @ table.T for kind, table in self.learned_tables.items()]
-        attribute, object_ = (self.model.backbone.logit_scale * cosine for cosine in cosines)
-        return (attribute[:, :, None] + object_[:, None, :]).flatten(1)
-
-    def is_learned(self, ids: Ids) -> NDArray[np.bool_]:
-        attributes, objects = self.vocabulary.indices(ids)
-        return (self.attribute_rows[attributes] >= 0) & (self.object_rows[objects] >= 0)
-
-    def is_embedded(self, ids: Ids) -> NDArray[np.bool_]:
-        """Which pairs can be scored without running the text tower."""
-        own, frozen = self.model.method.prompts, self.model.frozen.prompts
-        pairs = zip(self.vocabulary.pairs(ids), self.is_learned(ids), strict=True)
-        embedded = [
-            (not learned or own.is_embedded("pair", pair))
-            and (not self.needs_frozen or frozen.is_embedded("pair", pair))
-            for pair, learned in pairs
-        ]
-        return np.array(embedded, dtype=bool)
-
-
-def _rows(words: tuple[str, ...], index: dict[str, int]) -> Ids:
-    return np.array([index.get(word, -1) for word in words], dtype=np.int64)
 
 
 @dataclass(frozen=True)
@@ -103,7 +28,7 @@ class Scores:
     fused: Tensor
     """(B, candidates)."""
     logits: dict[str, Tensor]
-    """Each branch's, over the learned candidates or the learned words."""
+    """Each branch's, over the learned pairs that were scored, or over the model's own words."""
     frozen: Tensor | None
     """Zero-shot's logits (B, candidates), where they took part."""
 
@@ -118,56 +43,115 @@ class Scorer:
 
     def __init__(self, grid: PairGrid, ids: Ids) -> None:
         self.grid, self.ids, self.method = grid, ids, grid.model.method
-        device, vocabulary = grid.model.backbone.device, grid.vocabulary
-        learned = grid.is_learned(ids)
-        attributes, objects = vocabulary.indices(ids[learned])
-        self.columns = torch.from_numpy(np.flatnonzero(learned)).to(device)
-        self.attributes = torch.from_numpy(grid.attribute_rows[attributes]).to(device)
-        self.objects = torch.from_numpy(grid.object_rows[objects]).to(device)
-        self.unseen = torch.from_numpy(~vocabulary.seen_mask[ids[learned]]).to(device)
-        self.tables = dict(grid.learned_tables) if learned.any() else {}
-        if learned.any() and "pair" in self.method.kinds:
-            self.tables["pair"] = self.method.prompts.table("pair", vocabulary.pairs(ids[learned]))
-        self.frozen_table = None
-        if grid.needs_frozen:
-            self.frozen_table = grid.model.frozen.prompts.table("pair", vocabulary.pairs(ids))
+        vocabulary, is_learned = grid.vocabulary, grid.is_learned(ids)
+        self.columns = self._tensor(np.flatnonzero(is_learned))
+        # Untrained words are weighed against all the learned pairs, whichever are candidates.
+        scored, self.wanted = ids[is_learned], slice(None)  # type: Ids, Tensor | slice
+        if grid.trained_words is not None:
+            scored = np.flatnonzero(grid.is_learned(np.arange(len(vocabulary))))
+            self.wanted = self._tensor(scored.searchsorted(ids[is_learned]))
+        attributes, objects = vocabulary.indices(scored)
+        self.words = {
+            "attribute": self._tensor(grid.attribute_rows[attributes]),
+            "object": self._tensor(grid.object_rows[objects]),
+        }
+        self.own_rows = {kind: self._tensor(rows) for kind, rows in grid.own_rows.items()}
+        self.scored, self.unseen = self._tensor(scored), self._tensor(~vocabulary.seen_mask[scored])
+
+        self.tables: dict[Kind, Table] = {}
+        if is_learned.any():
+            self.tables.update(grid.word_tables)
+            if not grid.model.trained:
+                self.tables["pair"] = grid.frozen_table(scored)
+            elif "pair" in self.method.kinds:
+                self.tables["pair"] = self.method.prompts.pair_table(vocabulary, scored)
+        self.frozen_table = grid.frozen_table(ids) if grid.blends_zero_shot else None
+        if grid.trained_words is not None:
+            assert isinstance(self.method.prompts, ComposedPrompts)
+            self.untrained_table = self.method.prompts.frozen_pair_table(vocabulary, scored)
 
     @torch.no_grad()
     def __call__(self, embeddings: Embeddings, *, calibrated: bool = False) -> Scores:
-        """The method's own scores or, if calibrated, the logits of its probabilities."""
-        calibration, frozen = self.grid.model.record.calibration, None
+        """The method's own scores or, if calibrated, the logits of `predict`'s probabilities.
+
+        Only the latter have the prior, so no benchmark's figure is helped by it.
+        """
+        frozen, prior = None, self.grid.prior if calibrated else None
         if self.frozen_table is not None:
-            frozen = self.method.backbone.logit_scale * embeddings[FROZEN] @ self.frozen_table.T
+            frozen = self._zero_shot(embeddings, self.frozen_table, prior, self._tensor(self.ids))
             if not len(self.columns):
                 return Scores(frozen, {}, frozen)
         logits = self.method.logits(embeddings, self.tables)
-        fused = self.method.fuse(logits, self.attributes, self.objects)
-        if frozen is not None and calibration.trust < 1:
-            fused = torch.lerp(frozen[:, self.columns], fused, calibration.trust)
-        if calibrated:
-            fused = (fused + calibration.bias * self.unseen) / calibration.temperature
+        fused = self._fuse(logits, embeddings, frozen, calibrated)
         if frozen is None or len(self.columns) == len(self.ids):
             return Scores(fused, logits, frozen)
         anchor = frozen[:, self.columns].amax(1, keepdim=True) - fused.amax(1, keepdim=True)
         return Scores(frozen.index_copy(1, self.columns, fused + anchor), logits, frozen)
 
+    def _fuse(
+        self,
+        logits: dict[str, Tensor],
+        embeddings: Embeddings,
+        frozen: Tensor | None,
+        calibrated: bool,
+    ) -> Tensor:
+        """The scores of the learned candidates."""
+        grid, model = self.grid, self.grid.model
+        fitted, prior = model.record.calibration, grid.prior if calibrated else None
+        asked = {
+            b: own[:, self.own_rows[b]] if b in self.words else own for b, own in logits.items()
+        }
+        fused = self.method.fuse(asked, *self.words.values())
+        zero_shot = None if frozen is None else frozen[:, self.columns]
+        if grid.trained_words is not None:
+            zero_shot = self._zero_shot(embeddings, self.untrained_table, prior, self.scored)
+        if zero_shot is not None and fitted.trust < 1:
+            if self.method.fuses_probabilities:
+                fused = fused.clamp_min(1e-30).log()
+            fused = torch.lerp(zero_shot, fused, fitted.trust)
+        if calibrated:
+            fused = (fused + fitted.bias * self.unseen) / fitted.temperature
+        if prior is not None:
+            weight = fitted.prior_weight if model.trained else ZERO_SHOT_PRIOR_WEIGHT
+            fused = fused + weight * prior[self.scored]
+        if grid.trained_words is None or zero_shot is None:
+            return fused
+        shape = -1, len(grid.learned.attributes), len(grid.learned.objects)
+        shared = share_with_untrained(fused.view(shape), zero_shot.view(shape), *grid.trained_words)
+        return shared.flatten(1)[:, self.wanted]
+
+    def _zero_shot(
+        self, embeddings: Embeddings, table: Table, prior: Tensor | None, ids: Tensor
+    ) -> Tensor:
+        logits = self.method.backbone.logit_scale * cosines(embeddings[FROZEN], table)
+        return logits if prior is None else logits + ZERO_SHOT_PRIOR_WEIGHT * prior[ids]
+
+    def _tensor(self, values: NDArray) -> Tensor:
+        return torch.tensor(values, device=self.method.backbone.device)
+
     def blocks(self, embeddings: Embeddings, *, calibrated: bool = False) -> Iterator[Tensor]:
         """The scores of many photos, a few rows at a time."""
-        rows = max(1, _BLOCK_CELLS // len(self.ids))
+        composed = isinstance(self.method.prompts, ComposedPrompts)
+        rows = max(1, _BLOCK_CELLS // max(len(self.ids), composed * len(self.method.vocabulary)))
         for start in range(0, len(embeddings[TOWER]), rows):
             part = {name: values[start : start + rows] for name, values in embeddings.items()}
             yield self(part, calibrated=calibrated).fused
 
     def branch_probabilities(self, scores: Scores) -> dict[str, NDArray[np.float32]]:
-        """For the first photo, each branch's probability for each candidate; NaN if it has none."""
-        words = {"attribute": self.attributes, "object": self.objects}
+        """For the first photo, each branch's probability for each candidate; NaN if it has none.
+
+        An attribute or object branch's is among all the model's words, however few were asked for.
+        """
         share = scores.fused[0].softmax(-1)[self.columns].sum()
         result = {}
         for branch, logits in scores.logits.items():
             own = logits[0].softmax(-1)
-            own = own * share if kind_of(branch) == "pair" else own[words[branch]]
+            if kind_of(branch) == "pair":
+                own = own * share
+            else:
+                own = own[self.own_rows[branch]][self.words[branch]]
             blank = torch.full_like(scores.fused[0], torch.nan)
-            result[branch] = blank.index_copy(0, self.columns, own)
+            result[branch] = blank.index_copy(0, self.columns, own[self.wanted])
         if scores.frozen is not None:
             result[ZERO_SHOT] = scores.frozen[0].softmax(-1)
         return {branch: values.cpu().numpy() for branch, values in result.items()}

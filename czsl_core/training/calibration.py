@@ -16,6 +16,7 @@ from czsl_core.models.record import Figures, Record
 from czsl_core.scoring.familiarity import Familiarity
 from czsl_core.scoring.filters import available_filters, make_filter
 from czsl_core.scoring.scorer import Ids
+from czsl_core.training.prior_weight import fit_prior_weight
 from czsl_core.training.validation import epoch_worlds, measure, selection_score
 from czsl_core.vocabulary import MAX_SAVED_PAIRS
 
@@ -32,6 +33,10 @@ def calibrate(evaluator: Evaluator) -> Record:
     if not record.settings.as_published:
         trust, zero_shot = _blend_with_zero_shot(evaluator)
         evaluator = evaluator.with_calibration(trust=trust)
+    if record.settings.vocabulary == "broad":
+        # The prior does softly what a filter does, and `auto` has no other words to turn to.
+        figures = {"closed": evaluator.run("closed").metrics.figures()} | zero_shot
+        return replace(record, validation=figures, calibration=fit_prior_weight(evaluator))
     model, pool = evaluator.model, _open_world_pool(evaluator)
     wide = evaluator.among(pool)
     figures = {"closed": evaluator.run("closed").metrics.figures()}
@@ -102,10 +107,15 @@ def fit_probabilities(evaluation: Evaluation) -> tuple[float, float]:
     scores, unseen, truth = [], [], []
     is_unseen, start = torch.from_numpy(~evaluation.seen), 0
     for block in map(torch.from_numpy, evaluation.blocks()):
-        labels = torch.from_numpy(evaluation.labels[start : start + len(block)])
+        stated = torch.from_numpy(evaluation.labels[start : start + len(block)])
+        stated = stated.view(len(block), -1)
         start += len(block)
-        present = labels < evaluation.candidate_count
-        block, labels = block[present], labels[present, None]
+        # Of a photo's stated pairs, the one that scores best stands for them all.
+        padded = torch.nn.functional.pad(block, (0, 1), value=-torch.inf)
+        stated = stated.clamp(max=evaluation.candidate_count)
+        labels = stated.gather(1, padded.gather(1, stated).argmax(1, keepdim=True))
+        present = labels[:, 0] < evaluation.candidate_count
+        block, labels = block[present], labels[present]
         truth.append(block.gather(1, labels))
         # The true pair, then its strongest rivals: the rest carry no probability to speak of.
         rivals = block.scatter(1, labels, -torch.inf).topk(min(_RIVALS, block.shape[1] - 1))

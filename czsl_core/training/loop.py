@@ -15,11 +15,11 @@ from czsl_core.backbones.augment import drop_patches
 from czsl_core.data.dataset import Sample
 from czsl_core.errors import UserError
 from czsl_core.methods.base import Method
-from czsl_core.methods.prompts import Kind, Words
 from czsl_core.runtime import processes
 from czsl_core.runtime.device import autocast
 from czsl_core.runtime.files import read_checked, write_checked
 from czsl_core.training.held_tables import HeldTables
+from czsl_core.training.labels import Labels, balance_sources
 from czsl_core.training.optimization import Optimization
 
 
@@ -28,25 +28,19 @@ class Loop:
 
     def __init__(self, method: Method, samples: Sequence[Sample], dtype: torch.dtype) -> None:
         self.method, self.settings, self.dtype = method, method.settings, dtype
-        vocabulary, self.device = method.vocabulary, method.backbone.device
-        items: dict[Kind, Sequence[Words]] = {
-            "pair": sorted(vocabulary.seen),
-            "attribute": [(word,) for word in vocabulary.attributes],
-            "object": [(word,) for word in vocabulary.objects],
-        }
-        labels: dict[Kind, list[Words]] = {
-            "pair": [sample.pair for sample in samples],
-            "attribute": [(sample.attribute,) for sample in samples],
-            "object": [(sample.object,) for sample in samples],
-        }
-        self.targets = {kind: _rows(labels[kind], items[kind]).to(self.device) for kind in items}
-        self.text = HeldTables(method.prompts, {kind: items[kind] for kind in method.kinds}, dtype)
+        self.device, self.samples = method.backbone.device, samples
+        spare = not self.settings.as_published
+        self.labels = Labels(method.vocabulary, samples, spare_unused_words=spare)
+        items = {kind: self.labels.items[kind] for kind in method.kinds}
+        self.text = HeldTables(method.prompts, items, dtype)
         cached = self.settings.cache and self.settings.augment != "full"
         paths = [sample.path for sample in samples]
         self.photos = Activations(method.backbone, paths, method.reads, cached=cached, dtype=dtype)
-        self.steps_per_epoch = math.ceil(len(samples) / self.settings.batch_size)
+        photos_per_epoch = len(balance_sources(samples, np.random.default_rng(0)))
+        self.steps_per_epoch = math.ceil(photos_per_epoch / self.settings.batch_size)
         self.optimization = Optimization(method, self.steps_per_epoch, dtype)
-        method.start_training(self.targets)
+        method.prompts.start_training()
+        method.start_training(self.labels.targets([s.pair for s in samples], self.device))
 
     def fill_cache(self) -> None:
         sides = (False, True) if self.settings.augment == "flip" else (False,)
@@ -60,24 +54,26 @@ class Loop:
         common = torch.Generator().manual_seed(int(shuffle.integers(2**62)))
         torch.manual_seed(int(shuffle.integers(2**62)) + processes.state().process_index)
         batches = self._batches(shuffle)
+        pairs = self.labels.draw(shuffle)
         pieces = [self._pieces(batch) for batch in batches]
         features = self.photos.batches(views for step in pieces for views, _ in step)
         total = 0.0
         for number, (batch, step) in enumerate(zip(batches, pieces, strict=True)):
             tables, step_loss = self.text.tables(), 0.0
             for views, share in step:
-                rows = torch.tensor([view.index for view in views])
+                rows = [view.index for view in views]
                 inputs = drop_patches(next(features), method.backbone, settings.patch_dropout)
                 with autocast(self.device, self.dtype):
                     encoding = method(inputs)
-                targets = {kind: labels[rows] for kind, labels in self.targets.items()}
-                loss = (
-                    share * torch.stack([*method.losses(encoding, tables, targets).values()]).sum()
-                )
+                targets = self.labels.targets([pairs[row] for row in rows], self.device)
+                # A method written for one pair a photo takes no masks.
+                masks = [self.labels.unknown(rows, targets)] if self.labels.leave_unknowns else []
+                losses = method.losses(encoding, tables, targets, *masks)
+                loss = share * torch.stack([*losses.values()]).sum()
                 self.optimization.scaler.scale(loss).backward()
                 step_loss += loss.item()
                 if share:
-                    method.observe(rows, encoding)
+                    method.observe(torch.tensor(rows), encoding)
             step_loss = sum(processes.gather([step_loss]))
             if not math.isfinite(step_loss):
                 raise diverged(epoch)
@@ -91,19 +87,12 @@ class Loop:
             raise diverged(epoch)
         method.after_epoch()
         method.eval()
-        return total / len(self.photos.paths)
+        return total / sum(map(len, batches))
 
     def _batches(self, shuffle: np.random.Generator) -> list[list[View]]:
-        count, augment, size = (
-            len(self.photos.paths),
-            self.settings.augment,
-            self.settings.batch_size,
-        )
-        draws = (
-            shuffle.permutation(count),
-            shuffle.random(count),
-            shuffle.integers(2**31, size=count),
-        )
+        order = balance_sources(self.samples, shuffle)
+        count, augment, size = len(order), self.settings.augment, self.settings.batch_size
+        draws = order, shuffle.random(count), shuffle.integers(2**31, size=count)
         views = [
             View(index, augment != "none" and coin < 0.5, seed if augment == "full" else None)
             for index, coin, seed in zip(*(draw.tolist() for draw in draws), strict=True)
@@ -161,8 +150,3 @@ def diverged(epoch: int) -> UserError:
         f"The loss or the weights became NaN or infinite in epoch {epoch + 1}, and {kept}: lower "
         "--lr, --word-lr and --lora-lr, or use --precision fp32."
     )
-
-
-def _rows(labels: Sequence[Words], items: Sequence[Words]) -> Tensor:
-    row_of = {item: row for row, item in enumerate(items)}
-    return torch.tensor([row_of[label] for label in labels])

@@ -31,7 +31,7 @@ from czsl_core.training.calibration import calibrate, text_to_save
 from czsl_core.training.loop import Loop, diverged
 from czsl_core.training.run import Run
 from czsl_core.training.validation import epoch_worlds, measure, selection_score
-from czsl_core.vocabulary import Vocabulary
+from czsl_core.training.words import in_broad_words, model_vocabulary
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +52,8 @@ def train(
     """Train, keeping the best epoch in `out`. Under accelerate, every process calls this."""
     run, state = Run(Path(out)), processes.state()
     run.check_free(resume=resume, overwrite=overwrite)
+    if settings.vocabulary == "broad":
+        dataset = in_broad_words(dataset)
     if len({sample.pair for sample in dataset.split("train")}) < 2:
         raise UserError(f"'{dataset.name}' has training photos of fewer than two pairs: add more.")
     is_saved = resume and run.history()
@@ -83,14 +85,9 @@ def train(
 
 
 def _untrained(dataset: Dataset, settings: Settings, backbone: Backbone) -> Model:
-    vocabulary = dataset.vocabulary
-    if not settings.as_published:
-        # A word with no training photo could only learn to lose: leave it to the backbone.
-        attributes, objects = (sorted(set(words)) for words in zip(*vocabulary.seen, strict=True))
-        vocabulary = Vocabulary.of(attributes, objects, vocabulary.seen)
+    vocabulary = model_vocabulary(dataset, settings)
     torch.manual_seed(settings.seed)
     method = method_class(settings.method)(backbone, vocabulary, settings).to(backbone.device)
-    summed = settings.fusion == "probability" and len(method.branches) > 1
     record = Record(
         method=settings.method,
         backbone=backbone.name,
@@ -99,10 +96,12 @@ def _untrained(dataset: Dataset, settings: Settings, backbone: Backbone) -> Mode
         attributes=vocabulary.attributes,
         objects=vocabulary.objects,
         seen_pairs=tuple(sorted(vocabulary.seen)),
+        groups=vocabulary.group_of,
         dataset=dataset.name,
-        training_photos=len(dataset.split("train")),
+        training_photos=len(dataset.photos("train")),
         calibration=Calibration(
-            temperature=_PROBABILITY_TEMPERATURE if summed else 1.0,
+            temperature=_PROBABILITY_TEMPERATURE if method.fuses_probabilities else 1.0,
+            prior_weight=float(settings.vocabulary == "broad"),
             familiar_margin=_FAMILIAR_MARGIN,
         ),
     )
@@ -113,7 +112,7 @@ def _untrained(dataset: Dataset, settings: Settings, backbone: Backbone) -> Mode
 
 
 def _validation_photos(model: Model, dataset: Dataset) -> Activations | None:
-    paths, settings = [sample.path for sample in dataset.split("val")], model.method.settings
+    paths, settings = [sample.path for sample in dataset.photos("val")], model.method.settings
     if not paths:
         log.warning("There are no validation photos, so the last epoch is kept, unmeasured.")
         return None
@@ -126,7 +125,7 @@ def _run_epochs(model: Model, dataset: Dataset, validation: Activations | None, 
     method, settings = model.method, model.method.settings
     is_main = processes.state().is_main_process
     dtype = pick_dtype(settings.precision, model.backbone.device)
-    loop = Loop(method, dataset.split("train"), dtype)
+    loop = Loop(method, dataset.photos("train"), dtype)
     done = loop.load_state(run.state_file)
     history = run.history()[:done]
     loop.fill_cache()

@@ -1,8 +1,9 @@
 import openpyxl
 import pytest
 
+from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.data.loading import load_dataset
-from czsl_core.data.word_lists import broad_vocabulary, read_vocabulary
+from czsl_core.data.word_lists import read_vocabulary
 from czsl_core.errors import UserError
 from czsl_core.vocabulary import Vocabulary
 

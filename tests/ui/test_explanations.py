@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from czsl_core.collection.csv_export import predictions_csv
-from czsl_core.explain.disagreement import branch_leads, find_cause
+from czsl_core.explain.disagreement import branch_margins, find_cause
 from czsl_core.methods.fusion import fuse
 from czsl_core.ui.components.markup import percent, table, tag
 
@@ -23,7 +23,7 @@ def test_the_branches_leads_sum_to_the_fused_lead(fusion, seed):
     primitives = [(logits[name], torch.arange(2)) for name in names[2:]]
     ((winner, rival),) = fuse(fusion, {b: logits[b] for b in shares}, shares, primitives, 0.4)
     odds = {name: tuple(values[0].softmax(-1).tolist()) for name, values in logits.items()}
-    leads = branch_leads(odds, fusion, shares, 0.4)
+    leads = branch_margins(odds, fusion, shares, 0.4)
     assert sum(leads.values()) == pytest.approx(float(winner - rival), abs=1e-9)
 
 

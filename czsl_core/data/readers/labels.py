@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.data.readers.names import Names
 from czsl_core.data.wording import some_of
 from czsl_core.errors import UserError
@@ -165,6 +166,5 @@ def _shown(label: Names, pair: Pair) -> str:
 
 
 def _everyday_words() -> Vocabulary:
-    from czsl_core.data.word_lists import broad_vocabulary  # It reads its files with this package.
 
     return broad_vocabulary()

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from czsl_core.backbones.base import Backbone
+from czsl_core.methods.prompts.composed import ComposedPrompts
 from czsl_core.methods.prompts.frozen import Kind, Prompts, Words
 from czsl_core.methods.prompts.learned import LearnedPrompts
 from czsl_core.methods.prompts.offsets import OffsetPrompts
@@ -10,7 +11,7 @@ from czsl_core.methods.prompts.soft import SoftPrompts
 from czsl_core.methods.settings import Settings
 from czsl_core.vocabulary import Vocabulary
 
-__all__ = ["Kind", "LearnedPrompts", "Prompts", "Words", "make_prompts"]
+__all__ = ["ComposedPrompts", "Kind", "LearnedPrompts", "Prompts", "Words", "make_prompts"]
 
 
 def make_prompts(
@@ -34,4 +35,4 @@ def make_prompts(
     common = backbone, vocabulary, settings, learned, attribute_suffix
     if settings.words == "soft":
         return SoftPrompts(*common, prefixes=soft_prefixes, share_words=share_words)
-    return OffsetPrompts(*common)
+    return (ComposedPrompts if settings.words == "composed" else OffsetPrompts)(*common)

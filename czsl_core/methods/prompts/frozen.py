@@ -3,13 +3,17 @@
 from collections.abc import Sequence
 from typing import Literal
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from czsl_core.backbones import text_store
 from czsl_core.backbones.base import Backbone
+from czsl_core.methods.prompts.terms import Table
 from czsl_core.methods.settings import Settings
+from czsl_core.vocabulary import Vocabulary
 
 Role = Literal["attribute", "object"]
 Kind = Literal["pair", "attribute", "object"]
@@ -33,6 +37,10 @@ class Prompts(nn.Module):
     def table(self, kind: Kind, items: Sequence[Words]) -> Tensor:
         """Unit embeddings (N, D) for scoring."""
         return self.frozen_table(kind, items)
+
+    def pair_table(self, vocabulary: Vocabulary, ids: NDArray[np.int64]) -> Table:
+        """As `table`, for pairs given by their ids."""
+        return self.table("pair", vocabulary.pairs(ids))
 
     def frozen_table(self, kind: Kind, items: Sequence[Words]) -> Tensor:
         """The untrained embeddings (N, D), each the mean over the templates."""
@@ -79,6 +87,9 @@ class Prompts(nn.Module):
         """How many prompts go through the text tower at once."""
         tokens = 2_048 if self.backbone.device.type == "cpu" else 32_768
         return tokens // self.backbone.context_for(8)
+
+    def start_training(self) -> None:
+        """Called once, before the first step."""
 
     def draw_dropout(self) -> None:
         """Called before each training step."""

@@ -117,6 +117,7 @@ def _cause(entrant: Entrant, rival: Entrant) -> Markup:
         "absent": ("The vocabulary", f"it has no “{other}”"),
         "filtered": ("The open-world filter", f"it dropped “{other}”"),
         "unlisted": ("The shortlist", f"“{other}” did not make it"),
+        "prior": ("Plausibility", f"“{other}” is a less common thing to see"),
         "calibration": ("Calibration", f"no branch put this above “{other}”"),
     }[cause.kind]
     return join([tag("b", reason[0]), f" decided: {reason[1]}."])

@@ -1,0 +1,49 @@
+"""The broad vocabulary: everyday attributes and objects, and what is known of how they combine."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+
+from czsl_core.runtime.paths import assets_dir
+from czsl_core.vocabulary import Pair, Vocabulary
+
+
+@dataclass(frozen=True)
+class BroadWords:
+    """The content of assets/vocabularies/broad.json."""
+
+    attributes: dict[str, list[str]]
+    """By group, such as colour or pose."""
+    objects: dict[str, list[str]]
+    """By kind, such as animal or vehicle."""
+    synonyms: dict[str, dict[str, str]]
+    """Under "attribute" and "object", the listed word for each other spelling."""
+    suits: dict[str, list[str]]
+    """What each attribute can describe: objects, or "any KIND". These lists are model-labelled."""
+
+    def respell(self, pair: Pair) -> Pair:
+        attribute, object_ = pair
+        return (
+            self.synonyms["attribute"].get(attribute, attribute),
+            self.synonyms["object"].get(object_, object_),
+        )
+
+    def suited_objects(self, attribute: str) -> list[str]:
+        return [
+            word
+            for entry in self.suits[attribute]
+            for word in (self.objects[entry[4:]] if entry.startswith("any ") else [entry])
+        ]
+
+
+@cache
+def broad_words() -> BroadWords:
+    return BroadWords(**json.loads((assets_dir() / "vocabularies" / "broad.json").read_bytes()))
+
+
+@cache
+def broad_vocabulary() -> Vocabulary:
+    words = broad_words()
+    groups = {word: group for group, listed in words.attributes.items() for word in listed}
+    objects = sorted(word for listed in words.objects.values() for word in listed)
+    return Vocabulary(tuple(sorted(groups)), tuple(objects)).with_groups(groups)

@@ -1,0 +1,71 @@
+"""How plausible each pair is, before any photo is seen."""
+
+import csv
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from czsl_core.backbones.base import Backbone
+from czsl_core.data.broad_words import broad_vocabulary, broad_words
+from czsl_core.methods.zero_shot import ZeroShot
+from czsl_core.runtime.paths import assets_dir
+from czsl_core.vocabulary import Vocabulary
+
+# What an object's neighbours, and the attributes that suit its kind, weigh against its own counts.
+_NEIGHBOURS, _SUITED = 0.3, 0.3
+# An object with this much counted weight relies on its counts half as much as one with very many.
+_HALF_COUNTED = 10.0
+# An attribute that does not suit the object keeps this share of its counts, and this floor.
+_UNSUITED, _FLOOR = 0.2, 2e-4
+_SHARPNESS = 40.0
+# A colour or a condition said of a person would be a judgement of their body.
+_NEVER = -30.0
+
+
+def log_prior(frozen: ZeroShot, vocabulary: Vocabulary) -> Tensor:
+    """log p(attribute | object), (A, O). A word outside the broad ones takes after its nearest."""
+    broad, table = broad_vocabulary(), _broad_log_prior(frozen.backbone)
+    if vocabulary.same_words(broad):
+        return table
+
+    def mixtures(kind: str, words: tuple[str, ...], index: dict[str, int]) -> Tensor:
+        given, listed = (frozen.prompts.table(kind, [(w,) for w in ws]) for ws in (words, index))  # type: ignore[arg-type]
+        weights = (_SHARPNESS * given @ listed.T).softmax(1)
+        for row, word in enumerate(words):
+            if word in index:
+                weights[row] = torch.arange(len(index)) == index[word]
+        return weights
+
+    rows = mixtures("attribute", vocabulary.attributes, broad.attribute_index)
+    columns = mixtures("object", vocabulary.objects, broad.object_index)
+    return (rows @ table.exp() @ columns.T).log()
+
+
+@lru_cache(maxsize=4)
+def _broad_log_prior(backbone: Backbone) -> Tensor:
+    broad, words = broad_vocabulary(), broad_words()
+    shape = len(broad.attributes), len(broad.objects)
+    suited = torch.zeros(len(broad), dtype=torch.bool)
+    suited[broad.ids((a, o) for a in broad.attributes for o in words.suited_objects(a))] = True
+    suited = suited.view(shape)
+    # The square root keeps "white plate" from swamping all else that a plate can be.
+    counts = _counts(broad).view(shape).sqrt() * torch.where(suited, 1, _UNSUITED)
+    totals = counts.sum(0)
+    own, reliance = counts / totals.clamp_min(1e-9), totals / (totals + _HALF_COUNTED)
+
+    objects = ZeroShot.of(backbone).prompts.table("object", [(w,) for w in broad.objects]).cpu()
+    closeness = (_SHARPNESS * objects @ objects.T).fill_diagonal_(-torch.inf) + reliance.log()
+    neighbours = own @ closeness.softmax(1).T * torch.where(suited, 1, _UNSUITED)
+    mixed = reliance * own + _NEIGHBOURS * neighbours + _SUITED * suited / suited.sum(0) + _FLOOR
+    people = torch.tensor([word in words.objects["person"] for word in broad.objects])
+    return (mixed / mixed.sum(0)).log().masked_fill(people & ~suited, _NEVER).to(backbone.device)
+
+
+def _counts(broad: Vocabulary) -> Tensor:
+    with (assets_dir() / "vocabularies" / "broad.counts.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    counts = torch.zeros(len(broad))
+    ids = broad.ids((row["attribute"], row["object"]) for row in rows)
+    counts[ids] = torch.tensor([float(row["photos"]) for row in rows])
+    return counts

@@ -1,0 +1,33 @@
+"""Scores for a model whose vocabulary has words that no training photo showed."""
+
+import torch
+from torch import Tensor
+
+_ABSENT = -1e4
+
+
+def share_with_untrained(
+    trained: Tensor, zero_shot: Tensor, attributes: Tensor, objects: Tensor
+) -> Tensor:
+    """Log-probabilities (B, A, O), from the model's logits and zero-shot's, both of that shape.
+
+    Training lifts the words that it saw, so a kiwi would become a lemon. So an untrained word
+    keeps the probability that zero-shot gives it, and the model divides the rest among the
+    trained words, which the masks `attributes` (A,) and `objects` (O,) mark. That is done for
+    the object, and then for the attribute of each object: what the model learned of "sliced"
+    holds for a kiwi too.
+    """
+    if not attributes.any():
+        return zero_shot.flatten(1).log_softmax(1).view_as(zero_shot)
+    attributes = attributes[:, None]
+    trained = trained.masked_fill(~attributes, _ABSENT)
+    of_objects = _divide(trained.logsumexp(1), zero_shot.logsumexp(1), objects)
+    return of_objects[:, None] + _divide(trained, zero_shot, attributes)
+
+
+def _divide(trained: Tensor, zero_shot: Tensor, is_trained: Tensor) -> Tensor:
+    """Log-probabilities along dimension 1."""
+    zero_shot = zero_shot.log_softmax(1)
+    share = zero_shot.masked_fill(~is_trained, _ABSENT).logsumexp(1, keepdim=True)
+    among_trained = trained.masked_fill(~is_trained, _ABSENT).log_softmax(1)
+    return torch.where(is_trained, share + among_trained, zero_shot)

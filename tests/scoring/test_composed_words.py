@@ -1,0 +1,73 @@
+"""Scoring every pair with no text tower, with words that no training photo showed."""
+
+import numpy as np
+import pytest
+import torch
+from torch.nn.functional import normalize
+from torch.testing import assert_close
+
+import czsl_core
+from czsl_core.methods.prompts.terms import WordTerms, fit_terms
+from czsl_core.scoring.description import describe
+from czsl_core.scoring.untrained_words import share_with_untrained
+from czsl_core.vocabulary import Vocabulary
+
+
+def test_composed_cosines_are_those_of_the_pairs_embeddings():
+    torch.manual_seed(0)
+    terms = WordTerms(*map(torch.randn, [(3, 8), (5, 8), (3, 2), (5, 2), (2, 8)]))
+    photos = normalize(torch.randn(4, 8))
+    table = [
+        terms.attributes[a] + terms.objects[o]
+        + (terms.attribute_factors[a] * terms.object_factors[o]) @ terms.mixing
+        for a in range(3) for o in range(5)
+    ]  # fmt: skip
+    assert_close(terms.cosines(photos), photos @ normalize(torch.stack(table)).T)
+
+
+def test_terms_fitted_on_a_sample_give_the_other_pairs():
+    torch.manual_seed(0)
+    words = Vocabulary(tuple("abcdefghijkl"), tuple("mnopqrstuvwx"))
+    truth, asked = 0.2 * (torch.randn(12, 1, 16) + torch.randn(12, 16)).flatten(0, 1), []
+
+    def embed(pairs):
+        asked.extend(pairs)
+        return truth[words.ids(pairs)]
+
+    terms = fit_terms(words, embed, partners=4)
+    assert len(asked) < 0.6 * len(words)
+    assert terms.cosines(normalize(truth)).diagonal().mean() > 0.99
+
+
+def test_an_untrained_word_keeps_zero_shots_share_and_what_was_learned_carries_over():
+    # Rows: sliced, whole and grilled, which is untrained. Columns: lemon, lime and kiwi, likewise.
+    zero_shot = torch.tensor([[1, 1, 6], [1, 1, 2], [2, 2, 4]]) / 20
+    trained = torch.tensor([[9, 1, 1], [3, 3, 3], [50, 50, 50]]).float()
+    has_photos = torch.tensor([True, True, False])
+    result = share_with_untrained(trained.log()[None], zero_shot.log()[None], *[has_photos] * 2)
+    of_objects = torch.tensor([0.4 * 12 / 16, 0.4 * 4 / 16, 0.6])
+    given_object = torch.tensor(
+        [[3 / 8, 1 / 8, 1 / 6], [1 / 8, 3 / 8, 1 / 2], [1 / 2, 1 / 2, 1 / 3]]
+    )
+    assert_close(result[0].exp(), given_object * of_objects)
+
+
+def test_a_description_names_the_groups_that_apply_and_are_sure():
+    groups = {"black": "colour", "brown": "colour", "wooden": "material"}
+    groups |= dict.fromkeys(["lying", "running", "sitting"], "pose")
+    words = Vocabulary(tuple(groups), ("dog",)).with_groups(groups)
+    (colour,) = describe(words, np.array([40, 10, 0.1, 17, 16, 17]))
+    assert (colour.group, colour.name, colour.score) == ("colour", "black", pytest.approx(0.8))
+
+
+def test_a_composed_model_answers_from_its_checkpoint_alone(trained, tiny_data, monkeypatch):
+    model = czsl_core.load(trained("cams", words="composed"))
+    monkeypatch.setattr(model.model.backbone, "encode_text", None)
+    answer = model.predict(tiny_data.parent / "red-fence-6.png", vocabulary="model", filter="none")
+    assert (answer.pairs[0].name, answer.candidates, answer.shortlist) == ("red fence", 16, None)
+
+
+def test_a_branch_is_not_sure_of_a_word_because_it_was_the_only_one_asked(trained, tiny_data):
+    model, photo = czsl_core.load(trained("cams")), tiny_data.parent / "red-fence-6.png"
+    pairs = model.predict(photo, attributes="red", objects="net, tomato").pairs
+    assert next(pair for pair in pairs if pair.object == "net").branches["object"] < 0.3
