@@ -12,7 +12,6 @@ Overrides = dict[str, dict[str, Any]]
 """Settings for every method under "*", and for single methods under their names."""
 
 _OWN_FLAGS = {"method": "methods", "preset": "preset", "seed": "seeds", "backbone": "backbone"}
-_TYPES: dict[str, Any] = {name: field.type for name, field in setting_fields().items()}
 
 
 def parse_overrides(assignments: Iterable[str]) -> Overrides:
@@ -21,7 +20,8 @@ def parse_overrides(assignments: Iterable[str]) -> Overrides:
         target, equals, text = assignment.partition("=")
         method, _, name = target.rpartition(".")
         name = name.replace("-", "_")
-        if not equals or name not in _TYPES or method not in ("", *TRAINABLE):
+        known = setting_fields(method or "cams") if method in ("", *TRAINABLE) else {}
+        if not equals or name not in known:
             raise UserError(
                 f"'{assignment}' sets nothing: write NAME=VALUE or METHOD.NAME=VALUE, with a name "
                 "from 'czsl train --help'."
@@ -30,7 +30,7 @@ def parse_overrides(assignments: Iterable[str]) -> Overrides:
             raise UserError(f"--set cannot change the {name}: use --{_OWN_FLAGS[name]}.")
         try:
             typed = text.split("|") if name == "templates" else text
-            value: Any = TypeAdapter(_TYPES[name]).validate_python(typed)
+            value: Any = TypeAdapter(known[name].type).validate_python(typed)
         except ValidationError as error:
             raise UserError(f"'{assignment}' is wrong. {error.errors()[0]['msg']}.") from None
         overrides.setdefault(method or "*", {})[name] = value
