@@ -17,7 +17,7 @@ _LEAST_PROBABILITY, _STRENGTH, _SHARPNESS = 0.05, 2.0, 2.0
 
 
 class AdaptedScorer(Scorer):
-    """Scores many photos together. Its scores are always the calibrated ones."""
+    """Scores many photos together. Its scores are logits, whether or not `calibrated` is set."""
 
     def blocks(self, embeddings: Embeddings, *, calibrated: bool = True) -> Iterator[Tensor]:
         photos = embeddings[TOWER]
@@ -28,8 +28,11 @@ class AdaptedScorer(Scorer):
             yield logits + _STRENGTH * affinities(part, memberships(logits), prototypes)
 
     def _with_photos(self, embeddings: Embeddings) -> Iterator[tuple[Tensor, Tensor]]:
-        start = 0
-        for logits in super().blocks(embeddings, calibrated=True):
+        # Calibrated here, since `predict`'s logits can hold a prior that knows the test pairs.
+        fitted, start = self.grid.model.record.calibration, 0
+        unseen = torch.from_numpy(~self.grid.vocabulary.seen_mask[self.ids])
+        for scores in super().blocks(embeddings):
+            logits = (scores + fitted.bias * unseen.to(scores)) / fitted.temperature
             yield logits, embeddings[TOWER][start : start + len(logits)]
             start += len(logits)
 

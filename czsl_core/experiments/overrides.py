@@ -29,7 +29,7 @@ def parse_overrides(assignments: Iterable[str]) -> Overrides:
         if name in _OWN_FLAGS:
             raise UserError(f"--set cannot change the {name}: use --{_OWN_FLAGS[name]}.")
         try:
-            typed = text.split("|") if name == "templates" else text
+            typed = text.split("|") if isinstance(known[name].default, tuple) else text
             value: Any = TypeAdapter(known[name].type).validate_python(typed)
         except ValidationError as error:
             raise UserError(f"'{assignment}' is wrong. {error.errors()[0]['msg']}.") from None

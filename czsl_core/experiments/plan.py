@@ -14,7 +14,7 @@ from czsl_core.methods.settings import Settings
 from czsl_core.models.record import FilterKind
 
 PROBE = "linear-probe"
-NAMES = (*METHODS, PROBE)
+NAMES = tuple(dict.fromkeys([*METHODS, PROBE]))
 CURVE = "photos-per-pair"
 _PAPERS_FILTERS: tuple[FilterKind, ...] = ("none", "similarity", "specificity")
 
@@ -152,7 +152,7 @@ class Plan:
         return Table(CURVE, "Training photos a pair", references + rows, pairs)
 
     def _rows(self, name: str, method: str, photos: int | None = None, **changes: Any) -> list[Row]:
-        trained = method in TRAINABLE
+        trained = method in TRAINABLE and method != PROBE
         recipes = tuple(
             Recipe(
                 method,

@@ -41,7 +41,7 @@ def summarise(
         "dataset": dataset.name,
         "data_digest": results.data_digest,
         "split": plan.split,
-        "photos": len(dataset.split(plan.split)),
+        "photos": len(dataset.photos(plan.split)),
         "backbone": public_name(plan.backbone),
         "preset": plan.preset,
         "overrides": {
