@@ -2,6 +2,7 @@
 
 import gradio as gr
 
+from czsl_core.errors import UserError
 from czsl_core.runtime.device import exclusive
 from czsl_core.ui.state.service import Service
 from czsl_core.ui.state.uploads import Upload
@@ -22,7 +23,7 @@ def build(service: Service) -> None:
             photo: A JPEG, PNG, WebP, TIFF, BMP, GIF, AVIF or HEIC file.
             model: One of the app's models, such as cams, baseline, cds or zero-shot.
             top_k: How many pairs, attributes and objects to list, from 1 to 20.
-            vocabulary: auto, model or broad.
+            vocabulary: auto, model, broad, or known for the pairs seen in training.
             attributes: Words to use in place of the vocabulary's, separated by commas.
             objects: Words to use in place of the vocabulary's, separated by commas.
         """
@@ -30,11 +31,13 @@ def build(service: Service) -> None:
             words = service.words(vocabulary, attributes, objects)
             for kind, text in (("attribute", attributes), ("object", objects)):
                 words |= service.typed(text, kind) if text else {}
-            count, opened = service.top_k(top_k), service.photos.open(Upload.of(photo))
+            count, upload = service.top_k(top_k), Upload.of(photo)
             with exclusive():
                 predictor = service.predictor(None, model)
-                encoded = service.encode(opened, predictor)
-                return predictor.predict(encoded, count, **words).to_dict()
+                ((*_, answer),) = service.photos.predict_each([upload], predictor, count, **words)
+            if isinstance(answer, UserError):
+                raise answer
+            return answer.to_dict()
         except Exception as error:
             raise gr.Error(service.describe(error), print_exception=False) from None
 

@@ -1,5 +1,5 @@
 // The browser's half of components/views.py: a view only ever shows the reply to its latest request.
-window.czsl = (() => {
+window.czsl = Object.assign(window.czsl ?? {}, (() => {
   const KEEP = { __type__: "update" };
   const views = {};
   let openTab = "predict";
@@ -101,4 +101,4 @@ window.czsl = (() => {
       return message;
     },
   };
-})();
+})());

@@ -65,7 +65,7 @@ def test_the_api_takes_no_path_or_repo_for_a_model_or_a_vocabulary(predict, phot
         ({"model": str(trained("cams"))}, "There is no model"),
         ({"model": "yours:../runs"}, "There is no model"),
         ({"vocabulary": str(photo.with_name("tiny.csv"))}, "There is no vocabulary"),
-        ({"top_k": 0}, "ask for 1 to 20"),
+        ({"top_k": 0}, "Ask for 1 to 20"),
         ({"objects": ",".join(f"thing{n}" for n in range(51))}, "past the limit of 50"),
     ):
         with pytest.raises(AppError, match=refusal):

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from markupsafe import Markup
 
+from czsl_core.data.wording import counted
+from czsl_core.models.model import Model
 from czsl_core.prediction import PairScore, Prediction, WordScore
 from czsl_core.ui.components.markup import join, meter, percent, tag
 from czsl_core.vocabulary import Pair
@@ -38,21 +40,14 @@ def mark(kind: str) -> Markup:
     return tag(f"span.mark.{kind}", label, title=meaning)
 
 
-def mark_of(score: PairScore) -> Markup:
-    return mark("new" if score.new else "seen" if score.seen else "unseen")
+def mark_of(score: PairScore, model: Model) -> Markup | None:
+    """Zero-shot had no training, so its pairs are neither seen nor unseen."""
+    kind = "new" if score.new else "seen" if score.seen else "unseen"
+    return mark(kind) if model.trained else None
 
 
 def legend() -> Markup:
     return tag(".legend", *(tag("span", mark(k), " ", text) for k, (_, text) in MARKS.items()))
-
-
-def headline(score: PairScore) -> Markup:
-    return tag(
-        ".headline",
-        tag("h2", words(pair_of(score))),
-        tag("span.confidence", percent(score.score)),
-        mark_of(score),
-    )
 
 
 def bar(label: object, probability: float, kind: str = "") -> Markup:
@@ -60,8 +55,8 @@ def bar(label: object, probability: float, kind: str = "") -> Markup:
     return tag(".bar", tag("span.label", label), value, meter(probability, kind))
 
 
-def pair_bars(scores: Iterable[PairScore], *, marked: bool = True) -> Markup:
-    return join(bar(join([s.name, " ", mark_of(s) if marked else None]), s.score) for s in scores)
+def pair_bars(scores: Iterable[PairScore], model: Model) -> Markup:
+    return join(bar(join([s.name, " ", mark_of(s, model)]), s.score) for s in scores)
 
 
 def word_bars(scores: Iterable[WordScore], kind: str) -> Markup:
@@ -70,6 +65,8 @@ def word_bars(scores: Iterable[WordScore], kind: str) -> Markup:
     )
 
 
-def candidates(prediction: Prediction) -> str:
-    among = f"{prediction.candidates:,} pairs of {_VOCABULARIES[prediction.vocabulary]}"
+def candidates(prediction: Prediction, words: str = "") -> str:
+    """Such as "545 pairs of the model's own words". `words` says whose, if not the model's."""
+    words = words or _VOCABULARIES[prediction.vocabulary]
+    among = f"{counted(prediction.candidates, 'pair')} of {words}"
     return f"the {prediction.shortlist} likeliest of {among}" if prediction.shortlist else among

@@ -14,7 +14,7 @@ from czsl_core.evaluation.plots import to_image
 
 NOTHING = Markup()
 _SHOWN_DPI = 90
-Tone = Literal["error", "warning", "info", "good", "waiting"]
+Tone = Literal["error", "warning", "info", "good", "wrong", "waiting"]
 
 
 def tag(selector: str, *children: object, **attributes: object) -> Markup:

@@ -1,5 +1,9 @@
 """The attribute × object grid as a filter leaves it. It is cheap enough to follow a slider."""
 
+import json
+from collections.abc import Mapping
+from enum import IntEnum
+
 import numpy as np
 from markupsafe import Markup
 from numpy.typing import NDArray
@@ -8,35 +12,47 @@ from PIL import Image
 from czsl_core.ui.components.markup import image_uri, join, note, tag
 from czsl_core.vocabulary import Pair, Vocabulary
 
-DROPPED, KEPT, SEEN, JUST_DROPPED = range(4)
-# Each colour is told from the others on a light page and on a dark one.
-_STATES = {
-    SEEN: ("seen in training", (79, 70, 229, 255)),
-    KEPT: ("kept", (129, 140, 248, 130)),
-    JUST_DROPPED: ("just dropped", (244, 63, 94, 255)),
-    DROPPED: ("dropped", (148, 163, 184, 36)),
+
+class State(IntEnum):
+    SEEN = 0
+    KEPT = 1
+    NOT_JUDGED = 2
+    DROPPED = 3
+
+    @property
+    def label(self) -> str:
+        return ("seen in training", "kept", "kept, as the filter cannot judge it", "dropped")[self]
+
+
+# They differ in hue, which shows on a light page and on a dark one alike.
+_COLOURS = {
+    State.SEEN: (79, 70, 229, 255),
+    State.KEPT: (52, 211, 153, 255),
+    State.NOT_JUDGED: (251, 191, 36, 255),
+    State.DROPPED: (148, 163, 184, 48),
 }
-_PALETTE = bytes(level for state in sorted(_STATES) for level in _STATES[state][1])
+_PALETTE = bytes(level for state in State for level in _COLOURS[state])
 _LABELLED_ROWS, _LABELLED_COLUMNS = 40, 48
 
 
-def pair_grid(vocabulary: Vocabulary, states: NDArray[np.uint8], answer: Pair) -> Markup:
-    """`states` has one of the four for each pair id. The picture has one pixel a pair."""
+def pair_grid(vocabulary: Vocabulary, states: NDArray, marked: Mapping[str, Pair]) -> Markup:
+    """`states` has a `State` for each pair id, and each marked pair gets a ring of its class."""
     attributes, objects = vocabulary.attributes, vocabulary.objects
-    cells = Image.fromarray(states.reshape(len(attributes), len(objects)))
-    cells.putpalette(_PALETTE, "RGBA")
-    picture = tag("img", src=image_uri(cells, "png"), alt="Which pairs are kept and dropped")
+    counts = np.bincount(states, minlength=len(State))
     keys = (
-        tag("span", tag("i", style=f"background:#{bytes(colour).hex()}"), label)
-        for label, colour in _STATES.values()
+        tag(
+            "span",
+            tag("i", style=f"background:#{bytes(_COLOURS[state]).hex()}"),
+            f"{counts[state]:,} {state.label}",
+        )
+        for state in State
+        if counts[state] or state is State.DROPPED
     )
-    legend = tag(".legend", *keys, tag("span", tag("i.ring"), "the answer"))
-    top = (vocabulary.attribute_index[answer[0]] + 0.5) / len(attributes)
-    left = (vocabulary.object_index[answer[1]] + 0.5) / len(objects)
-    pixels = tag(".pixels", picture, tag("i.ring", style=f"top:{top:.2%};left:{left:.2%}"))
+    rings = (tag("span", tag(f"i.ring.{kind}"), kind.replace("-", " ")) for kind in marked)
+    legend, pixels = tag(".legend", *keys, *rings), _pixels(vocabulary, states, marked)
     if len(attributes) > _LABELLED_ROWS or len(objects) > _LABELLED_COLUMNS:
-        axes = note(f"{len(attributes):,} attributes down, {len(objects):,} objects across.")
-        return join([pixels, legend, axes])
+        axes = f"{len(attributes):,} attributes down, {len(objects):,} objects across."
+        return join([pixels, legend, note(f"{axes} Point at a pair, or tap it, to see its name.")])
     labelled = tag(
         ".pair-grid",
         tag(".across.object", *(tag("span", word) for word in objects)),
@@ -45,3 +61,21 @@ def pair_grid(vocabulary: Vocabulary, states: NDArray[np.uint8], answer: Pair) -
         style=f"--rows:{len(attributes)};--columns:{len(objects)}",
     )
     return join([tag(".scrolling", labelled), legend])
+
+
+def _pixels(vocabulary: Vocabulary, states: NDArray, marked: Mapping[str, Pair]) -> Markup:
+    """One pixel a pair, with what page.js needs to name the one under the pointer."""
+    attributes, objects = vocabulary.attributes, vocabulary.objects
+    cells = Image.fromarray(states.astype(np.uint8).reshape(len(attributes), len(objects)))
+    cells.putpalette(_PALETTE, "RGBA")
+    rings = []
+    for kind, (attribute, object_) in marked.items():
+        top = (vocabulary.attribute_index[attribute] + 0.5) / len(attributes)
+        left = (vocabulary.object_index[object_] + 0.5) / len(objects)
+        rings.append(tag(f"i.ring.{kind}", style=f"top:{top:.2%};left:{left:.2%}"))
+    labels = [(_COLOURS[state][0], state.label) for state in State]
+    names = json.dumps({"attributes": attributes, "objects": objects, "byRed": labels})
+    picture = tag(
+        "img", src=image_uri(cells, "png"), alt="Which pairs are kept and dropped", data_pairs=names
+    )
+    return tag(".pixels", picture, *rings, tag("output"))

@@ -1,5 +1,6 @@
 """The photo, the model and the words that the first four tabs share."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,16 +16,16 @@ from czsl_core.ranking import Ranking
 from czsl_core.ui.components.events import hidden_text, html
 from czsl_core.ui.components.frame import Frame
 from czsl_core.ui.components.markup import image_uri, tag
-from czsl_core.ui.state.photos import Shown
+from czsl_core.ui.state.photos import OpenPhoto
 from czsl_core.ui.state.service import Service
 
-_VOCABULARIES = [("Auto", "auto"), ("Model’s", "model"), ("Broad", "broad"), ("Typed", "typed")]
-_PICK = """element.addEventListener("click", (event) => {
-    const example = event.target.closest("button");
-    if (!example) return;
-    czsl.example = example.value;
-    trigger("click");
-});"""
+_VOCABULARIES = {
+    "auto": ("Auto", "The model’s words if it knows the object, and a broad list if not."),
+    "model": ("Model’s", "Every pair of the model’s words that its filter keeps."),
+    "known": ("Known", "Only the pairs that the model was trained on, as for a catalogue."),
+    "broad": ("Broad", "A long list of everyday attributes and objects."),
+    "typed": ("Typed", "Every pair of the words below."),
+}
 
 
 @dataclass
@@ -40,7 +41,7 @@ class Question:
     objects: str = ""
 
     @cached_property
-    def shown(self) -> Shown:
+    def shown(self) -> OpenPhoto:
         return self.service.photos.get(self.key)
 
     @cached_property
@@ -49,7 +50,7 @@ class Question:
 
     @cached_property
     def photo(self) -> Photo:
-        return self.service.encode(self.shown.photo, self.predictor)
+        return self.shown.encode(self.predictor)
 
     @cached_property
     def words(self) -> dict[str, Any]:
@@ -95,7 +96,9 @@ class PhotoPanel:
             placeholder="# Drop a photo here\nor click to upload",
             elem_id="photo",
         )
-        examples = html(self._examples(), js_on_load=_PICK)
+        examples = html(
+            self._examples(), js_on_load='czsl.offerExamples(element, () => trigger("click"))'
+        )
         self.key = hidden_text(self.opening.key)
 
         # The browser sets the key itself, so the photo that was chosen last is the one asked about.
@@ -127,10 +130,11 @@ class PhotoPanel:
             gr.Dropdown, value=self.opening.model, label="Model", filterable=False, elem_id="model"
         )
         self.vocabulary = gr.Radio(
-            _VOCABULARIES,
+            [(title, name) for name, (title, _) in _VOCABULARIES.items()],
             value="auto",
             label="Vocabulary",
-            info="Auto takes the model’s words if it knows the object, and a broad list if not.",
+            info=_VOCABULARIES["auto"][1],
+            elem_id="vocabulary",
             elem_classes="segmented",
         )
         hint = "Separate with commas, then press Enter."
@@ -141,9 +145,8 @@ class PhotoPanel:
                 ("Objects", "orange, lemon, tomato", None),
             )
         ]
-        self.vocabulary.change(
-            None,
-            self.vocabulary,
-            self.typed,
-            js='(choice) => Array(2).fill({__type__: "update", visible: choice === "typed"})',
-        )
+        explain = f"""(choice) => [
+            {{__type__: "update", info: {json.dumps(_VOCABULARIES)}[choice][1]}},
+            ...Array(2).fill({{__type__: "update", visible: choice === "typed"}}),
+        ]"""
+        self.vocabulary.change(None, self.vocabulary, [self.vocabulary, *self.typed], js=explain)

@@ -6,12 +6,12 @@ from contextlib import suppress
 from functools import cached_property, lru_cache
 from pathlib import Path
 
+import czsl_core
 from czsl_core.backbones import load_backbone
 from czsl_core.backbones.base import Backbone
 from czsl_core.errors import UserError
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.methods.settings import DEFAULT_BACKBONE
-from czsl_core.models.checkpoint import load_checkpoint
 from czsl_core.models.lookup import find_checkpoint
 from czsl_core.models.model import Model
 from czsl_core.models.record import CONFIG_FILE, read_record
@@ -26,6 +26,7 @@ _LABELS = {
     "cds": "CDS",
     "csp": "CSP",
     "baseline": "Baseline",
+    "linear-probe": "Linear probe",
     ZERO_SHOT: "Zero-shot",
 }
 _LOADED_OWN_MODELS = 6
@@ -92,18 +93,19 @@ class ModelRegistry:
         with self._loading:
             return self._own(folder, (folder / CONFIG_FILE).stat().st_mtime_ns)
 
-    def _load_shared(self, name: str) -> Predictor:
-        if name == ZERO_SHOT:
-            model = Model.zero_shot(self.backbone)
-        else:
-            backbone = self._backbone if name == self.first else None
-            model = load_checkpoint(self.folders[name], backbone=backbone)
-        model.name = label(name)
-        return Predictor(model)
-
     def load(self, folder: Path) -> Predictor:
+        """A visitor's model, on the app's own backbone if that is the one that it names."""
         named = read_record(folder).backbone
         source = self.source_of(named)
-        model = load_checkpoint(folder, backbone=None if source == named else source)
-        model.name = label(OWN + folder.name)
-        return Predictor(model)
+        predictor = czsl_core.load(folder, backbone=None if source == named else source)
+        predictor.model.name = label(OWN + folder.name)
+        return predictor
+
+    def _load_shared(self, name: str) -> Predictor:
+        if name == ZERO_SHOT:
+            predictor = Predictor(Model.zero_shot(self.backbone))
+        else:
+            backbone = self._backbone if name == self.first else None
+            predictor = czsl_core.load(self.folders[name], backbone=backbone)
+        predictor.model.name = label(name)
+        return predictor

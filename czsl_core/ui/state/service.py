@@ -7,9 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from czsl_core.errors import UserError
-from czsl_core.photo import Photo
 from czsl_core.predictor import Predictor
-from czsl_core.ui import zero_gpu
 from czsl_core.ui.options import Limits
 from czsl_core.ui.state.models import OWN, ModelRegistry, label
 from czsl_core.ui.state.photos import Photos
@@ -59,16 +57,16 @@ class Service:
             return self.registry.own(self.own_folder(token, name))
         return self.registry.shared(name)
 
-    def encode(self, photo: Photo, predictor: Predictor) -> Photo:
-        zero_gpu.prepare([photo], predictor.model.backbone)
-        return predictor.encode(photo)
-
     def words(self, vocabulary: str, attributes: str | None, objects: str | None) -> dict[str, Any]:
         """The options for `Predictor.rank`. A vocabulary is never a file's name here."""
         if vocabulary in ("auto", "model", "broad"):
             return {"vocabulary": vocabulary}
+        if vocabulary == "known":
+            return {"vocabulary": "model", "filter": "known"}
         if vocabulary != "typed":
-            raise UserError(f"There is no vocabulary '{vocabulary}': use auto, model or broad.")
+            raise UserError(
+                f"There is no vocabulary '{vocabulary}': use auto, model, known or broad."
+            )
         return self.typed(attributes or "", "attribute") | self.typed(objects or "", "object")
 
     def typed(self, text: str, kind: str) -> dict[str, Any]:
@@ -80,7 +78,7 @@ class Service:
     @staticmethod
     def top_k(asked: Any) -> int:
         if asked not in range(1, MAX_TOP_K + 1):
-            raise UserError(f"top-k is {asked}: ask for 1 to {MAX_TOP_K}.")
+            raise UserError(f"Ask for 1 to {MAX_TOP_K} answers, as a whole number.")
         return int(asked)
 
     def describe(self, error: Exception) -> str:

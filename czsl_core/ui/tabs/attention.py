@@ -1,6 +1,7 @@
 """Attention: where the model looked, and where the evidence for each word lies."""
 
 import tempfile
+from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,24 @@ from czsl_core.heatmaps import Maps
 from czsl_core.models.zips import zip_files
 from czsl_core.ui.components import answers
 from czsl_core.ui.components.events import html
-from czsl_core.ui.components.markup import card, join, lead, meter, note, percent, picture, tag
+from czsl_core.ui.components.markup import (
+    card,
+    join,
+    lead,
+    meter,
+    note,
+    notice,
+    percent,
+    picture,
+    tag,
+)
 from czsl_core.ui.components.photo_panel import PhotoPanel, Question
+from czsl_core.vocabulary import Pair
 
 OPACITY = 0.6
 _SIDE = 560
+_ALL_UNITS = "All"
+_BARELY_SEEN = 0.05
 _GATE = " The gate decides how much of what they read they take in."
 _explain = lru_cache(8)(heatmaps.explain)
 
@@ -35,46 +49,60 @@ def build(panel: PhotoPanel) -> None:
         ]
         opacity = gr.Slider(0, 1, OPACITY, step=0.05, label="Opacity", buttons=[], min_width=200)
     latents = html(elem_id="latents")
-    unit = gr.Slider(0, 1, 0, step=1, label="Latent unit (0 is all)", buttons=[], visible=False)
+    unit = gr.Dropdown(
+        [_ALL_UNITS], value=_ALL_UNITS, label="Latent unit", filterable=False, visible=False
+    )
     download, message = gr.Button("Download the maps"), html()
     inputs = [*typed, opacity, unit]
-    panel.show(evidence, _show_with_units, inputs, also=[latents, unit])
+    panel.show(evidence, _show, inputs, also=[latents, unit])
     panel.frame.views.download(download, panel.asking(_zip), [*panel.inputs, *inputs], message)
 
 
-def _maps(question: Question, attribute: str | None, object_: str | None) -> Maps:
-    """A word that is not typed is the one in the model's answer."""
-    pair = list(answers.pair_of(question.rank().top(1).pairs[0]))
+def _maps(question: Question, attribute: str | None, object_: str | None) -> tuple[Maps, Pair]:
+    """The maps, and the model's own answer, which supplies any word that is not typed."""
+    best = answers.pair_of(question.rank().top(1).pairs[0])
+    pair = list(best)
     for place, (kind, text) in enumerate((("attribute", attribute), ("object", object_))):
         if text and text.strip():
             pair[place], *others = question.service.typed(text, kind)[f"{kind}s"]
             if others:
                 raise UserError(f"A map explains one {kind} at a time: type one.")
-    return _explain(question.predictor, question.photo, (pair[0], pair[1]))
+    return _explain(question.predictor, question.photo, (pair[0], pair[1])), best
 
 
-def _unit_count(maps: Maps) -> int:
-    return 0 if maps.attention is None else maps.attention.shape[1]
+def _unseen_words(question: Question, pair: Pair, best: Pair) -> Iterator[Markup]:
+    """A map has a brightest spot whatever the photo shows, so doubtful words get a warning."""
+    predictor = question.predictor
+    for kind, word, rival in zip(("attributes", "objects"), pair, best, strict=True):
+        if word == rival:
+            continue
+        words: dict[str, Any] = {"attributes": best[:1], "objects": best[1:], kind: [word, rival]}
+        scores = getattr(predictor.predict(question.photo, 2, **words), kind)
+        if (score := next((s.score for s in scores if s.name == word), 1)) < _BARELY_SEEN:
+            yield notice(
+                f"{predictor.name} does not see “{word}” here: it gets {percent(score)} against "
+                f"“{rival}”. Its map has a brightest spot all the same, so do not rely on it.",
+                "warning",
+            )
+
+
+def _units(maps: Maps) -> list[str]:
+    """Numbered from 0, as in `Maps.attention` and maps.json."""
+    return [] if maps.attention is None else [str(at) for at in range(maps.attention.shape[1])]
 
 
 def _unit_index(maps: Maps, unit: Any) -> int | None:
-    return int(unit) - 1 if unit in range(1, _unit_count(maps) + 1) else None
+    return int(unit) if unit in _units(maps) else None
 
 
 def _fraction(opacity: Any) -> float:
     return OPACITY if opacity is None else min(1.0, max(0.0, float(opacity)))
 
 
-def _show_with_units(question: Question, *controls: Any) -> tuple[Markup, Markup, Any]:
-    count = _unit_count(_maps(question, *controls[:2]))
-    slider = gr.update(maximum=max(count, 1), visible=count > 0, value=min(controls[3] or 0, count))
-    return *_show(question, *controls), slider
-
-
 def _show(
     question: Question, attribute: str, object_: str, opacity: Any, unit: Any
-) -> tuple[Markup, Markup]:
-    maps = _maps(question, attribute, object_)
+) -> tuple[Markup, Markup, Any]:
+    maps, best = _maps(question, attribute, object_)
     index = _unit_index(maps, unit)
 
     def figure(grid: np.ndarray, title: object, *more: object) -> Markup:
@@ -103,15 +131,26 @@ def _show(
             figure(maps.looked_at(), join(["Evidence for ", tag("b", answers.words(maps.pair))]))
         ]
     else:
-        looking = "the latent units look" if index is None else f"latent unit {index + 1} looks"
+        looking = "the latent units look" if index is None else f"latent unit {index} looks"
         heading = f"Where {looking}, from the first block to the last"
         looks = [block(at) for at in range(len(maps.blocks))]
     return (
-        card(None, tag(".figures.large", *evidence), _scale(), note(heatmaps.EVIDENCE)),
+        card(
+            f"The evidence that {question.predictor.name} finds",
+            *_unseen_words(question, maps.pair, best),
+            tag(".figures.large", *evidence),
+            _scale(),
+            note(heatmaps.EVIDENCE),
+        ),
         card(
             heading,
             tag(".figures", *looks),
             note(maps.description, None if maps.gate is None else _GATE),
+        ),
+        gr.update(
+            choices=[(name, name) for name in (_ALL_UNITS, *_units(maps))],
+            value=_ALL_UNITS if index is None else unit,
+            visible=maps.attention is not None,
         ),
     )
 
@@ -126,7 +165,7 @@ def _scale() -> Markup:
 def _zip(
     question: Question, attribute: str, object_: str, opacity: Any, unit: Any
 ) -> tuple[str, bytes]:
-    maps = _maps(question, attribute, object_)
+    maps, _ = _maps(question, attribute, object_)
     with tempfile.TemporaryDirectory(dir=question.service.scratch) as folder:
         files = heatmaps.save_heatmaps(
             maps, question.photo.image, Path(folder), _fraction(opacity), _unit_index(maps, unit)

@@ -1,17 +1,23 @@
 """Compare: several models on the same photo."""
 
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import gradio as gr
 from markupsafe import Markup
 
 from czsl_core.errors import UserError
 from czsl_core.explain.disagreement import find_cause
-from czsl_core.models.record import Record
+from czsl_core.methods import ZERO_SHOT
+from czsl_core.models.model import Model
+from czsl_core.prediction import Prediction
 from czsl_core.ranking import Ranking
 from czsl_core.ui.components import answers
 from czsl_core.ui.components.events import html
 from czsl_core.ui.components.markup import (
+    Tone,
     card,
     columns,
     join,
@@ -25,24 +31,45 @@ from czsl_core.ui.components.markup import (
     tag,
 )
 from czsl_core.ui.components.photo_panel import PhotoPanel, Question
-from czsl_core.ui.state.models import ZERO_SHOT, label
-from czsl_core.vocabulary import Pair, Vocabulary, normalise
+from czsl_core.ui.state.typed_pairs import find_pair
+from czsl_core.vocabulary import Pair
 
 _LISTED = 3
+_SAME_BACKBONE = (
+    "These cards all show the frozen backbone’s answer, since no model was trained on its words. "
+    "Choose the model’s own words to compare what they learned."
+)
 
 
 @dataclass(frozen=True)
-class Entrant:
-    label: str
+class ModelAnswer:
     ranking: Ranking
+    typed_truth: str
+    borrowed_words: str = ""
+    """Whose words it chose among, if it has none of its own."""
+
+    @property
+    def model(self) -> Model:
+        return self.ranking.grid.model
+
+    @cached_property
+    def prediction(self) -> Prediction:
+        return self.ranking.top(_LISTED)
 
     @property
     def best(self) -> Pair:
-        return answers.pair_of(self.ranking.top(1).pairs[0])
+        return answers.pair_of(self.prediction.pairs[0])
 
     @property
-    def record(self) -> Record:
-        return self.ranking.grid.model.record
+    def is_backbones(self) -> bool:
+        return self.prediction.pairs[0].new or not self.model.trained
+
+    @cached_property
+    def truth(self) -> Pair | None:
+        """The true pair, if it is one that this model could have named."""
+        with suppress(UserError):
+            return find_pair(self.typed_truth, self.ranking.grid.vocabulary)
+        return None
 
 
 def build(panel: PhotoPanel) -> None:
@@ -63,53 +90,71 @@ def build(panel: PhotoPanel) -> None:
 
 
 def _compare(question: Question, names: list[str], truth: str | None) -> Markup:
-    entrants = _entrants(question, names)
-    differ = len({entrant.best for entrant in entrants}) > 1
-    if differ:
-        verdict = notice("The models disagree.", "warning")
-    else:
-        subject = "The models agree:" if len(entrants) > 1 else "Tick another model to compare with"
-        verdict = notice(join([subject, " ", tag("b", " ".join(entrants[0].best)), "."]), "good")
-    cards = (_card(entrant, entrants, normalise(truth or "")) for entrant in entrants)
-    return stack(verdict, columns(*cards), _figures(entrants))
+    everyone = _ask_each(question, names, (truth or "").strip())
+    cards = (_card(answer, everyone) for answer in everyone)
+    return stack(*_verdicts(everyone), columns(*cards), _figures(everyone))
 
 
-def _entrants(question: Question, names: list[str]) -> list[Entrant]:
-    """zero-shot has no words of its own, so it chooses among the first trained model's."""
+def _ask_each(question: Question, names: list[str], truth: str) -> list[ModelAnswer]:
+    """Zero-shot has no words of its own, so it chooses among the first trained model's."""
     if not names:
         raise UserError("No model is ticked: tick two to compare them.")
-    rankings: dict[str, Ranking] = {}
+    everyone: list[ModelAnswer] = []
     for name in sorted(set(names), key=lambda name: (name == ZERO_SHOT, names.index(name))):
         asked = replace(question, model=name)
-        if name == ZERO_SHOT and rankings:
-            lender = next(iter(rankings.values()))
-            borrowed = asked.predictor.rank(asked.photo, vocabulary=lender.grid.vocabulary)
-            rankings[name] = replace(borrowed, vocabulary_name=lender.vocabulary_name)
+        if name == ZERO_SHOT and everyone and everyone[0].ranking.vocabulary_name == "model":
+            lender = everyone[0].ranking.grid
+            ranking = asked.predictor.rank(asked.photo, vocabulary=lender.vocabulary)
+            everyone.append(ModelAnswer(ranking, truth, f"{lender.model.name}’s words"))
         else:
-            rankings[name] = asked.rank()
-    return [Entrant(label(name), ranking) for name, ranking in rankings.items()]
+            everyone.append(ModelAnswer(asked.rank(), truth))
+    return everyone
 
 
-def _card(entrant: Entrant, everyone: list[Entrant], truth: str) -> Markup:
-    prediction = entrant.ranking.top(_LISTED)
-    rival = next((other for other in everyone if other.best != entrant.best), None)
+def _verdicts(everyone: list[ModelAnswer]) -> Iterator[Markup]:
+    """Only right answers are green: models can agree on a wrong one."""
+    if any(answer.truth for answer in everyone):
+        right = [answer.model.name for answer in everyone if answer.best == answer.truth]
+        if not right:
+            yield notice("No model is right.", "wrong")
+        elif len(right) == len(everyone) > 1:
+            yield notice("Every model is right.", "good")
+        else:
+            tone: Tone = "good" if len(everyone) == 1 else "warning"
+            yield notice(f"{' and '.join(right)} {'are' if right[1:] else 'is'} right.", tone)
+    if len(everyone) == 1:
+        yield notice(f"Tick another model to compare with {everyone[0].model.name}.", "info")
+    elif all(answer.is_backbones for answer in everyone):
+        yield notice(_SAME_BACKBONE, "info")
+    elif len({answer.best for answer in everyone}) > 1:
+        yield notice("The models disagree. Each card says what decided its answer.", "info")
+    else:
+        yield notice(
+            join(["The models agree: ", tag("b", " ".join(everyone[0].best)), "."]), "info"
+        )
+
+
+def _card(answer: ModelAnswer, everyone: list[ModelAnswer]) -> Markup:
+    rival = next((other for other in everyone if other.best != answer.best), None)
+    is_judged = any(other.truth for other in everyone)
+    verdict = ("right" if answer.best == answer.truth else "wrong") if is_judged else ""
     return tag(
-        "section.card.entrant" + ".differs" * bool(rival),
-        tag("h3", entrant.label),
-        tag("h2", answers.words(entrant.best)),
-        answers.pair_bars(prediction.pairs, marked=entrant.ranking.grid.model.trained),
-        tag("p.cause", _cause(entrant, rival)) if rival else None,
-        tag("p.truth", _true_rank(entrant.ranking, truth)) if truth else None,
-        note(f"Among {answers.candidates(prediction)}."),
+        f"section.card.model-answer.{verdict}",
+        tag("h3", answer.model.name, tag(f"span.mark.{verdict}", verdict) if verdict else None),
+        tag("h2", answers.words(answer.best)),
+        answers.pair_bars(answer.prediction.pairs, answer.model),
+        tag("p.cause", _cause(answer, rival)) if rival else None,
+        tag("p.truth", _true_rank(answer)) if answer.typed_truth else None,
+        note(f"Among {answers.candidates(answer.prediction, answer.borrowed_words)}."),
     )
 
 
-def _cause(entrant: Entrant, rival: Entrant) -> Markup:
-    cause, other = find_cause(entrant.ranking, rival.best), " ".join(rival.best)
+def _cause(answer: ModelAnswer, rival: ModelAnswer) -> Markup:
+    cause, other = find_cause(answer.ranking, rival.best), " ".join(rival.best)
     if cause.kind == "branch":
         part = {"attribute": slice(1), "object": slice(1, 2)}.get(cause.branch, slice(2))
-        ours, theirs = (" ".join(pair[part]) for pair in (entrant.best, rival.best))
-        untrained = cause.branch == ZERO_SHOT or not entrant.ranking.grid.model.trained
+        ours, theirs = (" ".join(pair[part]) for pair in (answer.best, rival.best))
+        untrained = cause.branch == ZERO_SHOT or not answer.model.trained
         who = "The frozen backbone" if untrained else f"The {cause.branch} branch"
         odds = f"{percent(cause.winner)} for “{ours}”, {percent(cause.rival)} for “{theirs}”"
         return join([tag("b", who), f" decided: {odds}."])
@@ -118,15 +163,21 @@ def _cause(entrant: Entrant, rival: Entrant) -> Markup:
         "filtered": ("The open-world filter", f"it dropped “{other}”"),
         "unlisted": ("The shortlist", f"“{other}” did not make it"),
         "prior": ("Plausibility", f"“{other}” is a less common thing to see"),
-        "calibration": ("Calibration", f"no branch put this above “{other}”"),
+        "calibration": (
+            "The seen/unseen balance",
+            f"no branch prefers this to “{other}”, but training shifted the scores of all unseen "
+            "pairs by the amount that did best on validation photos",
+        ),
     }[cause.kind]
     return join([tag("b", reason[0]), f" decided: {reason[1]}."])
 
 
-def _true_rank(ranking: Ranking, truth: str) -> Markup | str:
-    pair = _parse_pair(truth, ranking.grid.vocabulary)
-    if pair is None:
-        return f"“{truth[:60]}” is not a pair of this vocabulary."
+def _true_rank(answer: ModelAnswer) -> Markup | str:
+    ranking = answer.ranking
+    try:
+        pair = find_pair(answer.typed_truth, ranking.grid.vocabulary)
+    except UserError as error:
+        return str(error)
     name = " ".join(pair)
     if position := ranking.position(pair):
         return join(
@@ -137,22 +188,15 @@ def _true_rank(ranking: Ranking, truth: str) -> Markup | str:
     return f"“{name}” was dropped by the filter."
 
 
-def _parse_pair(text: str, vocabulary: Vocabulary) -> Pair | None:
-    """Either half may have several words, so the vocabulary says where the cut is."""
-    parts = text.replace(",", " ").split()[:20]
-    cuts = ((" ".join(parts[:at]), " ".join(parts[at:])) for at in range(1, len(parts)))
-    return next((pair for pair in cuts if pair in vocabulary), None)
-
-
-def _figures(entrants: list[Entrant]) -> Markup:
+def _figures(everyone: list[ModelAnswer]) -> Markup:
     rows = []
-    for entrant in entrants:
+    for answer in everyone:
         # Training measures zero-shot beside the model, on the same photos.
-        untrained = entrant.record.method == ZERO_SHOT
-        record, prefix = (entrants[0].record, "zero-shot ") if untrained else (entrant.record, "")
+        measured, prefix = (answer, "") if answer.model.trained else (everyone[0], "zero-shot ")
+        record = measured.model.record
         closed, open_ = (record.validation.get(prefix + world, {}) for world in ("closed", "open"))
         figures = [*(closed.get(key) for key in answers.FIGURES), open_.get("auc")]
-        name = join([entrant.label, tag("small", record.dataset)])
+        name = join([answer.model.name, tag("small", record.dataset)])
         rows.append([name, *map(points, figures)])
     return card(
         "Measured on each model’s validation photos",

@@ -1,8 +1,7 @@
 """Open world: the filter's thresholds, and what they keep."""
 
-import math
-from dataclasses import dataclass
-from functools import cached_property, partial
+import json
+from functools import partial
 from typing import Any
 
 import gradio as gr
@@ -11,13 +10,11 @@ from markupsafe import Markup
 
 from czsl_core.errors import UserError
 from czsl_core.evaluation import plots
-from czsl_core.models.record import FilterKind, FilterRecord
-from czsl_core.scoring.filters import Filter, available_filters
-from czsl_core.scoring.scorer import Ids
+from czsl_core.ranking import Ranking
 from czsl_core.ui.components import answers
-from czsl_core.ui.components import pair_grid as grid
-from czsl_core.ui.components.events import html
+from czsl_core.ui.components.events import hidden_text, html
 from czsl_core.ui.components.markup import (
+    NOTHING,
     card,
     chart,
     columns,
@@ -25,184 +22,188 @@ from czsl_core.ui.components.markup import (
     meter,
     note,
     notice,
+    percent,
     stack,
     tag,
 )
+from czsl_core.ui.components.pair_grid import State, pair_grid
 from czsl_core.ui.components.photo_panel import PhotoPanel, Question
-from czsl_core.vocabulary import Vocabulary
+from czsl_core.ui.state.thresholds import Thresholds
+from czsl_core.ui.state.typed_pairs import find_pair
+from czsl_core.vocabulary import Pair
 
-_LISTED, _JUST_DROPPED, _SLIDER_STEPS = 5, 8, 100
+_LISTED, _JUST_DROPPED = 5, 6
 _MEANINGS = {
-    "similarity": "A pair stays if it is like the pairs seen in training. Raise it to drop more.",
+    "plausibility": "A pair stays if people use it, or pairs like it. Raise this to drop more.",
+    "similarity": "A pair stays if it is like those seen in training. Raise this to drop more.",
     "specificity": "A pair goes if its attribute says too little about its object…",
 }
-_HIGH_MEANING = "…or too much."
-
-
-@dataclass(frozen=True)
-class FilterView:
-    """One filter on the words of one question, and the span of its sliders."""
-
-    question: Question
-    asked: str
-
-    @cached_property
-    def kinds(self) -> tuple[FilterKind, ...]:
-        return available_filters(self.question.predictor.model)
-
-    @cached_property
-    def kind(self) -> FilterKind:
-        return next((kind for kind in self.kinds if kind == self.asked), self.kinds[-1])
-
-    @cached_property
-    def vocabulary(self) -> Vocabulary:
-        question = self.question
-        return question.predictor.choose_vocabulary(question.photo, **question.words)[1]
-
-    @cached_property
-    def filter(self) -> Filter:
-        return self.question.predictor.filter(self.kind, self.vocabulary)
-
-    @property
-    def record(self) -> FilterRecord | None:
-        return self.question.predictor.model.record.filters.get(self.kind)
-
-    @cached_property
-    def span(self) -> tuple[float, float, int]:
-        """The sliders' ends, just outside every unseen pair's value, and their decimal places."""
-        values = self.filter.values[~self.filter.seen]
-        if np.isnan(values).all():
-            raise UserError("These words make no unseen pair that a filter can judge: add some.")
-        marks = [np.nanmin(values), np.nanmax(values), *self._chosen]
-        least, most = (float(end(m for m in marks if m is not None)) for end in (min, max))
-        places = math.ceil(-math.log10(max(most - least, 1e-3) / _SLIDER_STEPS))
-        step = 10.0**-places
-        return round(least - step, places), round(most + step, places), places
-
-    @property
-    def _chosen(self) -> tuple[float | None, float | None]:
-        return (self.record.chosen.low, self.record.chosen.high) if self.record else (None, None)
-
-    @property
-    def start(self) -> list[float]:
-        """Where the sliders stand for the validated thresholds."""
-        *ends, places = self.span
-        pairs = zip(self._chosen, ends, strict=True)
-        return [end if chosen is None else round(chosen, places) for chosen, end in pairs]
-
-    def thresholds(self, low: Any, high: Any) -> tuple[float, float]:
-        """A slider at its start means the validated value itself, and not its rounding."""
-        given = low, high if self.kind == "specificity" else None
-        exact = (
-            float(at) if at not in (None, start) else start if chosen is None else chosen
-            for at, start, chosen in zip(given, self.start, self._chosen, strict=True)
-        )
-        low, high = exact
-        return low, high if self.kind == "specificity" else math.inf
+_LEAD = "Any attribute may go with any object, so a filter drops the pairs that make no sense."
+_NOTHING_TO_JUDGE = (
+    "There is no threshold to move: each pair of these words was seen in training, or has a word "
+    "that this filter cannot judge. Choose the model’s own words to see it at work."
+)
+_ONLY_SEEN = "This drops every unseen pair that the filter can judge, so it cannot name those."
 
 
 def build(panel: PhotoPanel) -> None:
-    html(
-        lead(
-            "Any attribute may go with any object, so a filter drops the pairs that make no sense."
-        )
+    html(lead(_LEAD))
+    slider = partial(gr.Slider, buttons=[], visible=False, min_width=240, scale=3)
+    kind = gr.Radio(label="Filter", visible=False, elem_classes="segmented")
+    with gr.Row(elem_id="thresholds"):
+        low = slider(label="Threshold", elem_id="low-threshold")
+        high = slider(label="High threshold", info="…or too much.", elem_id="high-threshold")
+        reset = gr.Button("Reset", visible=False, min_width=80, scale=0)
+    outcome = html(elem_id="filtered")
+    looked_up = gr.Textbox(label="Look up a pair", placeholder="wet dog, then Enter", max_lines=1)
+    grid, curve = html(elem_id="pair-grid"), html(elem_id="threshold-curve")
+
+    # The views read what the visitor chose, and never the controls, which their replies set.
+    chosen = hidden_text()
+    choose = "(model, kind, low, high) => JSON.stringify({model, kind, low, high})"
+    gr.on([low.input, high.input], None, [panel.model, kind, low, high], chosen, js=choose)
+    kind.input(
+        None, [panel.model, kind], chosen, js="(model, kind) => JSON.stringify({model, kind})"
     )
-    with gr.Row():
-        kind = gr.Radio(
-            [("Specificity", "specificity"), ("Similarity", "similarity")],
-            value="specificity",
-            label="Filter",
-            visible=False,
-            elem_classes="segmented",
-            min_width=600,
-        )
-        low = gr.Slider(label="Threshold", buttons=[], min_width=260, elem_id="low-threshold")
-        high = gr.Slider(
-            label="High threshold",
-            info=_HIGH_MEANING,
-            buttons=[],
-            visible=False,
-            min_width=260,
-            elem_id="high-threshold",
-        )
-    result, curve = html(elem_id="filtered"), html(elem_id="threshold-curve")
-    gr.Button("Back to the validated threshold")
-    inputs = [kind, low, high]
-
-    panel.show(result, _settle, inputs, also=[curve])
+    reset.click(None, None, chosen, js="() => ''")
+    panel.show(outcome, _show, [chosen, looked_up], also=[grid, kind, low, high, reset])
+    panel.show(curve, _curve, [chosen])  # On its own, so that no answer waits for a plot.
 
 
-def _start(question: Question, kind: str) -> tuple:
-    gauge = FilterView(question, kind)
-    (least, most, places), (low, high) = gauge.span, gauge.start
-    slider = partial(gr.update, minimum=least, maximum=most, step=10.0**-places)
-    both = gauge.kind == "specificity"
-    label = "Low threshold" if both else "Similarity threshold"
+def _thresholds(question: Question, chosen: str) -> Thresholds:
+    """What was chosen for another model does not apply to this one."""
+    choice = json.loads(chosen or "{}")
+    own = choice if choice.get("model") == question.model else {}
+    return Thresholds(question.predictor, question.rank(), own)
+
+
+def _can_filter(thresholds: Thresholds) -> bool:
+    try:
+        return bool(thresholds.filter)
+    except UserError:
+        return False
+
+
+def _show(question: Question, chosen: str, looked_up: str | None) -> tuple:
+    thresholds = _thresholds(question, chosen)
+    if not _can_filter(thresholds):
+        said = f"{question.predictor.name} had no training pairs, and a filter judges by those."
+        hidden = [gr.update(visible=False)] * 4
+        return notice(f"{said} Choose another model.", "info"), NOTHING, *hidden
+    ranking, (low, high) = thresholds.usual, thresholds.values
+    if thresholds.chosen:
+        ranking = question.rank(filter=thresholds.kind, low=low, high=high)
+    unfiltered = ranking if ranking.kept.all() else question.rank(filter="none")
     return (
-        *_settle(question, kind, low, high),
-        gr.update(visible=len(gauge.kinds) > 1),
-        slider(value=low, label=label, info=_MEANINGS[gauge.kind]),
-        slider(value=high, visible=both),
+        _outcome(thresholds, ranking, unfiltered),
+        _grid(thresholds, ranking, (looked_up or "").strip()),
+        *_controls(thresholds),
     )
 
 
-def _move(question: Question, kind: str, low: Any, high: Any) -> Markup:
-    gauge = FilterView(question, kind)
-    return _outcome(gauge, *gauge.thresholds(low, high), embed=False)
+def _controls(thresholds: Thresholds) -> list[Any]:
+    (least, most, places), (low, high) = thresholds.span, thresholds.values
+    kind, kinds, movable = thresholds.kind, thresholds.kinds, bool(thresholds.judged.any())
+
+    def slider(value: float, **more: Any) -> Any:
+        ends = {"minimum": min(least, value), "maximum": max(most, value)}
+        return gr.update(**ends, step=10.0**-places, value=value, visible=movable, **more)
+
+    label = "Low threshold" if thresholds.is_two_sided else f"{kind.capitalize()} threshold"
+    return [
+        gr.update(choices=[(k.capitalize(), k) for k in kinds], value=kind, visible=len(kinds) > 1),
+        slider(low, label=label, info=_MEANINGS[kind]),
+        gr.update(visible=False) if high is None else slider(high),
+        gr.update(visible=movable, interactive=bool(thresholds.chosen)),
+    ]
 
 
-def _settle(question: Question, kind: str, low: Any, high: Any) -> tuple[Markup, Markup]:
-    gauge = FilterView(question, kind)
-    thresholds = gauge.thresholds(low, high)
-    return _outcome(gauge, *thresholds, embed=True), _curve(gauge, *thresholds)
+def _applied(thresholds: Thresholds, ranking: Ranking) -> str:
+    low, high = thresholds.values
+    bounds = f"at {low}" if high is None else f"from {low} to {high}"
+    setting = f"the {thresholds.kind} filter {bounds}"
+    if thresholds.chosen:
+        same = np.array_equal(ranking.kept, thresholds.usual.kept)
+        predict = "the same pairs" if same else f"{thresholds.usual.kept.sum():,}"
+        return f"With {setting}. Predict keeps {predict}."
+    usual = {"none": "no pair is dropped", "known": "only the pairs seen in training"}
+    return f"As in Predict: {usual.get(thresholds.usual_kind, setting)}."
 
 
-def _outcome(gauge: FilterView, low: float, high: float, *, embed: bool) -> Markup:
-    vocabulary = gauge.vocabulary
-    ranking = gauge.question.rank(filter=gauge.kind, low=low, high=high, embed=embed)
-    prediction, kept, seen = ranking.top(_LISTED), ranking.kept, gauge.filter.seen
-    latest = _just_dropped(gauge.filter, kept, low, high)
-    states = np.where(seen, grid.SEEN, np.where(kept, grid.KEPT, grid.DROPPED)).astype(np.uint8)
-    states[latest] = grid.JUST_DROPPED
-    best = answers.pair_of(prediction.pairs[0])
-    only_seen = "This keeps only the pairs seen in training, so no new one can be named: widen it."
-    chips = [tag("span.chip", " ".join(pair)) for pair in vocabulary.pairs(latest)]
+def _outcome(thresholds: Thresholds, ranking: Ranking, unfiltered: Ranking) -> Markup:
+    model, vocabulary, kept = ranking.grid.model, ranking.grid.vocabulary, ranking.kept
+    left = [
+        f"{pair.name} {percent(pair.score)}"
+        for pair in unfiltered.top(_LISTED).pairs
+        if not kept[vocabulary.ids([answers.pair_of(pair)])[0]]
+    ]
+    last = vocabulary.pairs(thresholds.last_dropped(kept, _JUST_DROPPED))
+    caution = None
+    if not thresholds.judged.any():
+        caution = notice(_NOTHING_TO_JUDGE, "info")
+    elif thresholds.chosen and not kept[thresholds.judged].any():
+        caution = notice(_ONLY_SEEN, "warning")
     return stack(
-        None if (kept & ~seen).any() else notice(only_seen, "warning"),
+        caution,
         columns(
             card(
-                "Answers among the kept pairs",
-                answers.pair_bars(prediction.pairs),
-                note("Rough scores, until the slider rests.") if ranking.provisional else None,
+                f"{model.name}’s answers among the kept pairs",
+                answers.pair_bars(ranking.top(_LISTED).pairs, model),
             ),
             card(
                 "Pairs kept",
                 tag("p.count", tag("strong", f"{kept.sum():,}"), f" of {len(kept):,}"),
                 meter(float(kept.mean())),
-                tag("h3", "Just dropped"),
-                tag(".chips", *chips) if chips else note("Nothing yet."),
+                note(_applied(thresholds, ranking)),
+                tag("h3", f"Dropped from this photo’s top {_LISTED}"),
+                _chips(left, "left-the-top"),
+                tag("h3", "Dropped by the narrowest margin"),
+                _chips([" ".join(pair) for pair in last], "just-dropped"),
             ),
         ),
-        card("Every attribute with every object", grid.pair_grid(vocabulary, states, best)),
     )
 
 
-def _just_dropped(filter: Filter, kept: np.ndarray, low: float, high: float) -> Ids:
-    """The last to go, which are the dropped pairs nearest a threshold."""
-    dropped = np.flatnonzero(~kept)
-    distance = np.maximum(low - filter.values[dropped], filter.values[dropped] - high)
-    count = min(_JUST_DROPPED, len(dropped))
-    nearest = np.argpartition(distance, count - 1)[:count] if count else dropped
-    return dropped[nearest[distance[nearest].argsort()]]
+def _chips(names: list[str], kind: str) -> Markup:
+    chips = [tag("span.chip", name) for name in names]
+    return tag(f".chips.{kind}", *chips) if chips else note("None.")
 
 
-def _curve(gauge: FilterView, low: float, high: float) -> Markup:
-    if gauge.record is None:
-        return note("This model was not validated with this filter, so there is no curve of AUC.")
-    figure = plots.threshold_curve(gauge.record, low, high if math.isfinite(high) else None)
+def _grid(thresholds: Thresholds, ranking: Ranking, looked_up: str) -> Markup:
+    vocabulary, filter = ranking.grid.vocabulary, thresholds.filter
+    states = np.select(
+        [~ranking.kept, filter.seen, ~thresholds.judged],
+        [State.DROPPED, State.SEEN, State.NOT_JUDGED],
+        State.KEPT,
+    )
+    marked: dict[str, Pair] = {"answer": answers.pair_of(ranking.top(1).pairs[0])}
+    found = None
+    if looked_up:
+        try:
+            marked["looked-up"] = pair = find_pair(looked_up, vocabulary)
+        except UserError as error:
+            found = notice(str(error), "warning")
+        else:
+            (at,), rank = vocabulary.ids([pair]), ranking.position(pair)
+            said = f"“{' '.join(pair)}” is {State(states[at]).label}."
+            if thresholds.judged[at]:
+                said += f" Its {thresholds.kind} is {filter.values[at]:.{thresholds.span[2] + 1}f}."
+            found = notice(said + (f" It ranks {rank:,} for this photo." if rank else ""), "info")
+    return stack(
+        found, card("Every attribute with every object", pair_grid(vocabulary, states, marked))
+    )
+
+
+def _curve(question: Question, chosen: str) -> Markup:
+    try:
+        thresholds = _thresholds(question, chosen)
+        if thresholds.record is None or not thresholds.judged.any():
+            return NOTHING
+    except UserError:  # The view above says why.
+        return NOTHING
     return card(
         "What the threshold does to accuracy",
-        chart(figure, "Validation AUC against the threshold"),
+        chart(plots.threshold_curve(thresholds.record, *thresholds.values), "AUC by threshold"),
         note(
             "Measured on the model’s validation photos and its own words. AUC sums up the accuracy "
             "on seen and unseen pairs; higher is better."

@@ -1,0 +1,104 @@
+"""What the Open world tab's sliders mean for one question: their range, and the pairs they keep."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from czsl_core.models.record import FilterKind, FilterRecord
+from czsl_core.predictor import Predictor
+from czsl_core.ranking import Ranking
+from czsl_core.scoring.filters import Filter, available_filters
+
+_SLIDER_STEPS, _MOST_PLACES = 100, 12
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """`usual` is Predict's ranking. `chosen` has any `kind`, `low` and `high` that were set."""
+
+    predictor: Predictor
+    usual: Ranking
+    chosen: dict[str, Any]
+
+    @cached_property
+    def kinds(self) -> tuple[FilterKind, ...]:
+        return available_filters(self.predictor.model)
+
+    @cached_property
+    def usual_kind(self) -> FilterKind:
+        """The filter that Predict applies to these words."""
+        kept, validated = self.usual.kept, self.predictor.model.record.filter
+        if kept.all():
+            return "none"
+        only_seen = np.array_equal(kept, self.usual.grid.vocabulary.seen_mask)
+        return "known" if only_seen else validated
+
+    @cached_property
+    def kind(self) -> FilterKind:
+        """The filter on the sliders."""
+        wanted = self.chosen.get("kind"), self.predictor.model.record.filter, self.kinds[0]
+        return next(kind for kind in wanted if kind in self.kinds)
+
+    @property
+    def is_two_sided(self) -> bool:
+        return self.kind == "specificity"
+
+    @property
+    def record(self) -> FilterRecord | None:
+        return self.predictor.model.record.filters.get(self.kind)
+
+    @cached_property
+    def filter(self) -> Filter:
+        return self.predictor.filter(self.kind, self.usual.grid.vocabulary)
+
+    @cached_property
+    def judged(self) -> NDArray[np.bool_]:
+        """A mask of the pairs that a threshold can drop."""
+        return ~self.filter.seen & ~np.isnan(self.filter.values)
+
+    @cached_property
+    def span(self) -> tuple[float, float, int]:
+        """The sliders' ends, just outside every judged pair's value, and their decimal places."""
+        values = self.filter.values[self.judged]
+        least, most = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
+        places = math.ceil(-math.log10(max(most - least, 1e-3) / _SLIDER_STEPS))
+        step = 10.0**-places
+        return round(least - step, places), round(most + step, places), places
+
+    @cached_property
+    def values(self) -> tuple[float, float | None]:
+        """The low and the high threshold. The sliders show exactly these."""
+        low, high = (
+            float(moved) if isinstance(moved := self.chosen.get(side), int | float) else start
+            for side, start in zip(("low", "high"), self._start(), strict=True)
+        )
+        return low, high if self.is_two_sided else None
+
+    def _start(self) -> tuple[float, float]:
+        least, most, _ = self.span
+        if not self.chosen and self.usual_kind == "known":
+            return most, most
+        if self.record is None or (not self.chosen and self.usual_kind == "none"):
+            return least, most
+        low, high = self.record.chosen.low, self.record.chosen.high
+        return least if low is None else self._short(low), most if high is None else self._short(
+            high
+        )
+
+    def _short(self, threshold: float) -> float:
+        """With as few decimals as leave the same pairs on each side of it."""
+        values = self.filter.values[self.judged]
+        sides = np.sign(values - threshold)
+        rounded = (round(threshold, places) for places in range(self.span[2], _MOST_PLACES))
+        return next((r for r in rounded if np.array_equal(np.sign(values - r), sides)), threshold)
+
+    def last_dropped(self, kept: NDArray[np.bool_], count: int) -> NDArray[np.int64]:
+        """The ids of the dropped pairs that are nearest a threshold."""
+        dropped, (low, high) = np.flatnonzero(~kept & self.judged), self.values
+        values = self.filter.values[dropped]
+        distance = np.maximum(low - values, values - (math.inf if high is None else high))
+        return dropped[distance.argsort()[:count]]

@@ -1,0 +1,82 @@
+"""The part of Predict that names many photos, as a table and a CSV."""
+
+from typing import Any
+
+import gradio as gr
+from markupsafe import Markup
+from PIL import ImageOps
+
+from czsl_core.collection.csv_export import predictions_csv
+from czsl_core.errors import UserError
+from czsl_core.models.model import Model
+from czsl_core.prediction import Prediction
+from czsl_core.ui.components import answers
+from czsl_core.ui.components.events import html
+from czsl_core.ui.components.markup import (
+    NOTHING,
+    download_link,
+    join,
+    note,
+    notice,
+    percent,
+    picture,
+    stack,
+    tag,
+)
+from czsl_core.ui.components.photo_panel import PhotoPanel, Question
+from czsl_core.ui.options import MB
+from czsl_core.ui.state.uploads import Upload
+
+_THUMBNAIL = (80, 80)
+
+
+def build(panel: PhotoPanel) -> None:
+    service = panel.frame.service
+    limits = service.limits
+    files = gr.File(file_count="multiple", label="Photos", height=150, elem_id="many-photos")
+    html(note(f"Up to {limits.batch_photos:,} photos of {limits.photo_bytes // MB} MB each."))
+
+    def predict_all(payloads: Any, token: str, *model_and_words: str) -> Markup:
+        return _predict_all(Question(service, token, "", *model_and_words), payloads or [])
+
+    # The panel's own photo is no input, so choosing another does not start the batch again.
+    inputs = [files, *(control for control in panel.inputs if control is not panel.key)]
+    results = html(elem_id="many-answers")
+    panel.frame.views.show(results, predict_all, inputs, slow="Naming photos", concurrency_limit=2)
+
+
+def _predict_all(question: Question, payloads: list) -> Markup:
+    service, limit = question.service, question.service.limits.batch_photos
+    if not payloads:
+        return NOTHING
+    if len(payloads) > limit:
+        raise UserError(f"{len(payloads):,} photos is past the limit of {limit:,}: send fewer.")
+    uploads, predictor = [Upload.of(payload) for payload in payloads], question.predictor
+    failed, answered, outcomes = [], [], {}
+    for upload, photo, answer in service.photos.predict_each(
+        uploads, predictor, 1, **question.words
+    ):
+        if photo and isinstance(answer, Prediction):
+            thumbnail = picture(ImageOps.fit(photo.image, _THUMBNAIL), "")
+            answered.append(_row(thumbnail, upload, _best(answer, predictor.model)))
+            outcomes[upload] = answer
+        else:
+            outcomes[upload] = reason = service.without_paths(str(answer))
+            failed.append(_row(tag("span"), upload, tag("span.fault", reason)))
+    table = predictions_csv(((upload.name, outcomes[upload]) for upload in uploads), predictor.name)
+    tally = f"{predictor.name}: {len(answered):,} answered, {len(failed):,} failed."
+    return stack(
+        notice(tally, "warning" if failed else "good"),
+        tag("ul.photo-rows", *failed, *answered),
+        download_link("Download the CSV", "predictions.csv", table),
+    )
+
+
+def _best(prediction: Prediction, model: Model) -> Markup:
+    best = prediction.pairs[0]
+    named = answers.words(answers.pair_of(best))
+    return join([tag("b", named), f" {percent(best.score)} ", answers.mark_of(best, model)])
+
+
+def _row(thumbnail: Markup, upload: Upload, outcome: Markup) -> Markup:
+    return tag("li", thumbnail, tag("div", outcome, tag("small", upload.name, title=upload.name)))
