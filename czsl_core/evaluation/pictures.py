@@ -41,7 +41,7 @@ def tsne_panels(spaces: Mapping[str, tuple[NDArray, Sequence[str]]]) -> Figure:
     """One panel for each named set of embeddings (N, D), coloured by their commonest labels."""
     columns = min(len(spaces), 2)
     rows = math.ceil(len(spaces) / columns)
-    figure = new_figure(5.6 * columns, 3.7 * rows)
+    figure = new_figure(4.2 * columns, 4.9 * rows)
     for at, (name, (embeddings, labels)) in enumerate(spaces.items(), 1):
         tsne = TSNE(perplexity=min(30, (len(labels) - 1) / 3), init="random", random_state=0)
         axes = figure.add_subplot(rows, columns, at, title=name, xticks=[], yticks=[])
@@ -51,7 +51,7 @@ def tsne_panels(spaces: Mapping[str, tuple[NDArray, Sequence[str]]]) -> Figure:
 
 def _scatter(axes: Axes, points: NDArray, labels: Sequence[str]) -> None:
     named = sorted(label for label, _ in Counter(labels).most_common(len(_COLOURS)))
-    groups = [(short(n), [c], np.isin(labels, n)) for n, c in zip(named, _COLOURS, strict=False)]
+    groups = [(short(n, 20), [c], np.isin(labels, n)) for n, c in zip(named, _COLOURS, strict=False)]
     if (rest := ~np.isin(labels, named)).any():
         groups.append(("others", ["#dddddd"], rest))
     size = 36 if len(points) < 150 else 14
@@ -60,4 +60,7 @@ def _scatter(axes: Axes, points: NDArray, labels: Sequence[str]) -> None:
         for at, (_, colour, mask) in enumerate(groups)
     ]
     names = [name for name, _, _ in groups]
-    axes.legend(dots, names, loc="center left", bbox_to_anchor=(1, 0.5), fontsize=8, frameon=False)
+    axes.legend(
+        dots, names, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2, fontsize=11,
+        frameon=False, markerscale=(64 / size) ** 0.5, columnspacing=0.5, handletextpad=0,
+    )  # fmt: skip

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from czsl_core.errors import UserError
+from czsl_core.training.jobs.job import Job
 from czsl_core.ui import zero_gpu
 from czsl_core.ui.options import Options
 from czsl_core.ui.page import SCRIPTS, STYLESHEETS, THEME, build_page
@@ -81,5 +82,5 @@ def running(options: Options, registry: ModelRegistry) -> Iterator[tuple[Service
         finally:
             page.close(verbose=False)
             for workspace in service.visitors.all():
-                if workspace.training and workspace.is_training:
-                    workspace.training.job.stop()
+                for job in Job.all_in(workspace.runs):
+                    job.stop()

@@ -43,6 +43,8 @@ class Status:
     losses: list[tuple[float, float]] = field(default_factory=list)
     """(epochs done, loss) at some of the steps."""
     warnings: list[str] = field(default_factory=list)
+    summary: list[str] = field(default_factory=list)
+    """How the finished model did, in sentences."""
     seconds: float = 0.0
     """Since the latest start or resume."""
 
@@ -55,9 +57,19 @@ class Job:
         self.run = Run(self.out)
         self._folder = self.run.private / "job"
         self.log_file = self._folder / "log.txt"
-        self._order_file = self._folder / "order.json"
+        self._request_file = self._folder / "order.json"
         self._status_file = self._folder / "status.json"
         self._process_file = self._folder / "process.json"
+
+    @classmethod
+    def all_in(cls, runs: Path) -> list["Job"]:
+        """The jobs in a folder of runs, the one that was last started or resumed first."""
+        jobs = [job for job in map(cls, runs.glob("*/")) if job._process_file.exists()]
+        return sorted(jobs, key=lambda job: -job._process_file.stat().st_mtime_ns)
+
+    @property
+    def is_running(self) -> bool:
+        return self._process() is not None
 
     @classmethod
     def start(
@@ -69,7 +81,7 @@ class Job:
         job._folder.mkdir(parents=True, exist_ok=True)
         with job._turn():
             job._require_idle()
-            _write(job._order_file, JobRequest(dataset, settings))
+            _write(job._request_file, JobRequest(dataset, settings))
             job._launch(Status(epochs=settings.epochs), max_seconds)
         return job
 
@@ -108,8 +120,8 @@ class Job:
         message = "Training ended abruptly, perhaps for lack of memory: free some, then resume."
         return replace(status, state="failed", message=message, fraction=None)
 
-    def order(self) -> JobRequest:
-        return self._read(self._order_file, JobRequest)
+    def request(self) -> JobRequest:
+        return self._read(self._request_file, JobRequest)
 
     def last_report(self) -> Status:
         return self._read(self._status_file, Status)
@@ -138,10 +150,8 @@ class Job:
 
     def _process(self) -> psutil.Process | None:
         """The live process. Its start time tells it from a later one with the same id."""
-        if not self._process_file.exists():
-            return None
-        pid, born = self._read(self._process_file, tuple[int, float])
-        with suppress(psutil.Error):
+        with suppress(UserError, psutil.Error):
+            pid, born = self._read(self._process_file, tuple[int, float])
             process = psutil.Process(pid)
             if abs(process.create_time() - born) < 2 and process.status() != psutil.STATUS_ZOMBIE:
                 return process
@@ -159,7 +169,7 @@ class Job:
     def _read(self, path: Path, shape: type[T]) -> T:
         try:
             return TypeAdapter(shape).validate_json(path.read_bytes())
-        except (FileNotFoundError, ValueError) as error:
+        except (OSError, ValueError) as error:
             raise self._missing() from error
 
     def _missing(self) -> UserError:

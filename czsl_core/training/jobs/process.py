@@ -5,9 +5,10 @@ import os
 import sys
 import threading
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
+import czsl_core
 from czsl_core.errors import UserError
 from czsl_core.runtime import progress
 from czsl_core.training.jobs.job import Job, Status, stopped
@@ -76,18 +77,20 @@ def main(out: str, max_seconds: str = "inf") -> None:
     if hasattr(os, "nice"):
         os.nice(5)  # Someone is waiting for a prediction, and nobody for one step.
     try:
-        from czsl_core.training.trainer import train
-
-        order = job.order()
+        request = job.request()
         with progress.watch(reporter.advance):
-            record = train(order.dataset, order.settings, job.out, resume=True)
+            trained = czsl_core.train(
+                request.dataset, job.out, resume=True, **asdict(request.settings)
+            )
     except Exception as error:
         log.removeHandler(reporter)
         log.exception("Training failed.")
         failed = replace(reporter.status, state="failed", message=_cause(error), fraction=None)
         reporter.end(failed)
     else:
-        message = f"Finished, keeping epoch {record.epoch} of {order.settings.epochs}."
+        message = (
+            f"Finished, keeping epoch {trained.model.record.epoch} of {request.settings.epochs}."
+        )
         reporter.end(replace(reporter.status, state="finished", message=message, fraction=1.0))
 
 

@@ -19,31 +19,40 @@ from czsl_core.ui.components.markup import (
 from czsl_core.ui.state.service import Service
 
 _SPLITS = {"train": "Training", "val": "Validation", "test": "Test"}
+_LEARNS_FROM_ALL = "Training first measures itself on held-out photos, and then learns from all."
 _PROBLEMS_SHOWN, _NARROW_GRID = 50, 10
 
 
 def describe_dataset(found: Inspection, service: Service) -> Markup:
     counts = {"photos": found.images, "attributes": found.attributes, "objects": found.objects}
-    splits = (
-        [_SPLITS[split], f"{n.images:,}", f"{n.seen_pairs:,}", f"{n.unseen_pairs:,}"]
-        for split, n in found.splits.items()
-    )
     arrange = columns if found.objects <= _NARROW_GRID else stack
     return stack(
         arrange(
             card(
-                found.name,
+                f"Loaded: {found.name}",
                 tag(".statistics", *(statistic(f"{n:,}", label) for label, n in counts.items())),
-                table(["Split", "Photos", "Seen pairs", "Unseen pairs"], splits),
-                note("Unseen pairs are kept out of training, to test whether the model composes."),
+                *_split(found),
                 *(note(service.without_paths(remark)) for remark in found.notes),
-                None if found.problems else note("No problems found."),
+                None if found.problems else note(f"No problems found in {found.name}."),
             ),
             card(None, chart(plots.pair_grid_counts(found), "The photos of each pair")),
         ),
         *(notice(sentence, "warning") for sentence in found.unmeasurable),
         _problems(found, service) if found.problems else None,
     )
+
+
+def _split(found: Inspection) -> list[Markup]:
+    if found.splits["train"].images == found.images:
+        return [note(_LEARNS_FROM_ALL)]
+    rows = (
+        [_SPLITS[split], f"{n.images:,}", f"{n.seen_pairs:,}", f"{n.unseen_pairs:,}"]
+        for split, n in found.splits.items()
+    )
+    return [
+        table(["Split", "Photos", "Seen pairs", "Unseen pairs"], rows),
+        note("Unseen pairs are kept out of training, to test whether the model composes."),
+    ]
 
 
 def _problems(found: Inspection, service: Service) -> Markup:

@@ -21,9 +21,11 @@ QUIET: dict[str, Any] = {
     "show_progress": "hidden",
 }
 # A button in HTML, such as <button name="stop" value="my-cams">, is a click with those two fields.
+# One with data-confirm asks that question first.
 BUTTON_CLICKS = """element.addEventListener("click", (event) => {
     const button = event.target.closest("button");
-    if (button) trigger("click", {name: button.name, value: button.value});
+    if (!button || (button.dataset.confirm && !confirm(button.dataset.confirm))) return;
+    trigger("click", {name: button.name, value: button.value});
 });"""
 
 
@@ -60,6 +62,11 @@ class Wiring:
             shown = json.dumps(progress_bar(waiting))
             gr.on(list(triggers), None, None, outputs[0], js=f"() => {shown}")
         return gr.on(list(triggers), guarded, list(inputs), list(outputs), **QUIET | options)
+
+    @staticmethod
+    def clear(message: gr.HTML, causes: Sequence[Any]) -> None:
+        """Empty a command's message when something that could have caused it changes."""
+        gr.on([cause.change for cause in causes], None, None, message, js="() => ''")
 
 
 def hidden_text(value: str = "") -> gr.Textbox:

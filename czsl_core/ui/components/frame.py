@@ -9,7 +9,6 @@ from gradio.events import Dependency
 
 from czsl_core.ui.components.events import QUIET, Wiring
 from czsl_core.ui.components.views import Views
-from czsl_core.ui.state.models import OWN
 from czsl_core.ui.state.service import Service
 
 
@@ -36,8 +35,7 @@ class Frame:
 
     def keep_pickers_current(self) -> None:
         def update(token: str, *chosen: Any) -> list[Any]:
-            every = self.service.choices(token)
-            owned = [choice for choice in every if choice[1].startswith(OWN)]
+            every, owned = self.service.choices(token), self.service.own_choices(token)
             return [
                 _offer(owned, value, owned[-1][1] if owned else None)
                 if own

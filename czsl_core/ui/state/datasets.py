@@ -3,23 +3,29 @@
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from czsl_core.data.checks import require_readable
-from czsl_core.data.dataset import Dataset, Split
+from czsl_core.data.dataset import Dataset
 from czsl_core.data.inspection import inspect_dataset
+from czsl_core.data.listing import count_photos
 from czsl_core.data.loading import Columns, load_dataset
 from czsl_core.data.readers.archives import MAX_UNPACKED_BYTES, MAX_ZIP_FILES, unpack_zip
-from czsl_core.data.readers.manifest import read_manifest
-from czsl_core.data.readers.tables import TABLE_SUFFIXES
+from czsl_core.data.readers.tables import MANIFEST_SUFFIXES
 from czsl_core.data.sample import make_sample
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
+from czsl_core.runtime.files import write_atomically
 from czsl_core.ui.options import MB, Limits
 from czsl_core.ui.state.uploads import Upload
 from czsl_core.ui.state.workspace import Data, Source, Workspace
+
+_SOURCE_FILE = "dataset.json"
 
 
 def use_sample(workspace: Workspace, limits: Limits) -> None:
@@ -53,48 +59,78 @@ def use_upload(workspace: Workspace, limits: Limits, uploads: list[Upload]) -> N
     if len(uploads) == 1 and uploads[0].name.lower().endswith(".zip"):
         _replace(workspace, limits, lambda folder: _unzip(uploads[0], folder, limits))
     else:
-        _replace(workspace, limits, lambda folder: _lay_out(uploads, folder))
+        _replace(workspace, limits, lambda folder: _gather(uploads, folder))
 
 
-def usable(data: Data, skip_bad: bool, saved_split: Mapping[str, Split] | None = None) -> Dataset:
-    """The dataset for a job, divided by a model's saved split if it came without one."""
+def read_again(workspace: Workspace, limits: Limits, columns: Columns) -> None:
+    """Read the latest source, which may have been refused, with these columns."""
+    if (source := workspace.offered) is None:
+        raise UserError("There is no dataset to read again: upload one.")
+    _replace(workspace, limits, lambda _: replace(source, columns=columns))
+
+
+def restore(workspace: Workspace, limits: Limits) -> None:
+    """Load the dataset that was in use when the app last stopped, if it is still there."""
+    if workspace.data is None and workspace.offered is None:
+        with suppress(OSError, ValueError, UserError):
+            source = TypeAdapter(Source).validate_json((workspace.kept / _SOURCE_FILE).read_bytes())
+            _replace(workspace, limits, lambda _: source)
+
+
+def require_readable_photos(data: Data, skip_bad: bool) -> None:
     bad = sum(problem.kind == "unreadable" for problem in data.inspection.problems)
     if bad and not skip_bad:
         raise UserError(
             f"{counted(bad, 'photo')} of the dataset cannot be read: mend them, or tick “Skip "
             "unreadable photos”."
         )
-    divide = saved_split and data.dataset.split_was_made
-    dataset = _load(data.source, saved_split) if divide else data.dataset
-    return require_readable(dataset, skip_bad=True) if bad else dataset
+
+
+def for_training(data: Data, skip_bad: bool, *, as_published: bool = False) -> Dataset:
+    """A paper's protocol needs a split, so one is made if the data came without."""
+    require_readable_photos(data, skip_bad)
+    dataset = _load(data.source, keep_whole=False) if as_published else data.dataset
+    return require_readable(dataset, skip_bad=True) if skip_bad else dataset
+
+
+def remove_unused(workspace: Workspace) -> None:
+    """Delete the uploads that no page shows, and that no job could still resume with."""
+    sources = [workspace.offered, workspace.data and workspace.data.source, *workspace.being_read]
+    needed = {source.folder for source in sources if source}
+    photos = []
+    for name, status in workspace.jobs().items():
+        if status.state != "finished":
+            with suppress(UserError):
+                photos += [s.path for s in workspace.job(name).request().dataset.samples[:1]]
+    for folder in set(workspace.kept.glob("datasets/*")) - needed:
+        if not any(photo.resolve().is_relative_to(folder.resolve()) for photo in photos):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _replace(workspace: Workspace, limits: Limits, fetch: Callable[[Path], Source]) -> None:
     """After a refusal, the visitor still has the dataset that they had."""
     with workspace.working():
-        datasets = workspace.kept / "datasets"
-        datasets.mkdir(parents=True, exist_ok=True)
+        (datasets := workspace.kept / "datasets").mkdir(parents=True, exist_ok=True)
         try:
-            source = fetch(Path(tempfile.mkdtemp(dir=datasets)))
-            dataset = _load(source)
+            workspace.offered = source = fetch(Path(tempfile.mkdtemp(dir=datasets)))
+            dataset = _load(source, keep_whole=True)
             _check_size(dataset, limits)
             workspace.data = Data(source, dataset, inspect_dataset(dataset))
+            write_atomically(workspace.kept / _SOURCE_FILE, TypeAdapter(Source).dump_json(source))
         finally:
-            needed = {user.source.folder for user in (workspace.data, workspace.training) if user}
-            for folder in set(datasets.iterdir()) - needed:
-                shutil.rmtree(folder, ignore_errors=True)
+            remove_unused(workspace)
 
 
-def _load(source: Source, saved_split: Mapping[str, Split] | None = None) -> Dataset:
+def _load(source: Source, *, keep_whole: bool) -> Dataset:
     dataset = load_dataset(
-        source.path, saved_split=saved_split, confine_to=None if source.trusted else source.folder
+        source.path, columns=source.columns, confine_to=source.confine_to, keep_whole=keep_whole
     )
     return replace(dataset, name=source.name or dataset.name)
 
 
 def _check_size(dataset: Dataset, limits: Limits) -> None:
     for count, limit, noun in (
-        (len(dataset.samples), limits.dataset_photos, "photos"),
+        (count_photos(dataset.samples), limits.dataset_photos, "photos"),
         (len(dataset.vocabulary), limits.dataset_pairs, "attribute × object pairs"),
     ):
         if limit and count > limit:
@@ -116,25 +152,17 @@ def _unzip(upload: Upload, folder: Path, limits: Limits) -> Source:
     return Source(upload.name, unpacked.rename(folder / upload.name), folder)
 
 
-def _lay_out(uploads: list[Upload], folder: Path) -> Source:
-    """A browser sends files without their folders, so each goes where the table expects it."""
-    tables = [upload for upload in uploads if Path(upload.name).suffix.lower() in TABLE_SUFFIXES]
+def _gather(uploads: list[Upload], folder: Path) -> Source:
+    """A browser sends files without their folders, so the table's photos are found by name."""
+    tables = [upload for upload in uploads if Path(upload.name).suffix.lower() in MANIFEST_SUFFIXES]
     if not tables or len(tables) == len(uploads):
         raise UserError(
-            "That is not a dataset: upload one zip, or choose a table (CSV, TSV or xlsx) and its "
-            "photos together."
+            "That is not a dataset: upload one zip, or choose a table (such as a CSV or xlsx) and "
+            "its photos together."
         )
+    ((commonest, count),) = Counter(upload.name for upload in uploads).most_common(1)
+    if count > 1:
+        raise UserError(f"Several files are named {commonest}: upload the folder as a zip.")
     for upload in uploads:
         shutil.copyfile(upload.path, folder / upload.name)
-    entries = read_manifest([folder / table.name for table in tables], Columns()).entries
-    listed = {entry.path for entry in entries}
-    for names in ([upload.name for upload in uploads], [path.name for path in listed]):
-        for name, count in Counter(names).most_common(1):
-            if count > 1:
-                raise UserError(f"Several photos are named {name}: upload the folder as a zip.")
-    for path in listed:
-        sent = folder / path.name
-        if sent.is_file() and not path.exists() and folder in path.resolve().parents:
-            path.resolve().parent.mkdir(parents=True, exist_ok=True)
-            sent.rename(path.resolve())
-    return Source(tables[0].name, folder, folder)
+    return Source(tables[0].name, folder if tables[1:] else folder / tables[0].name, folder)

@@ -18,6 +18,7 @@ from czsl_core.models.record import CONFIG_FILE, read_record
 from czsl_core.predictor import Predictor
 from czsl_core.runtime.device import exclusive
 from czsl_core.runtime.paths import assets_dir
+from czsl_core.training.run import Run
 
 OWN = "yours:"
 """Starts the name of a visitor's own model, so that it never hides a shared one."""
@@ -35,6 +36,13 @@ _LOADED_OWN_MODELS = 6
 def label(name: str) -> str:
     """What the page calls a model."""
     return f"{name.removeprefix(OWN)} (yours)" if name.startswith(OWN) else _LABELS.get(name, name)
+
+
+def own_label(folder: Path) -> str:
+    """A run that stopped early has a model too, from its best epoch so far."""
+    run = Run(folder)
+    is_unfinished = run.private.is_dir() and not run.finished
+    return f"{folder.name} (yours{', unfinished' * is_unfinished})"
 
 
 class ModelRegistry:
@@ -98,7 +106,7 @@ class ModelRegistry:
         named = read_record(folder).backbone
         source = self.source_of(named)
         predictor = czsl_core.load(folder, backbone=None if source == named else source)
-        predictor.model.name = label(OWN + folder.name)
+        predictor.model.name = own_label(folder)
         return predictor
 
     def _load_shared(self, name: str) -> Predictor:

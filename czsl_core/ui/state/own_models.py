@@ -6,6 +6,7 @@ from pathlib import Path
 from czsl_core.errors import UserError
 from czsl_core.models.record import Record, read_record
 from czsl_core.models.zips import unzipped_checkpoint, zip_checkpoint
+from czsl_core.ui.state import datasets
 from czsl_core.ui.state.models import OWN
 from czsl_core.ui.state.service import Service
 from czsl_core.ui.state.uploads import Upload
@@ -35,11 +36,14 @@ def delete(service: Service, token: str, name: str | None) -> None:
     """Only in public, where a visitor has few places. The owner's runs are theirs to delete."""
     if not service.limits.public:
         raise UserError("The app never deletes the owner's runs: remove the folder yourself.")
-    folder, workspace = service.own_folder(token, name), service.visitors.admit(token)
+    workspace, run = service.visitors.admit(token), (name or "").removeprefix(OWN)
     with workspace.working():
-        if workspace.training and workspace.training.name == folder.name:
-            workspace.training = None
-        shutil.rmtree(folder)
+        if run in workspace.jobs():
+            workspace.job(run).stop()
+            shutil.rmtree(workspace.runs / run)
+        else:
+            shutil.rmtree(service.own_folder(token, name))
+        datasets.remove_unused(workspace)
 
 
 def _check_for_public(record: Record, service: Service) -> None:

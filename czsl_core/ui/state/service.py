@@ -9,7 +9,7 @@ from typing import Any
 from czsl_core.errors import UserError
 from czsl_core.predictor import Predictor
 from czsl_core.ui.options import Limits
-from czsl_core.ui.state.models import OWN, ModelRegistry, label
+from czsl_core.ui.state.models import OWN, ModelRegistry, label, own_label
 from czsl_core.ui.state.photos import Photos
 from czsl_core.ui.state.uploads import upload_folder
 from czsl_core.ui.state.workspace import Visitors
@@ -31,15 +31,18 @@ class Service:
     def shared_choices(self) -> list[tuple[str, str]]:
         return [(label(name), name) for name in self.registry.names]
 
+    def own_choices(self, token: str | None) -> list[tuple[str, str]]:
+        workspace = self.visitors.find(token)
+        folders = workspace.models().values() if workspace else ()
+        return [(own_label(folder), OWN + folder.name) for folder in folders]
+
     def choices(self, token: str | None) -> list[tuple[str, str]]:
         """The label and the name of each model that this visitor may use."""
-        workspace = self.visitors.find(token)
-        own = [OWN + name for name in workspace.models()] if workspace else []
-        return self.shared_choices() + [(label(name), name) for name in own]
+        return self.shared_choices() + self.own_choices(token)
 
     def listing(self, token: str | None) -> str:
         """Text that changes when the visitor's list of models does."""
-        return " ".join(name for _, name in self.choices(token))
+        return ", ".join(shown for shown, _ in self.choices(token))
 
     def own_folder(self, token: str | None, name: str | None) -> Path:
         if not name:

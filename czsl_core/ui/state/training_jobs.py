@@ -11,7 +11,7 @@ from czsl_core.methods.settings import DEFAULT_BACKBONE, Settings
 from czsl_core.training.jobs.job import Job
 from czsl_core.ui.state import datasets
 from czsl_core.ui.state.service import Service
-from czsl_core.ui.state.workspace import Training, Workspace
+from czsl_core.ui.state.workspace import Workspace
 
 
 class TrainingJobs:
@@ -38,17 +38,15 @@ class TrainingJobs:
         return replace(settings, backbone=registry.source_of(backbone), epochs=count)
 
     def start(self, workspace: Workspace, settings: Settings, name: str, skip_bad: bool) -> None:
-        with workspace.working(), self._turn():
-            data = workspace.require_data()
+        with workspace.working(), workspace.reading() as data, self._turn():
             workspace.require_room(self._limits.models)
-            name = workspace.free_name(name or f"my-{settings.method}")
-            dataset, seconds = datasets.usable(data, skip_bad), self._limits.job_seconds
-            job = Job.start(dataset, settings, workspace.runs / name, max_seconds=seconds)
-            workspace.training = Training(name, job, data.source)
+            out = workspace.runs / workspace.free_name(name or f"my-{settings.method}")
+            dataset = datasets.for_training(data, skip_bad, as_published=settings.as_published)
+            Job.start(dataset, settings, out, max_seconds=self._limits.job_seconds)
 
-    def resume(self, workspace: Workspace) -> None:
+    def resume(self, workspace: Workspace, name: str) -> None:
         with workspace.working(), self._turn():
-            workspace.require_training().job.resume(max_seconds=self._limits.job_seconds)
+            workspace.job(name).resume(max_seconds=self._limits.job_seconds)
 
     @contextmanager
     def _turn(self) -> Iterator[None]:

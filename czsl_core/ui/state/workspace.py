@@ -1,4 +1,4 @@
-"""What one visitor has: a dataset, a training job and models. It outlives a reloaded page."""
+"""What one visitor has: a dataset, training jobs and models. It outlives a reloaded page."""
 
 import re
 import secrets
@@ -7,16 +7,17 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from czsl_core.data.dataset import Dataset
 from czsl_core.data.inspection import Inspection
+from czsl_core.data.loading import Columns
 from czsl_core.errors import UserError
 from czsl_core.models.record import CONFIG_FILE
-from czsl_core.training.jobs.job import Job
+from czsl_core.training.jobs.job import Job, Status
 
 IDLE_SECONDS = 3_600
 MAX_VISITORS = 40
@@ -30,12 +31,20 @@ def visitor_key(kept: object) -> str:
 
 @dataclass(frozen=True)
 class Source:
-    """`folder` holds an upload, which may name nothing outside it unless it is `trusted`."""
+    """Where a dataset is, and how to read it."""
 
     name: str | None
     path: Path
     folder: Path | None = None
+    """The folder that the app made for it, if it did."""
     trusted: bool = False
+    """It may name photos outside that folder, as an upload may not."""
+    columns: Columns = field(default_factory=Columns)
+    format_version: int = 1
+
+    @property
+    def confine_to(self) -> Path | None:
+        return None if self.trusted else self.folder
 
 
 @dataclass(frozen=True)
@@ -45,28 +54,22 @@ class Data:
     inspection: Inspection
 
 
-@dataclass(frozen=True)
-class Training:
-    name: str
-    job: Job
-    source: Source
-    """Its files are kept for as long as the job could be resumed."""
-
-
 @dataclass
 class Workspace:
     runs: Path
     kept: Path
     """For uploads and labels. Unless the app is public, it outlasts a restart."""
     data: Data | None = None
-    training: Training | None = None
+    offered: Source | None = None
+    """The latest source, even if it was refused, so that it can be read in another way."""
     collection: Any = None
     used: float = field(default_factory=time.monotonic)
     busy: threading.Lock = field(default_factory=threading.Lock)
+    being_read: list[Source] = field(default_factory=list)
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """One thing at a time, so that no file goes while it is being read."""
+        """Changes happen one at a time."""
         if not self.busy.acquire(blocking=False):
             raise UserError("Your last request is still running: wait for it, and try again.")
         try:
@@ -74,15 +77,38 @@ class Workspace:
         finally:
             self.busy.release()
 
+    @contextmanager
+    def reading(self) -> Iterator[Data]:
+        """The dataset, whose files stay meanwhile even if another one replaces it."""
+        if (data := self.data) is None:
+            raise UserError("There is no dataset yet: upload one, or use the sample.")
+        self.being_read.append(data.source)
+        try:
+            yield data
+        finally:
+            self.being_read.remove(data.source)
+
+    def jobs(self) -> dict[str, Status]:
+        """The jobs on disk, the one that was last started or resumed first."""
+        statuses = {}
+        for job in Job.all_in(self.runs):
+            with suppress(UserError):
+                statuses[job.out.name] = job.status()
+        return statuses
+
+    def job(self, name: str) -> Job:
+        if name not in self.jobs():
+            raise UserError(f"There is no training job '{name}' here.")
+        return Job(self.runs / name)
+
     @property
     def is_training(self) -> bool:
-        return self.training is not None and self.training.job.status().state == "running"
+        return any(job.is_running for job in Job.all_in(self.runs))
 
     def models(self) -> dict[str, Path]:
-        """Every saved model but the one that is being trained."""
-        unready = self.training.name if self.training and self.is_training else None
-        folders = (config.parent for config in sorted(self.runs.glob(f"*/{CONFIG_FILE}")))
-        return {folder.name: folder for folder in folders if folder.name != unready}
+        """Every saved model but the one that is being trained, the newest last."""
+        configs = sorted(self.runs.glob(f"*/{CONFIG_FILE}"), key=lambda c: c.stat().st_mtime_ns)
+        return {c.parent.name: c.parent for c in configs if not Job(c.parent).is_running}
 
     def free_name(self, wanted: str) -> str:
         """The name in letters that any disk takes, numbered if a run already has it."""
@@ -93,19 +119,10 @@ class Workspace:
             name = f"{stem}-{number}"
         return name
 
-    def require_data(self) -> Data:
-        if self.data is None:
-            raise UserError("There is no dataset yet: upload one, or use the sample.")
-        return self.data
-
-    def require_training(self) -> Training:
-        if self.training is None:
-            raise UserError("There is no training job: start one.")
-        return self.training
-
     def require_room(self, most: int | None) -> None:
-        if most and len(self.models()) >= most:
-            raise UserError(f"You have {most} models, the limit here: download and delete one.")
+        """A job counts too, since it keeps its dataset."""
+        if most and len(self.models() | self.jobs()) >= most:
+            raise UserError(f"You have {most} models or jobs, the limit here: delete one.")
 
 
 class Visitors:
@@ -143,6 +160,7 @@ class Visitors:
         with self._lock:
             for token, workspace in list(self._guests.items()):
                 idle = time.monotonic() - workspace.used >= idle_seconds
-                if idle and not workspace.is_training and not workspace.busy.locked():
+                in_use = workspace.is_training or workspace.busy.locked() or workspace.being_read
+                if idle and not in_use:
                     del self._guests[token]
                     shutil.rmtree(workspace.kept, ignore_errors=True)

@@ -1,31 +1,27 @@
 """Evaluate: the standard figures of a model on a dataset, and where it goes wrong."""
 
 import tempfile
-from collections.abc import Iterator
-from itertools import chain
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import gradio as gr
-from gradio.processing_utils import save_bytes_to_cache
 from markupsafe import Markup
 
-from czsl_core.data.dataset import SPLITS, Dataset
+import czsl_core
 from czsl_core.data.images import load_photo
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
-from czsl_core.evaluation.evaluator import Evaluation, Evaluator
 from czsl_core.evaluation.report import CAPTIONS, Confusion, Report, write_report
-from czsl_core.metrics import Metrics
-from czsl_core.models.record import FilterKind
+from czsl_core.evaluation.result import Result
+from czsl_core.methods import ZERO_SHOT
 from czsl_core.models.zips import zip_files
-from czsl_core.runtime import progress
-from czsl_core.training.run import Run
 from czsl_core.ui.components import answers
 from czsl_core.ui.components.dataset_panel import DatasetPanel
 from czsl_core.ui.components.events import html
 from czsl_core.ui.components.markup import (
     card,
+    download_link,
     join,
     lead,
     note,
@@ -38,16 +34,24 @@ from czsl_core.ui.components.markup import (
     tag,
 )
 from czsl_core.ui.state import datasets
-from czsl_core.ui.state.models import OWN, ZERO_SHOT, label
 from czsl_core.ui.state.service import Service
 
-_WORLDS = [
-    ("Closed: the dataset’s pairs", "closed"),
-    ("Open: every pair", "none"),
-    ("Open, similarity filter", "similarity"),
-    ("Open, specificity filter (CDS)", "specificity"),
-]
-_FIGURES = answers.FIGURES | {"attr_acc": "Attribute", "obj_acc": "Object"}
+_SPLITS = {"test": "Test", "val": "Validation", "train": "Training", "all": "All"}
+_WORLDS = {
+    "closed": "Closed: the dataset’s pairs",
+    "none": "Open: every pair",
+    "known": "Open, trained pairs only",
+    "similarity": "Open, similarity filter",
+    "specificity": "Open, specificity filter (CDS)",
+}
+_FIGURES = (
+    {"accuracy": "Accuracy"} | answers.FIGURES | {"attr_acc": "Attribute", "obj_acc": "Object"}
+)
+_TWO_COUNTS = (
+    "Accuracy and the pictures of pairs count the answers that Predict gives. The other figures "
+    "follow the papers, which use raw scores and shift them towards unseen pairs, so Attribute and "
+    "Object can count a mistake where Predict makes none."
+)
 _CONFUSIONS, _PHOTOS_EACH, _THUMBNAIL = 6, 4, 160
 
 
@@ -62,77 +66,81 @@ def build(panel: DatasetPanel, predicting: gr.Dropdown) -> None:
             filterable=False,
             min_width=220,
         )
-        split = gr.Dropdown(
-            [("Test", "test"), ("Validation", "val"), ("Training", "train")],
-            value="test",
-            label="Photos",
-            filterable=False,
+        split, world = (
+            gr.Dropdown(
+                [(title, name) for name, title in choices.items()],
+                label=label,
+                filterable=False,
+                min_width=width,
+            )
+            for label, choices, width in (("Photos", _SPLITS, 140), ("World", _WORLDS, 240))
         )
-        world = gr.Dropdown(_WORLDS, value="closed", label="World", filterable=False, min_width=240)
     others = frame.model_picker(gr.CheckboxGroup, value=[ZERO_SHOT], label="Compare with")
     start = gr.Button("Evaluate the model", variant="primary")
-    result = html(elem_id="evaluation")
-    download = gr.DownloadButton("Download the report", visible=False)
-
-    def evaluate(token: str, skip_bad: bool, name: str, rivals: Any, *among: str) -> tuple:
-        workspace, bar = service.visitors.admit(token), gr.Progress()
-        with (
-            workspace.working(),
-            tempfile.TemporaryDirectory(dir=service.scratch) as folder,
-            progress.watch(lambda at: bar((at.done, at.total), at.stage.capitalize(), unit="done")),
-        ):
-            own = name and name.startswith(OWN)
-            saved_split = Run(service.own_folder(token, name)).saved_split() if own else None
-            dataset = datasets.usable(workspace.require_data(), skip_bad, saved_split)
-            names = list(dict.fromkeys([name, *(rivals or ())]))
-            runs = [_run(service, token, each, dataset, *among) for each in names]
-            bar(None, "Drawing the report")
-            metrics = {label(each): run.metrics for each, run in zip(names, runs, strict=True)}
-            report = write_report(runs[0], Path(folder), others=metrics)
-            cautions = chain(*map(_cautions, runs))
-            shown = stack(*cautions, _figures(metrics, runs[0]), *_details(label(name), report))
-            archive = zip_files(sorted(Path(folder).iterdir()))
-        file = save_bytes_to_cache(archive, "report.zip", download.GRADIO_CACHE)
-        return shown, gr.update(value=file, visible=True)
-
+    frame.views.show(
+        html(elem_id="evaluation"),
+        lambda token, _version, *choices: _evaluate(service, token, *choices),
+        [frame.visitor, panel.version, panel.skip_bad, model, others, split, world],
+        start=start,
+        slow="Evaluating",
+        concurrency_limit=1,
+    )
     predicting.change(None, predicting, model, js="(name) => name")
-    frame.wiring.on(
-        [start.click], evaluate, [frame.visitor, panel.skip_bad, model, others, split, world],
-        [result, download], waiting="Evaluating", show_progress="full", show_progress_on=result,
-        trigger_mode="once", concurrency_limit=1,
-    )  # fmt: skip
 
 
-def _run(
-    service: Service, token: str, name: str, dataset: Dataset, split: Any, world: Any
-) -> Evaluation:
-    if split not in SPLITS or world not in ("closed", *get_args(FilterKind)):
+def _evaluate(
+    service: Service, token: str, skip_bad: bool, name: str, others: Any, split: Any, world: Any
+) -> Markup:
+    if split not in _SPLITS or world not in _WORLDS:
         raise UserError("The photos or the world are not chosen: choose both.")
-    evaluator = Evaluator(service.predictor(token, name).model, dataset, split)
-    return evaluator.run("closed") if world == "closed" else evaluator.run("open", world)
+    with (
+        service.visitors.admit(token).reading() as data,
+        tempfile.TemporaryDirectory(dir=service.scratch) as folder,
+    ):
+        datasets.require_readable_photos(data, skip_bad)
+        result = czsl_core.evaluate(
+            service.predictor(token, name),
+            data.source.path,
+            split=split,
+            world="closed" if world == "closed" else "open",
+            filter="none" if world == "closed" else world,
+            compare_with=[service.predictor(token, n) for n in others or () if n != name],
+            columns=data.source.columns,
+            skip_bad_photos=bool(skip_bad),
+            confine_to=data.source.confine_to,
+        )
+        # An upload's own path does not carry its name.
+        title = f"{data.dataset.name}, {_SPLITS[split].lower()} photos. {_WORLDS[world]}"
+        report = write_report(result := replace(result, title=title), Path(folder))
+        archive = zip_files(sorted(Path(folder).iterdir()))
+        return stack(
+            _summary(result, service),
+            _figures(result),
+            *_details(result.model, report),
+            download_link("Download the report", "report.zip", archive),
+        )
 
 
-def _cautions(evaluation: Evaluation) -> Iterator[Markup]:
-    grid = evaluation.scorer.grid
-    unseen = {sample.pair for sample in evaluation.samples} - grid.vocabulary.seen
-    name = grid.model.name
-    if leaked := len(unseen & grid.model.method.vocabulary.seen):
-        said = f"{name} was trained on {leaked} of these unseen pairs, which flatters it."
-        yield notice(said, "warning")
-    if grid.has_new_words:
-        said = f"{name} never trained on some of these words, and scores them as zero-shot does."
-        yield notice(said, "info")
-
-
-def _figures(metrics: dict[str, Metrics], evaluation: Evaluation) -> Markup:
-    rows = ([name, *(points(getattr(m, key)) for key in _FIGURES)] for name, m in metrics.items())
-    photos, pairs = len(evaluation.samples), evaluation.candidate_count
-    partial = evaluation.metrics.auc is None
+def _summary(result: Result, service: Service) -> Markup:
+    worst = [tag("li", str(pair)) for pair in result.worst_pairs()]
     return card(
-        f"{counted(photos, 'photo')}, among {counted(pairs, 'pair')}",
+        f"{result.model} on {result.title}",
+        *(tag("p.summary", sentence) for sentence in result.summary()),
+        tag("ul.problems", *worst) if worst else None,
+        *(notice(service.without_paths(sentence), "info") for sentence in result.notes),
+    )
+
+
+def _figures(result: Result) -> Markup:
+    rows = (
+        [each.model, *(points(getattr(each, key)) for key in _FIGURES)]
+        for each in (result, *result.rivals)
+    )
+    return card(
+        f"{counted(result.images, 'photo')}, among {counted(result.pairs, 'pair')}",
         table(["Model", *_FIGURES.values()], rows),
-        note(answers.FIGURES_MEANING),
-        note("n/a: these need photos of both seen and unseen pairs.") if partial else None,
+        note(answers.FIGURES_MEANING, " ", _TWO_COUNTS),
+        None if result.auc is not None else note("n/a: these need both seen and unseen pairs."),
     )
 
 
@@ -142,7 +150,7 @@ def _details(name: str, report: Report) -> list[Markup | None]:
         return card(heading, saved_chart(path, heading), note(CAPTIONS[key])) if path else None
 
     confusions = [_confusion(confusion) for confusion in report.confusions[:_CONFUSIONS]]
-    mistakes = tag(".confusions", *confusions) if confusions else note("It made no mistake.")
+    mistakes = tag(".confusions", *confusions) if confusions else note("Predict makes no mistake.")
     return [
         pictured("curve", "Seen against unseen"),
         pictured("accuracy", f"{name}: accuracy for each pair"),

@@ -1,6 +1,6 @@
 """Train: from a dataset to a model that every tab can use."""
 
-from collections.abc import Callable
+import secrets
 from functools import partial
 from typing import Any
 
@@ -8,62 +8,46 @@ import gradio as gr
 from markupsafe import Markup
 
 from czsl_core.data.wording import counted
-from czsl_core.evaluation import plots
 from czsl_core.methods import TRAINABLE
-from czsl_core.models.record import read_record
 from czsl_core.training.jobs.estimate import estimate
-from czsl_core.training.jobs.job import Status
 from czsl_core.ui.components.dataset_panel import DatasetPanel
 from czsl_core.ui.components.dataset_view import describe_dataset
-from czsl_core.ui.components.events import html
-from czsl_core.ui.components.frame import Frame
-from czsl_core.ui.components.markup import (
-    NOTHING,
-    card,
-    chart,
-    lead,
-    meter,
-    note,
-    notice,
-    points,
-    table,
-    tag,
-)
+from czsl_core.ui.components.events import BUTTON_CLICKS, hidden_text, html
+from czsl_core.ui.components.job_card import job_card
+from czsl_core.ui.components.markup import NOTHING, lead, note, notice, stack, tag
 from czsl_core.ui.state import datasets, own_models
 from czsl_core.ui.state.models import OWN, label
-from czsl_core.ui.state.service import Service
 from czsl_core.ui.state.training_jobs import TrainingJobs
-from czsl_core.ui.state.uploads import Upload
-from czsl_core.ui.state.workspace import Workspace
+from czsl_core.ui.tabs import your_models
 
 _POLL_SECONDS = 2
-_TONES: dict[str, Any] = {"finished": "good", "stopped": "warning", "failed": "error"}
 _NO_DATASET = notice("Start with a dataset: the sample takes one click.", "info")
-_TO_PREDICT = "() => document.getElementById('predict-button').click()"
+_OPEN_PREDICT = "() => document.getElementById('predict-button').click()"
 
 
 def build(panel: DatasetPanel, model: gr.Dropdown) -> None:
     frame, service = panel.frame, panel.frame.service
     html(lead("Teach a model your own attributes and objects, from labelled photos."))
+
+    def summarise(token: str, _version: str) -> Markup:
+        data = panel.data(token)
+        return describe_dataset(data.inspection, service) if data else _NO_DATASET
+
     summary = html(_NO_DATASET, elem_id="dataset-summary")
-
-    def summarise(token: str) -> Markup:
-        if data := panel.data(token):
-            return describe_dataset(data.inspection, service)
-        return _NO_DATASET
-
-    frame.wiring.on([panel.version.change], summarise, [frame.visitor], [summary])
+    frame.views.show(summary, summarise, [frame.visitor, panel.version])
     if service.limits.training:
-        _build_job(panel, model)
+        jobs, changed = TrainingJobs(service), hidden_text()
+        _build_form(panel, jobs, changed)
+        _build_jobs(panel, jobs, changed, model)
     else:
         html(notice("Training is turned off here: run the app on your own machine.", "warning"))
     with gr.Accordion("Your models: download and upload", open=False):
-        _build_models(frame)
+        your_models.build(frame)
 
 
-def _build_job(panel: DatasetPanel, model: gr.Dropdown) -> None:
-    frame, service = panel.frame, panel.frame.service
-    jobs, limits, visitors = TrainingJobs(service), service.limits, service.visitors
+def _build_form(panel: DatasetPanel, jobs: TrainingJobs, changed: gr.Textbox) -> None:
+    """`changed` gets a new value after each command, so that the jobs are drawn again."""
+    frame, service, limits = panel.frame, panel.frame.service, panel.frame.service.limits
     with gr.Row():
         choose = partial(gr.Dropdown, filterable=False, min_width=130)
         recipe = [
@@ -73,140 +57,70 @@ def _build_job(panel: DatasetPanel, model: gr.Dropdown) -> None:
         ]
         name = gr.Textbox(label="Name", placeholder="my-cams", max_lines=1, min_width=130)
     forecast = html(elem_id="estimate")
-    with gr.Row(elem_classes="buttons"):
-        start = gr.Button("Start training", variant="primary")
-        stop, resume = gr.Button("Stop", visible=False), gr.Button("Resume", visible=False)
-        use = gr.Button("Predict with this model", visible=False)
-    message, progress = html(elem_id="job-message"), html(elem_id="job")
-    timer = gr.Timer(_POLL_SECONDS, active=False)
+    start, message = gr.Button("Start training", variant="primary"), html(elem_id="job-message")
 
-    def foretell(tab: str, token: str, skip_bad: bool, *choices: Any) -> Markup:
-        settings, data = jobs.settings(*choices), panel.data(token)
-        if tab != "train" or data is None or visitors.admit(token).is_training:
+    def forecast_time(token: str, _version: str, skip_bad: bool, *choices: Any) -> Markup:
+        settings, workspace = jobs.settings(*choices), service.visitors.find(token)
+        if not workspace or not workspace.data or workspace.is_training:
             return NOTHING
         if settings.backbone != service.registry.source_of(service.registry.backbone.name):
             return note(f"A paper’s recipe: it downloads {settings.backbone}, and needs a GPU.")
-        time = estimate(datasets.usable(data, skip_bad), settings).describe()
-        cap = (
-            f" A job stops after {limits.job_seconds / 60:g} minutes here."
-            if limits.job_seconds
-            else ""
+        with workspace.reading() as data:
+            time = estimate(datasets.for_training(data, skip_bad), settings).describe()
+        cap = limits.job_seconds and f" A job stops after {limits.job_seconds / 60:g} minutes here."
+        epochs = counted(settings.epochs, "epoch")
+        return tag("p", f"Training for {epochs} will take ", tag("b", time), ".", cap)
+
+    def begin(token: str, wanted: str, _version: str, skip_bad: bool, *choices: Any) -> tuple:
+        jobs.start(service.visitors.admit(token), jobs.settings(*choices), wanted, skip_bad)
+        return NOTHING, secrets.token_hex(4)
+
+    inputs = [panel.version, panel.skip_bad, *recipe]
+    frame.views.show(forecast, forecast_time, [frame.visitor, *inputs], concurrency_limit=1)
+    frame.wiring.on(
+        [start.click], begin, [frame.visitor, name, *inputs], [message, changed],
+        waiting="Starting", trigger_mode="once",
+    )  # fmt: skip
+    frame.wiring.clear(message, [*inputs, changed, frame.models])
+
+
+def _build_jobs(
+    panel: DatasetPanel, jobs: TrainingJobs, changed: gr.Textbox, model: gr.Dropdown
+) -> None:
+    frame, service = panel.frame, panel.frame.service
+    message, cards = html(), html(elem_id="job", js_on_load=BUTTON_CLICKS)
+    timer, used = gr.Timer(_POLL_SECONDS, active=False), hidden_text()
+
+    def show(token: str, tab: str, *_changes: str) -> tuple:
+        """On other tabs it only watches for the model of a job that finishes."""
+        workspace = service.visitors.find(token)
+        statuses = workspace.jobs() if workspace else {}
+        shown = (
+            job_card(name, status, service, with_curves=at == 0)
+            for at, (name, status) in enumerate(statuses.items())
+            if at == 0 or status.state != "finished"
         )
-        return tag(
-            "p",
-            f"Training for {counted(settings.epochs, 'epoch')} will take ",
-            tag("b", time),
-            ".",
-            cap,
-        )
+        running = any(status.state == "running" for status in statuses.values())
+        drawn = stack(*shown) if statuses and tab == "train" else NOTHING
+        return drawn, gr.update(active=running), service.listing(token)
 
-    def poll(token: str) -> list[Any]:
-        workspace = visitors.find(token)
-        status = workspace.training.job.status() if workspace and workspace.training else None
-        state = status and status.state
-        return [
-            _progress(workspace, status, service) if workspace and status else NOTHING,
-            gr.update(visible=state != "running"),
-            gr.update(visible=state == "running"),
-            gr.update(visible=state in ("stopped", "failed")),
-            gr.update(visible=state == "finished"),
-            gr.Timer(active=state == "running"),
-            service.listing(token),
-        ]
+    def act(token: str, button: gr.EventData) -> tuple:
+        workspace, name, done = service.visitors.admit(token), button.value, secrets.token_hex(4)
+        if button.name == "use":
+            chosen = gr.update(choices=service.choices(token), value=OWN + name)
+            return NOTHING, gr.skip(), chosen, done
+        if button.name == "stop":
+            workspace.job(name).stop()
+        elif button.name == "resume":
+            jobs.resume(workspace, name)
+        elif button.name == "delete":
+            own_models.delete(service, token, OWN + name)
+        return NOTHING, done, gr.skip(), gr.skip()
 
-    def begin(workspace: Workspace, wanted: str, skip_bad: bool, *choices: Any) -> None:
-        jobs.start(workspace, jobs.settings(*choices), wanted, skip_bad)
-
-    def act(action: Callable, token: str, *values: Any) -> list[Any]:
-        action(visitors.admit(token), *values)
-        return [NOTHING, *poll(token)]
-
-    def finished(token: str) -> list[Any]:
-        chosen = OWN + visitors.admit(token).require_training().name
-        return [NOTHING, gr.update(choices=service.choices(token), value=chosen)]
-
-    on, shown = frame.wiring.on, [progress, start, stop, resume, use, timer, frame.models]
-    watched: list[Any] = [frame.tab, panel.version, panel.skip_bad, *recipe]
-    changes = [control.change for control in watched]
-    asked = [frame.tab, frame.visitor, panel.skip_bad, *recipe]
-    on(changes, foretell, asked, [forecast], concurrency_limit=1)
-    on([timer.tick], poll, [frame.visitor], shown)
-    on(frame.arrived, poll, [frame.visitor], shown)
-    for button, action, inputs, waiting in (
-        (start, begin, [name, panel.skip_bad, *recipe], "Starting"),
-        (stop, lambda workspace: workspace.require_training().job.stop(), [], "Stopping"),
-        (resume, jobs.resume, [], "Resuming"),
-    ):
-        on(
-            [button.click], partial(act, action), [frame.visitor, *inputs], [message, *shown],
-            waiting=waiting, trigger_mode="once",
-        )  # fmt: skip
-    on([use.click], finished, [frame.visitor], [message, model]).then(None, js=_TO_PREDICT)
-
-
-def _progress(workspace: Workspace, status: Status, service: Service) -> Markup:
-    name, said = workspace.require_training().name, service.without_paths(status.message)
-    running, curves = status.state == "running", status.history or status.losses
-    return card(
-        f"{name}: {status.state}",
-        tag("p", said) if running else notice(said, _TONES[status.state]),
-        meter(status.fraction or 0) if running else None,
-        *(notice(service.without_paths(warning), "warning") for warning in status.warnings),
-        chart(
-            plots.training_curves(status.history, status.losses, status.epochs),
-            "Loss and validation AUC by epoch",
-        )
-        if curves
-        else None,
-        _figures(workspace, name) if status.state == "finished" else None,
-        note("You may close or reload this page: the job goes on.") if running else None,
-    )
-
-
-def _figures(workspace: Workspace, name: str) -> Markup | None:
-    validation = read_record(workspace.runs / name).validation
-    rows = [
-        [
-            title,
-            *(
-                points(validation.get(prefix + world, {}).get("auc"))
-                for world in ("closed", "open")
-            ),
-        ]
-        for title, prefix in ((name, ""), ("Zero-shot, with no training", "zero-shot "))
-    ]
-    return table(["Validation AUC", "Closed world", "Open world"], rows) if validation else None
-
-
-def _build_models(frame: Frame) -> None:
-    service, wiring = frame.service, frame.wiring
-    chosen = frame.model_picker(gr.Dropdown, own=True, label="Your model", filterable=False)
-    with gr.Row(elem_classes="buttons"):
-        download = gr.Button("Download the model")
-        upload = gr.UploadButton("Upload a model’s zip", elem_id="model-file")
-        delete = gr.Button("Delete the model", visible=service.limits.public)
-    message = html(elem_id="models-message")
-
-    def take(token: str, payload: Any) -> tuple[Markup, str]:
-        name = label(own_models.upload(service, token, Upload.of(payload)))
-        return notice(f"{name} is now among the models of every tab.", "good"), service.listing(
-            token
-        )
-
-    def drop(token: str, name: str) -> tuple[Markup, str]:
-        own_models.delete(service, token, name)
-        return notice(f"{label(name)} is deleted.", "good"), service.listing(token)
-
-    outputs = [message, frame.models]
-    frame.views.download(
-        download, partial(own_models.download, service), [frame.visitor, chosen], message
-    )
-    wiring.on(
-        [upload.upload],
-        take,
-        [frame.visitor, upload],
-        outputs,
-        waiting="Loading the model",
-        concurrency_limit=1,
-    )
-    wiring.on([delete.click], drop, [frame.visitor, chosen], outputs)
+    frame.views.show(
+        cards, show, [frame.visitor, frame.tab, changed, frame.models],
+        also=[timer, frame.models], refresh=[timer.tick], on_any_tab=True,
+    )  # fmt: skip
+    frame.wiring.on([cards.click], act, [frame.visitor], [message, changed, model, used])
+    frame.wiring.clear(message, [changed, frame.models])
+    used.change(None, js=_OPEN_PREDICT)

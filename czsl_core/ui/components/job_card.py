@@ -1,0 +1,41 @@
+"""How a training job looks: its progress, its curves, and the buttons that apply to it."""
+
+from markupsafe import Markup
+
+from czsl_core.evaluation import plots
+from czsl_core.training.jobs.job import Status
+from czsl_core.ui.components.markup import Tone, card, chart, meter, note, notice, tag
+from czsl_core.ui.state.service import Service
+
+_TONES: dict[str, Tone] = {"finished": "good", "stopped": "warning", "failed": "error"}
+_ACTIONS = {"running": ["stop"], "finished": ["use"], "stopped": ["resume"], "failed": ["resume"]}
+_BUTTONS = {
+    "stop": "Stop",
+    "resume": "Resume",
+    "use": "Predict with this model",
+    "delete": "Delete",
+}
+
+
+def job_card(name: str, status: Status, service: Service, *, with_curves: bool) -> Markup:
+    running, said = status.state == "running", service.without_paths(status.message)
+    curves = None
+    if with_curves and (status.history or status.losses):
+        figure = plots.training_curves(status.history, status.losses, status.epochs)
+        curves = chart(figure, "Loss and validation AUC by epoch")
+    actions = _ACTIONS[status.state] + ["delete"] * (service.limits.public and not running)
+    return card(
+        f"{name}: {status.state}",
+        tag("p", said) if running else notice(said, _TONES[status.state]),
+        meter(status.fraction or 0) if running else None,
+        *(tag("p.summary", sentence) for sentence in status.summary),
+        *(notice(service.without_paths(warning), "warning") for warning in status.warnings),
+        tag(".actions", *(_button(action, name) for action in actions)),
+        curves,
+        note("You may close or reload this page: the job goes on.") if running else None,
+    )
+
+
+def _button(action: str, job: str) -> Markup:
+    question = f"Delete {job} for good?" if action == "delete" else None
+    return tag("button.button", _BUTTONS[action], name=action, value=job, data_confirm=question)
