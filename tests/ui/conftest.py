@@ -7,10 +7,14 @@ from types import SimpleNamespace
 import pytest
 
 from czsl_core.ui.options import Options
+from tests.ui.gestures import wait_until_ready
 
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 
-_FAKE_WEBCAM = "--use-fake-device-for-media-stream"
+_BROWSER_FLAGS = [
+    "--use-fake-device-for-media-stream",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
 _PATIENCE_MS = 40_000
 
 
@@ -40,6 +44,13 @@ def start_app(registry, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def app(start_app):
+    """The owner's app. One runs at a time, since Gradio's folder of uploads is the process's."""
+    with start_app() as started:
+        yield started
+
+
+@pytest.fixture(scope="module")
 def browser(app):
     """It asks for the module's `app` because Gradio cannot start inside playwright's event loop."""
     from playwright.sync_api import expect, sync_playwright
@@ -48,32 +59,49 @@ def browser(app):
         pytest.skip("chromium is not installed")
     expect.set_options(timeout=_PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=[_FAKE_WEBCAM])
+        yield playwright.chromium.launch(executable_path=chromium, args=_BROWSER_FLAGS)
+
+
+@pytest.fixture(scope="module")
+def regular_visitor(browser):
+    return browser.new_context()
 
 
 @pytest.fixture
 def visit(app, browser):
     """Open the page as a new visitor. A script error, or a call to another host, fails the test."""
-    contexts, faults = [], []
+    opened, faults = [], []
 
-    def refuse(route):
-        faults.append(route.request.url)
-        route.abort()
+    def check(request):
+        if request.url.startswith("http") and not request.url.startswith(app.address):
+            faults.append(request.url)
 
-    def open_page(width=1280):
-        contexts.append(context := browser.new_context(viewport={"width": width, "height": 900}))
-        context.set_default_timeout(_PATIENCE_MS)
-        context.route(lambda url: not url.startswith(app.address), refuse)
-        page = context.new_page()
+    def open_page(width=1280, visitor=None):
+        page = visitor.new_page() if visitor else browser.new_page()
+        opened.append(page)
+        page.set_viewport_size({"width": width, "height": 900})
+        page.set_default_timeout(_PATIENCE_MS)
+        page.on("request", check)
         page.on("pageerror", faults.append)
         page.goto(app.address)
-        page.wait_for_function("localStorage.getItem('czsl-visitor')")
+        wait_until_ready(page)
         return page
 
     yield open_page
-    for context in contexts:
-        context.close()
+    for page in opened:
+        page.close()
     assert not faults
+
+
+@pytest.fixture
+def page(visit, regular_visitor):
+    """A fresh page in a browser that has Gradio's scripts cached, which makes it quicker."""
+    return visit(visitor=regular_visitor)
+
+
+@pytest.fixture
+def photo(tiny_data):
+    return tiny_data.with_name("red-fence-6.png")
 
 
 @pytest.fixture(scope="session")

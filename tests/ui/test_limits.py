@@ -1,13 +1,16 @@
 """What a visitor may send and start, checked without a browser."""
 
+import shutil
 import zipfile
 from dataclasses import replace
 
 import pytest
 
 from czsl_core.errors import UserError
+from czsl_core.models.record import checkpoint_files
 from czsl_core.models.zips import zip_checkpoint
 from czsl_core.training.jobs.job import Job
+from czsl_core.ui.components.photo_panel import Question
 from czsl_core.ui.options import MB, Options
 from czsl_core.ui.state import datasets, own_models
 from czsl_core.ui.state.service import Service
@@ -26,11 +29,6 @@ def service(registry, tmp_path):
 @pytest.fixture
 def workspace(service):
     return service.visitors.admit(FIRST)
-
-
-@pytest.fixture
-def photo(tiny_data):
-    return tiny_data.with_name("red-fence-0.png")
 
 
 def sent(*paths):
@@ -80,16 +78,59 @@ def test_a_public_app_reads_no_path(service, workspace, tiny_data):
         datasets.use_path(workspace, service.limits, str(tiny_data))
 
 
-def test_photos_sent_with_a_table_go_where_it_lists_them(service, workspace, photo, tmp_path):
-    labels = table(tmp_path, f"some\\folder\\{photo.name}", "lost.png")
+def test_photos_sent_with_a_table_are_found_by_name(service, workspace, photo, tmp_path):
+    for listed in (f"some\\folder\\{photo.name}", photo, f"../{photo.name}"):
+        datasets.use_upload(workspace, service.limits, sent(table(tmp_path, listed), photo))
+        (sample,) = workspace.data.dataset.samples
+        assert sample.path.is_relative_to(workspace.kept)
+
+    labels = table(tmp_path, photo.name, "lost.png")
     datasets.use_upload(workspace, service.limits, sent(labels, photo))
     with pytest.raises(UserError, match="1 photo of the dataset cannot be read"):
-        datasets.usable(workspace.data, skip_bad=False)
-    (sample,) = datasets.usable(workspace.data, skip_bad=True).samples
+        datasets.for_training(workspace.data, skip_bad=False)
+    (sample,) = datasets.for_training(workspace.data, skip_bad=True).samples
     assert sample.path.read_bytes() == photo.read_bytes()
 
 
-def test_a_refused_dataset_leaves_the_last_one_and_no_files(
+def test_a_dataset_that_is_being_read_outlasts_its_replacement(service, workspace, tiny_zip):
+    datasets.use_upload(workspace, service.limits, sent(tiny_zip))
+    with workspace.reading() as data:
+        datasets.use_upload(workspace, service.limits, sent(tiny_zip))
+        assert data.dataset.samples[0].path.exists()
+    datasets.remove_unused(workspace)
+    assert not data.source.folder.exists()
+
+
+def test_jobs_and_their_data_outlast_a_restart(registry, trained, tiny_zip, tmp_path):
+    def start_again():
+        service = Service(registry, Options().limits(), tmp_path / "scratch", tmp_path / "runs")
+        return service, service.visitors.admit(None), TrainingJobs(service)
+
+    service, workspace, jobs = start_again()
+    for name in ("first", "second"):
+        datasets.use_upload(workspace, service.limits, sent(tiny_zip))
+        jobs.start(workspace, jobs.settings("cams", "quick", "500"), name, skip_bad=False)
+        workspace.job(name).stop()
+    datasets.use_upload(workspace, service.limits, sent(tiny_zip))
+    for file in checkpoint_files(trained("cams")):  # As its best epoch so far would leave.
+        shutil.copy(file, workspace.runs / "first")
+
+    service, workspace, jobs = start_again()
+    datasets.restore(workspace, service.limits)
+    assert workspace.data.dataset.name == tiny_zip.name
+    assert service.own_choices(None) == [("first (yours, unfinished)", "yours:first")]
+    assert [status.state for status in workspace.jobs().values()] == ["stopped", "stopped"]
+    for name in ("first", "second"):
+        assert all(s.path.exists() for s in workspace.job(name).request().dataset.samples)
+    jobs.resume(workspace, "first")
+    try:
+        assert next(iter(workspace.jobs().items()))[0] == "first"
+        assert not service.own_choices(None)
+    finally:
+        workspace.job("first").stop()
+
+
+def test_a_refused_dataset_leaves_the_last_one_and_no_files_for_long(
     service, workspace, tiny_zip, photo, tmp_path
 ):
     datasets.use_upload(workspace, service.limits, sent(tiny_zip))
@@ -100,9 +141,9 @@ def test_a_refused_dataset_leaves_the_last_one_and_no_files(
             datasets.use_upload(workspace, replace(service.limits, **limits), sent(*files))
 
     refused("not a dataset", photo)
-    refused("outside the upload", table(tmp_path, photo), photo)
-    refused("outside the upload", table(tmp_path, f"../{photo.name}"), photo)
-    refused("Several photos are named x.png", table(tmp_path, "a/x.png", "b/x.png"), photo)
+    other = photo.with_name("red-fence-1.png")
+    refused("outside the upload|no photo", table(tmp_path, other), photo)
+    refused("Several files are named", table(tmp_path, photo.name), photo, photo)
     refused("96 photos, past this app's limit of 95", tiny_zip, dataset_photos=95)
     refused("16 attribute × object pairs", tiny_zip, dataset_pairs=15)
     refused("past the limit", tiny_zip, upload_bytes=1_000)
@@ -110,7 +151,8 @@ def test_a_refused_dataset_leaves_the_last_one_and_no_files(
         zipped.writestr("red fence/a.png", bytes(6 * MB))
     refused("swollen.zip unpacks to more than", swollen, upload_bytes=MB)
     assert workspace.data.dataset.name == tiny_zip.name
-    assert set(service.scratch.rglob("*")) == before
+    datasets.use_upload(workspace, service.limits, sent(tiny_zip))
+    assert len(set(service.scratch.rglob("*"))) == len(before)
 
 
 def test_public_training_is_one_small_capped_job_at_a_time(
@@ -138,8 +180,11 @@ def test_public_training_is_one_small_capped_job_at_a_time(
         assert all(sample.path.exists() for sample in photos)
         assert not other.kept.exists()
     finally:
-        workspace.training.job.stop()
+        workspace.job("my-cams").stop()
     assert caps == [600]
+    own_models.delete(service, FIRST, "yours:my-cams")
+    assert not workspace.jobs()
+    assert not photos[0].path.exists()
     service.visitors.sweep(idle_seconds=0)
     assert not list(service.scratch.iterdir())
 
@@ -153,7 +198,7 @@ def test_training_that_is_off_is_refused(registry, tmp_path):
 def test_a_visitors_models_are_theirs_and_few(service, trained, tmp_path):
     (archive := tmp_path / "mine.zip").write_bytes(zip_checkpoint(trained("cams")))
     names = [own_models.upload(service, FIRST, *sent(archive)) for _ in range(3)]
-    with pytest.raises(UserError, match="You have 3 models"):
+    with pytest.raises(UserError, match="You have 3 models or jobs"):
         own_models.upload(service, FIRST, *sent(archive))
     assert service.predictor(FIRST, names[0]).name == "mine (yours)"
     for token in (SECOND, None):
@@ -190,5 +235,13 @@ def test_models_share_one_backbone_and_a_photos_frozen_blocks(service, registry,
     run_block = backbone.run_block
     monkeypatch.setattr(backbone, "run_block", lambda b, x: ran.append(b) or run_block(b, x))
     for name in registry.names * 2:
-        service.encode(service.photos.get("cat.jpg").photo, registry.shared(name))
+        service.photos.get("cat.jpg").encode(registry.shared(name))
     assert [ran.count(block) for block in backbone.blocks[:2]] == [1, 1]
+
+
+def test_zero_gpu_is_called_once_for_a_photo(service, registry, monkeypatch):
+    calls = []
+    monkeypatch.setattr("czsl_core.ui.zero_gpu.prepare", lambda photos, _: calls.extend(photos))
+    for name in registry.names * 2:
+        Question(service, None, "cat.jpg", name).rank()
+    assert len(calls) == 1

@@ -2,7 +2,10 @@
 
 import csv
 import json
+import queue
 import re
+import shutil
+import threading
 import zipfile
 
 import pytest
@@ -10,65 +13,61 @@ from playwright.sync_api import expect
 
 import czsl_core
 from czsl_core.data.examples import example_photos
-from czsl_core.evaluation.evaluator import Evaluator
+from czsl_core.ui.components.views import Views
+from tests.ui.gestures import (
+    choose,
+    download,
+    enter,
+    open_tab,
+    press,
+    send,
+    send_photo,
+    use_words,
+    wait_until_ready,
+)
 
 TABS = ("Predict", "Compare", "Attention", "Open world", "Train", "Evaluate")
 
 
-@pytest.fixture(scope="module")
-def app(start_app):
-    with start_app() as started:
-        yield started
-
-
 @pytest.fixture
-def page(visit):
-    return visit()
+def hold(monkeypatch):
+    """`next_reply = hold(page, "answer")` delays each reply to that view.
+
+    `next_reply()` waits until one is ready on the server, and gives the function that sends it.
+    """
+    waiting, gates, reply = {}, [], Views._reply
+
+    def delayed(views, handler, request, outputs):
+        result = reply(views, handler, request, outputs)
+        if (ready := waiting.get(outputs[0].elem_id)) is not None:
+            gates.append(gate := threading.Event())
+            ready.put(gate.set)
+            gate.wait(60)
+        return result
+
+    def start(page, view):
+        ready = waiting[view] = queue.Queue()
+
+        def next_reply(*, last=False):
+            for _ in range(2_000):
+                if not ready.empty():
+                    break
+                page.wait_for_timeout(20)
+            if last:
+                del waiting[view]
+            return ready.get_nowait()
+
+        return next_reply
+
+    monkeypatch.setattr(Views, "_reply", delayed)
+    yield start
+    waiting.clear()
+    for gate in gates:
+        gate.set()
 
 
-@pytest.fixture
-def photo(tiny_data):
-    return tiny_data.with_name("red-fence-6.png")
-
-
-def open_tab(page, name):
-    page.get_by_role("tab", name=name).click()
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def choose(page, label, option):
-    page.get_by_label(label, exact=True).click()
-    page.get_by_role("option", name=option, exact=True).click()
-
-
-def enter(page, label, text):
-    box = page.get_by_label(re.compile(rf"^\s*{label}"))
-    box.fill(text)
-    box.press("Enter")
-
-
-def use_words(page, vocabulary):
-    page.get_by_role("radio", name=vocabulary, exact=True).check()
-
-
-def send_photo(page, path):
-    page.locator("#photo input[type=file]").set_input_files(path)
-
-
-def send(page, button, files):
-    with page.expect_file_chooser() as chooser:
-        press(page, button)
-    chooser.value.set_files(files)
-
-
-def download(page, button, folder):
-    with page.expect_download() as started:
-        page.get_by_text(button, exact=True).click()
-    started.value.save_as(path := folder / started.value.suggested_filename)
-    return path
+def expect_dimmed(view):
+    expect(view).to_have_attribute("aria-busy", "true")
 
 
 def expect_answer(page, prediction):
@@ -76,7 +75,9 @@ def expect_answer(page, prediction):
     expect(page.locator("#answer h2")).to_have_text(prediction.pairs[0].name)
 
 
-def test_predict_opens_answered_and_follows_the_photo_model_and_words(page, registry, photo):
+def test_predict_follows_the_photo_model_and_words_and_outlives_mistakes(
+    page, registry, photo, tmp_path
+):
     cams, examples = registry.shared("cams"), example_photos()
     expect_answer(page, cams.predict(examples[0]))
 
@@ -93,6 +94,8 @@ def test_predict_opens_answered_and_follows_the_photo_model_and_words(page, regi
 
     choose(page, "Model", "Baseline")
     expect(page.locator("#answer [data-branch=composition]")).to_have_count(0)
+    use_words(page, "Known")
+    expect(page.locator("#answer")).to_contain_text("Baseline chose among 12 pairs")
 
     use_words(page, "Typed")
     enter(page, "Attributes", "<u>red</u>")
@@ -100,8 +103,6 @@ def test_predict_opens_answered_and_follows_the_photo_model_and_words(page, regi
     expect(page.locator("#answer h2")).to_have_text("<u>red</u> fence")
     expect(page.locator("#answer .headline .mark")).to_have_text("new word")
 
-
-def test_each_mistake_is_a_message_and_the_page_goes_on(page, photo, tmp_path):
     alert = page.locator("#answer").get_by_role("alert")
     press(page, "Remove Image")
     expect(alert).to_contain_text("There is no photo yet")
@@ -111,7 +112,6 @@ def test_each_mistake_is_a_message_and_the_page_goes_on(page, photo, tmp_path):
     expect(alert).to_contain_text("Cannot read broken.png")
 
     send_photo(page, photo)
-    use_words(page, "Typed")
     enter(page, "Attributes", " , ")
     expect(alert).to_contain_text("The list of attributes is empty")
 
@@ -119,9 +119,12 @@ def test_each_mistake_is_a_message_and_the_page_goes_on(page, photo, tmp_path):
     expect(page.locator("#answer h2")).to_contain_text("red ")
 
 
-def test_a_photo_comes_from_the_clipboard_or_the_webcam(page, registry, photo):
+def test_a_photo_comes_from_a_chooser_the_clipboard_or_the_webcam(page, registry, photo):
     page.context.grant_permissions(["camera", "clipboard-read", "clipboard-write"])
     use_words(page, "Model’s")
+    send(page, "Upload file", other := photo.with_name("blue-net-0.png"))
+    expect_answer(page, registry.shared("cams").predict(other, vocabulary="model"))
+
     page.evaluate(
         """(bytes) => navigator.clipboard.write([new ClipboardItem(
             {"image/png": new Blob([new Uint8Array(bytes)], {type: "image/png"})})])""",
@@ -138,88 +141,174 @@ def test_a_photo_comes_from_the_clipboard_or_the_webcam(page, registry, photo):
     expect(page.locator("#answer h2")).to_be_visible()
 
 
-def test_many_photos_give_a_table_and_a_csv(page, registry, photo, tmp_path):
+def test_a_late_reply_never_stands_for_a_newer_question(page, registry, photo, hold):
+    cams, other = registry.shared("cams"), photo.with_name("blue-net-0.png")
+    send_photo(page, photo)
+    use_words(page, "Model’s")
+    open_tab(page, "Open world")
+    shown, low = page.locator("#filtered"), page.locator("#low-threshold input[type=range]")
+    expect(shown.locator(".label").first).to_contain_text("red fence")
+    before = shown.inner_text()
+
+    # The reply about the first photo is overtaken by Predict's about the second.
+    next_reply = hold(page, "filtered")
+    low.press("End")
+    send_old = next_reply()
+    open_tab(page, "Predict")
+    send_photo(page, other)
+    expect_answer(page, cams.predict(other, vocabulary="model"))
+    open_tab(page, "Open world")
+    send_old()
+    send_new = next_reply(last=True)  # The browser asks only once it has the old reply.
+    expect_dimmed(shown)
+    expect_dimmed(page.locator("#pair-grid"))
+    assert shown.inner_text() == before
+    send_new()
+    expect(shown.locator(".label").first).to_contain_text("blue net")
+    expect(shown.locator(".count")).to_have_text("12 of 16")
+    assert low.input_value() == low.get_attribute("max")
+
+    # A late reply to Reset does not move the slider back.
+    next_reply = hold(page, "filtered")
+    press(page, "Reset")
+    send_old = next_reply(last=True)
+    low.press("Home")
+    send_old()
+    expect(shown.locator(".count")).to_have_text("16 of 16")
+    assert low.input_value() == low.get_attribute("min")
+
+
+def test_a_batch_shows_progress_and_follows_the_model(page, registry, photo, hold, tmp_path):
     (odd := tmp_path / "=1+1.png").write_bytes(b"not a photo")
+    results, next_reply = page.locator("#many-answers"), hold(page, "many-answers")
     page.get_by_text("Many photos at once").click()
     page.locator("#many-photos input[type=file]").set_input_files([photo, odd])
-    best = registry.shared("cams").predict(photo).pairs[0]
-    expect(page.locator("#many-answers tbody tr")).to_contain_text([best.name, "Cannot read"])
+    open_tab(page, "Train")
+    open_tab(page, "Predict")
+    send_old = next_reply()
+    expect(results).to_contain_text("Naming photos: 2 of 2")
+    choose(page, "Model", "Baseline")
+    send_old()
+    send_new = next_reply(last=True)
+    expect(results).not_to_contain_text("answered")
+    send_new()
 
+    best = registry.shared("baseline").predict(photo).pairs[0]
+    expect(results).to_contain_text("Baseline: 1 answered, 1 failed")
+    expect(results.locator("li")).to_contain_text(["Cannot read", best.name])
+    expect(results.locator("li img")).to_have_count(1)
     with download(page, "Download the CSV", tmp_path).open(encoding="utf-8-sig") as stream:
-        first, *_, last = csv.DictReader(stream)
-    assert (first["image"], first["attribute"]) == (photo.name, best.attribute)
-    assert last["image"] == "'=1+1.png"
-    assert last["error"]
+        first, last = csv.DictReader(stream)
+    assert (first["attribute"], first["model"]) == (best.attribute, "Baseline")
+    assert (last["image"], bool(last["error"])) == ("'=1+1.png", True)
+
+    choose(page, "Model", "Zero-shot")
+    use_words(page, "Model’s")
+    expect(results).to_contain_text("no words of its own")
+    expect(results.get_by_text("Download the CSV")).to_have_count(0)
 
 
-def test_compare_names_the_cause_of_a_disagreement_and_ranks_the_truth(page, registry, photo):
+def test_compare_judges_each_card_and_names_the_cause(page, registry, photo):
     send_photo(page, photo)
     use_words(page, "Model’s")
     open_tab(page, "Compare")
-    cards = page.locator("#comparison .entrant")
+    shown, cards = page.locator("#comparison"), page.locator("#comparison .model-answer")
     expect(cards.locator("h3")).to_have_text(["Baseline", "CAMS"])
 
     page.locator("#compare").get_by_label("Zero-shot").check()
-    enter(page, "True pair", "Red Fence")
-    cams = registry.shared("cams")
-    rank = cams.rank(photo, vocabulary="model").position(("red", "fence"))
-    expect(cards.nth(1)).to_contain_text(f"“red fence” is ranked {rank} of")
-    expect(page.locator("#comparison")).to_contain_text("The models disagree")
+    enter(page, "True pair", "Red Fences")
+    expect(cards.nth(1)).to_contain_text("“red fence” is ranked 1 of")
+    expect(cards.locator("h3 .mark")).to_have_text(["right", "right", "wrong"])
     expect(cards.nth(2).locator(".cause")).to_contain_text("The frozen backbone decided")
-    auc = cams.model.record.validation["closed"]["auc"]
-    expect(page.locator("#comparison tbody tr").nth(1)).to_contain_text(f"{100 * auc:.1f}")
+    auc = registry.shared("cams").model.record.validation["closed"]["auc"]
+    expect(shown.locator("tbody tr").nth(1)).to_contain_text(f"{100 * auc:.1f}")
+
+    page.locator("#compare").get_by_label("Zero-shot").uncheck()
+    enter(page, "True pair", "blue net")
+    expect(shown).to_contain_text("No model is right")
+    expect(shown.locator(".good, .right")).to_have_count(0)
+
+    use_words(page, "Typed")
+    expect(shown).to_contain_text("all show the frozen backbone’s answer")
+    expect(shown).not_to_contain_text("agree")
 
 
-def test_attention_shows_each_block_a_unit_and_the_evidence(page, tmp_path):
+def test_attention_shows_each_block_a_unit_and_the_evidence(page, photo, hold, tmp_path):
     open_tab(page, "Attention")
     latents, evidence = page.locator("#latents"), page.locator("#evidence")
     expect(latents.locator("figcaption")).to_contain_text(["Block 3gate", "Block 4gate"])
 
-    page.get_by_label("number input for Latent unit").fill("2")
-    expect(latents).to_contain_text("latent unit 2 looks")
-    enter(page, "Attribute to find", "shiny")
-    expect(evidence).to_contain_text("Evidence for shiny")
+    enter(page, "Attribute to find", "shiny, dull")
+    press(page, "Download the maps")
+    alerts = page.locator("#attention").get_by_role("alert")
+    expect(alerts).to_contain_text(["one attribute at a time"] * 2)
+    enter(page, "Attribute to find", "blue")
+    expect(alerts).to_have_count(0)
+
+    next_reply = hold(page, "evidence")
+    send_photo(page, photo)
+    send_reply = next_reply(last=True)
+    expect_dimmed(latents)
+    send_reply()
+    use_words(page, "Model’s")
+    expect(evidence).to_contain_text("CAMS does not see “blue” here")
 
     before = evidence.locator("img").first.get_attribute("src")
     page.get_by_label("number input for Opacity").fill("1")
     expect(evidence.locator("img").first).not_to_have_attribute("src", before)
 
+    choose(page, "Latent unit", "2")
+    expect(latents).to_contain_text("latent unit 2 looks")
     with zipfile.ZipFile(download(page, "Download the maps", tmp_path)) as maps:
         numbers = json.loads(maps.read("maps.json"))
         assert {"attribute.png", "attention-block-04.png"} < set(maps.namelist())
-    assert (numbers["attribute"], numbers["unit"]) == ("shiny", 1)
+    assert (numbers["attribute"], numbers["unit"]) == ("blue", 2)
 
     choose(page, "Model", "Baseline")
     expect(latents).to_contain_text("no latent units")
-    expect(page.get_by_label("number input for Latent unit")).to_be_hidden()
+    expect(page.get_by_label("Latent unit")).to_be_hidden()
 
 
-def test_open_world_follows_its_sliders(page, registry, photo):
-    send_photo(page, photo)
+def test_open_world_starts_as_predict_and_follows_its_sliders(page, registry, photo):
+    send_photo(page, unseen := photo.with_name("red-ladder-0.png"))
     use_words(page, "Model’s")
+    choose(page, "Model", "CDS")
     open_tab(page, "Open world")
     shown, count = page.locator("#filtered"), page.locator("#filtered .count")
     low, high = (page.locator(f"#{end}-threshold input[type=range]") for end in ("low", "high"))
-    validated = f"{registry.shared('cams').model.record.filters['similarity'].chosen.kept} of 16"
-    expect(count).to_have_text(validated)
+    usual = f"{registry.shared('cds').predict(unseen, vocabulary='model').candidates} of 16"
+    expect(shown).to_contain_text("As in Predict")
+    expect(count).to_have_text(usual)
     expect(page.locator("#threshold-curve img")).to_be_visible()
 
-    low.press("End")
-    expect(count).to_have_text("12 of 16")
-    expect(shown).to_contain_text("only the pairs seen in training")
-    expect(shown.locator(".chip")).to_have_count(4)
-    expect(shown.locator(".mark.unseen")).to_have_count(0)
-    press(page, "Back to the validated threshold")
-    expect(count).to_have_text(validated)
-
-    expect(high).to_be_hidden()
-    choose(page, "Model", "CDS")
+    page.get_by_role("radio", name="Specificity").check()
     high.press("Home")
     low.press("End")
     expect(shown.get_by_role("alert")).to_contain_text("is above the high one")
-    high.press("End")
-    low.press("Home")
-    expect(count).to_have_text("16 of 16")
+    page.get_by_role("radio", name="Similarity").check()
+    expect(high).to_be_hidden()
+    low.press("End")
+    expect(count).to_have_text("12 of 16")
+    expect(shown.locator(".left-the-top")).to_contain_text("red ladder")
+    expect(shown.locator(".mark.unseen")).to_have_count(0)
+
+    enter(page, "Look up a pair", "red ladders")
+    expect(page.locator("#pair-grid")).to_contain_text("“red ladder” is dropped. Its similarity is")
+    page.locator(".pixels img").hover(position={"x": 5, "y": 5})
+    expect(page.locator(".pixels output")).to_have_text("blue board: dropped")
+    press(page, "Reset")
+    expect(count).to_have_text(usual)
+
+    # Leaving the box for the slider must not undo the slider's first move.
+    use_words(page, "Typed")
+    enter(page, "Attributes", "red, blue")
+    enter(page, "Objects", "ladder, net")
+    expect(count).to_have_text("4 of 4")
+    low.press("End")
+    expect(count).to_have_text("3 of 4")
+    enter(page, "Objects", "net")
+    expect(shown).to_contain_text("There is no threshold to move")
+    expect(low).to_be_hidden()
 
 
 def test_upload_train_reload_and_predict_with_the_new_model(app, page, tiny_zip, photo, tmp_path):
@@ -238,6 +327,7 @@ def test_upload_train_reload_and_predict_with_the_new_model(app, page, tiny_zip,
     expect(job).to_contain_text("running")
 
     page.reload()
+    wait_until_ready(page)
     send_photo(page, photo)
     use_words(page, "Model’s")
     expect_answer(page, app.service.registry.shared("cams").predict(photo, vocabulary="model"))
@@ -253,51 +343,62 @@ def test_upload_train_reload_and_predict_with_the_new_model(app, page, tiny_zip,
     open_tab(page, "Train")
     page.get_by_text("Your models: download and upload").click()
     send(page, "Upload a model’s zip", download(page, "Download the model", tmp_path))
-    expect(page.locator("#models-message")).to_contain_text("My-patterns-2 (yours) is now")
+    expect(page.get_by_label("Your model")).to_have_value("My-patterns-2 (yours)")
     open_tab(page, "Compare")
     page.locator("#compare").get_by_label("My-patterns-2").check()
-    expect(page.locator("#comparison .entrant h2").nth(2)).to_have_text(expected.pairs[0].name)
+    expect(page.locator(".model-answer h2").nth(2)).to_have_text(expected.pairs[0].name)
 
 
-def test_a_failed_run_says_why_and_the_sample_still_loads(page, photo, tmp_path):
-    table = tmp_path / "one-pair.csv"
-    table.write_text(f"image,attribute,object,split\nimages/{photo.name},red,fence,train\n")
-    open_tab(page, "Train")
-    send(page, "Upload your own", [table, photo])
-    expect(page.locator("#dataset-summary")).to_contain_text("has only 1 photo")
-    press(page, "Start training")
-    expect(page.locator("#job").get_by_role("alert")).to_contain_text("fewer than two pairs")
-
-    press(page, "Use the sample dataset")
-    expect(page.locator("#dataset-summary h3").first).to_have_text("sample")
-
-
-def test_evaluate_gives_the_evaluators_figures(page, registry, tiny_data, tiny_dataset, tmp_path):
+def test_an_evaluation_names_its_question_and_goes_with_it(page, registry, tiny_data, tmp_path):
     open_tab(page, "Evaluate")
     enter(page, "Or a path", str(tiny_data))
-    expect(page.locator("#dataset-message")).to_contain_text("tiny.csv is loaded")
-    choose(page, "World", "Open: every pair")
+    message, shown = page.locator("#dataset-message"), page.locator("#evaluation")
+    expect(message).to_contain_text("tiny.csv is loaded")
+    choose(page, "Model to evaluate", "CDS")
+    choose(page, "World", "Open, specificity filter (CDS)")
     press(page, "Evaluate the model")
 
-    metrics = Evaluator(registry.shared("cams").model, tiny_dataset).run("open").metrics
-    rows = page.locator("#evaluation tbody tr")
-    cells = ["CAMS", *(f"{100 * figure:.1f}" for figure in metrics.figures().values())]
-    expect(rows.first.locator("td")).to_have_text(cells)
+    result = czsl_core.evaluate(
+        registry.shared("cds"), tiny_data, world="open", filter="specificity"
+    )
+    expect(shown.locator("h3").first).to_contain_text("CDS on tiny.csv, test photos. Open, spec")
+    expect(shown.locator(".summary")).to_have_text(result.summary())
+    figures = [result.accuracy, *result.figures().values()]
+    rows = shown.locator("tbody tr")
+    expect(rows.first.locator("td")).to_have_text(["CDS", *(f"{100 * f:.1f}" for f in figures)])
     expect(rows.last).to_contain_text("Zero-shot")
-    expect(page.locator("#evaluation img.chart")).to_have_count(3)
+    expect(shown.locator("img.chart")).to_have_count(3)
     with zipfile.ZipFile(download(page, "Download the report", tmp_path)) as report:
-        assert json.loads(report.read("report.json"))["auc"] == pytest.approx(metrics.auc)
+        numbers = json.loads(report.read("report.json"))
+        assert b"tiny.csv, test photos" in report.read("index.html")
+    assert (numbers["auc"], [*numbers["rivals"]]) == (pytest.approx(result.auc), ["Zero-shot"])
 
-    choose(page, "Model to evaluate", "Zero-shot")
-    press(page, "Evaluate the model")
-    expect(page.locator("#evaluation .confusions img").first).to_be_visible()
+    # A refused table is kept, to be read in another way.
+    photos = [shutil.copy(tiny_data.with_name(f"red-net-{n}.png"), tmp_path) for n in (0, 1)]
+    (table := tmp_path / "shop.csv").write_text(
+        "image,colour,thing\n" + "".join(f"{photo},red,net\n" for photo in photos)
+    )
+    send(page, "Upload your own", [table, *photos])
+    expect(message).to_contain_text(re.compile(r"Not loaded.*tiny\.csv is still loaded", re.S))
+    enter(page, "Column of attributes", "colour")
+    enter(page, "Column of objects", "thing")
+    press(page, "Read it again")
+    expect(message).to_contain_text("shop.csv is loaded: 2 photos")
+    expect(shown).to_be_hidden()
 
 
-def test_no_tab_is_wider_than_a_phone(visit):
-    page = visit(width=375)
-    drawn = ("#answer h2", ".entrant", "#latents img", ".pixels", "#dataset-panel", "#evaluate")
+def test_a_phone_has_the_model_beside_the_answer_and_no_tab_is_wider(page, photo, tmp_path):
+    page.set_viewport_size({"width": 375, "height": 812})
+    picker, answer = (page.locator(part).bounding_box() for part in ("#model", "#answer h2"))
+    assert 0 < answer["y"] - picker["y"] < 200
+    assert answer["y"] + answer["height"] < 812
+
+    page.get_by_text("Many photos at once").click()
+    long_name = shutil.copy(photo, tmp_path / f"{'x' * 150}.png")
+    page.locator("#many-photos input[type=file]").set_input_files(long_name)
+    drawn = (".photo-rows", ".model-answer", "#latents img", ".pixels", "#train", "#evaluate")
     for name, selector in zip(TABS, drawn, strict=True):
         open_tab(page, name)
-        expect(page.locator(selector).first).to_be_visible()
-        spills = "(bench) => bench.scrollWidth - bench.clientWidth"
-        assert page.locator("#workbench").evaluate(spills) <= 0, name
+        expect(part := page.locator(selector).first).to_be_visible()
+        for box in (part, page.locator("#workbench")):
+            assert box.evaluate("(box) => box.scrollWidth - box.clientWidth") <= 0, name

@@ -15,6 +15,7 @@ from playwright.sync_api import expect
 from czsl_core.models.zips import zip_checkpoint
 from czsl_core.photo import Photo
 from czsl_core.ui.options import MB
+from tests.ui.gestures import open_tab, press, wait_until_ready
 
 
 @pytest.fixture(scope="module")
@@ -37,11 +38,6 @@ def predict(connect):
         handle_file(photo), **options, api_name="/predict"
     )
     client.close()
-
-
-@pytest.fixture
-def photo(tiny_data):
-    return tiny_data.with_name("red-fence-6.png")
 
 
 def scores(answer):
@@ -130,12 +126,24 @@ def test_visitors_see_only_their_own_things(visit, trained, tiny_zip, tmp_path):
         expect(first.get_by_role("status").get_by_text(file.stem)).to_be_visible()
 
     second = visit()
-    second.get_by_role("tab", name="Evaluate").click()
-    second.get_by_role("button", name="Evaluate the model").click()
+    open_tab(second, "Evaluate")
+    press(second, "Evaluate the model")
     expect(second.locator("#evaluation")).to_contain_text("There is no dataset yet")
     expect(second.locator("#evaluate").get_by_role("checkbox")).to_have_count(4)
+    press(second, "Use the sample dataset")
+    expect(second.locator("#evaluation")).to_be_hidden()
 
     first.reload()
+    wait_until_ready(first)
     first.get_by_role("tab", name="Evaluate").click()
     expect(first.locator("#dataset-message")).to_contain_text("patterns.zip is loaded")
     expect(first.locator("#evaluate").get_by_label("private (yours)")).to_be_visible()
+
+    open_tab(first, "Train")
+    first.get_by_text("Your models: download and upload").click()
+    with first.expect_request_finished(lambda request: "queue/join" in request.url):
+        press(first, "Delete the model")  # With no listener, the question is answered with no.
+    first.once("dialog", lambda question: question.accept())
+    press(first, "Delete the model")
+    expect(first.locator("#models-message")).to_contain_text("private (yours) is deleted")
+    expect(first.get_by_label("Your model")).to_have_value("")

@@ -144,13 +144,14 @@ class Views:
         self, handler: Callable, request: gr.EventData, outputs: Sequence[Any], doing: str
     ) -> Iterator[str]:
         """The work runs in a thread of its own, since this one has to yield meanwhile."""
-        bar, device = progress_bar(doing), ExitStack()
+        shown, device = progress.Progress(doing, 0, 0), ExitStack()
 
         def advance(step: progress.Progress) -> None:
-            nonlocal bar
+            nonlocal shown
             if request.ticket in self._abandoned:
                 raise _Abandoned
-            bar = progress_bar(step.stage.capitalize(), step.done, step.total)
+            if step.stage == shown.stage or shown.done >= shown.total:  # Not a stage inside it.
+                shown = step
             device.close()  # Between steps, other requests get their turn.
             time.sleep(0)
             device.enter_context(exclusive())
@@ -164,6 +165,7 @@ class Views:
         working = thread.submit(copy_context().run, work)
         try:
             while not wait([working], _PROGRESS_SECONDS).done:
+                bar = progress_bar(shown.stage.capitalize(), shown.done, shown.total)
                 yield json.dumps({"ticket": request.ticket, "outputs": [bar]})
             yield working.result()
         except _Abandoned:

@@ -113,7 +113,7 @@ def _ask_each(question: Question, names: list[str], truth: str) -> list[ModelAns
 
 def _verdicts(everyone: list[ModelAnswer]) -> Iterator[Markup]:
     """Only right answers are green: models can agree on a wrong one."""
-    if any(answer.truth for answer in everyone):
+    if is_judged := any(answer.truth for answer in everyone):
         right = [answer.model.name for answer in everyone if answer.best == answer.truth]
         if not right:
             yield notice("No model is right.", "wrong")
@@ -128,7 +128,7 @@ def _verdicts(everyone: list[ModelAnswer]) -> Iterator[Markup]:
         yield notice(_SAME_BACKBONE, "info")
     elif len({answer.best for answer in everyone}) > 1:
         yield notice("The models disagree. Each card says what decided its answer.", "info")
-    else:
+    elif not is_judged:
         yield notice(
             join(["The models agree: ", tag("b", " ".join(everyone[0].best)), "."]), "info"
         )

@@ -49,8 +49,8 @@ _FIGURES = (
 )
 _TWO_COUNTS = (
     "Accuracy and the pictures of pairs count the answers that Predict gives. The other figures "
-    "follow the papers, which use raw scores and shift them towards unseen pairs, so Attribute and "
-    "Object can count a mistake where Predict makes none."
+    "follow the papers: they rank this world’s pairs by raw scores, without Predict’s calibration "
+    "and filter, so they can count a mistake where Predict makes none."
 )
 _CONFUSIONS, _PHOTOS_EACH, _THUMBNAIL = 6, 4, 160
 
