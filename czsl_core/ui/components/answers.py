@@ -50,6 +50,22 @@ def legend() -> Markup:
     return tag(".legend", *(tag("span", mark(k), " ", text) for k, (_, text) in MARKS.items()))
 
 
+def description(prediction: Prediction) -> Markup | None:
+    """Such as "dog: black, wet, running", unless that only repeats the best pair."""
+    if described_pairs(prediction) in ([], [pair_of(prediction.pairs[0])]):
+        return None
+    attributes = (
+        tag("span.attribute", each.name, title=f"{each.group}, {percent(each.score)}")
+        for each in prediction.description
+    )
+    object_ = tag("span.object", prediction.objects[0].name)
+    return tag("p.description", object_, ": ", Markup(", ").join(attributes))
+
+
+def described_pairs(prediction: Prediction) -> list[Pair]:
+    return [(each.name, prediction.objects[0].name) for each in prediction.description]
+
+
 def bar(label: object, probability: float, kind: str = "") -> Markup:
     value = tag("span.value", percent(probability))
     return tag(".bar", tag("span.label", label), value, meter(probability, kind))

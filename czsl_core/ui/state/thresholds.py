@@ -26,7 +26,9 @@ class Thresholds:
 
     @cached_property
     def kinds(self) -> tuple[FilterKind, ...]:
-        return available_filters(self.predictor.model)
+        """Plausibility judges any words. The others need the model's training pairs."""
+        model = self.predictor.model
+        return "plausibility", *(available_filters(model) if model.trained else ())
 
     @cached_property
     def usual_kind(self) -> FilterKind:
@@ -40,7 +42,9 @@ class Thresholds:
     @cached_property
     def kind(self) -> FilterKind:
         """The filter on the sliders."""
-        wanted = self.chosen.get("kind"), self.predictor.model.record.filter, self.kinds[0]
+        record, has_own_words = self.predictor.model.record, self.usual.vocabulary_name == "model"
+        validated = (record.filter, *record.filters) if has_own_words else ()
+        wanted = self.chosen.get("kind"), *validated, self.kinds[0]
         return next(kind for kind in wanted if kind in self.kinds)
 
     @property
@@ -62,9 +66,12 @@ class Thresholds:
 
     @cached_property
     def span(self) -> tuple[float, float, int]:
-        """The sliders' ends, just outside every judged pair's value, and their decimal places."""
+        """The sliders' ends, just outside the judged pairs' values, and their decimal places."""
         values = self.filter.values[self.judged]
-        least, most = (float(values.min()), float(values.max())) if len(values) else (0.0, 1.0)
+        quartiles = np.quantile(values if len(values) else [0, 1], [0, 0.25, 0.75, 1])
+        least, lower, upper, most = map(float, quartiles)
+        if self.record is None:  # A few outliers would leave most of the slider with no effect.
+            least = max(least, lower - 2 * (upper - lower))
         places = math.ceil(-math.log10(max(most - least, 1e-3) / _SLIDER_STEPS))
         step = 10.0**-places
         return round(least - step, places), round(most + step, places), places
@@ -77,6 +84,12 @@ class Thresholds:
             for side, start in zip(("low", "high"), self._start(), strict=True)
         )
         return low, high if self.is_two_sided else None
+
+    @property
+    def applied(self) -> tuple[float | None, float | None]:
+        """The same, but the low slider's left end is no threshold, so it keeps outliers too."""
+        low, high = self.values
+        return None if low == self.span[0] else low, high
 
     def _start(self) -> tuple[float, float]:
         least, most, _ = self.span

@@ -15,6 +15,7 @@ from czsl_core import heatmaps
 from czsl_core.errors import UserError
 from czsl_core.heatmaps import Maps
 from czsl_core.models.zips import zip_files
+from czsl_core.prediction import Prediction
 from czsl_core.ui.components import answers
 from czsl_core.ui.components.events import html
 from czsl_core.ui.components.markup import (
@@ -58,23 +59,25 @@ def build(panel: PhotoPanel) -> None:
     panel.frame.views.download(download, panel.asking(_zip), [*panel.inputs, *inputs], message)
 
 
-def _maps(question: Question, attribute: str | None, object_: str | None) -> tuple[Maps, Pair]:
+def _maps(
+    question: Question, attribute: str | None, object_: str | None
+) -> tuple[Maps, Prediction]:
     """The maps, and the model's own answer, which supplies any word that is not typed."""
-    best = answers.pair_of(question.rank().top(1).pairs[0])
-    pair = list(best)
+    answer = question.rank().top(1)
+    pair = list(answers.pair_of(answer.pairs[0]))
     for place, (kind, text) in enumerate((("attribute", attribute), ("object", object_))):
         if text and text.strip():
             pair[place], *others = question.service.typed(text, kind)[f"{kind}s"]
             if others:
                 raise UserError(f"A map explains one {kind} at a time: type one.")
-    return _explain(question.predictor, question.photo, (pair[0], pair[1])), best
+    return _explain(question.predictor, question.photo, (pair[0], pair[1])), answer
 
 
-def _unseen_words(question: Question, pair: Pair, best: Pair) -> Iterator[Markup]:
+def _unseen_words(question: Question, pair: Pair, answer: Prediction) -> Iterator[Markup]:
     """A map has a brightest spot whatever the photo shows, so doubtful words get a warning."""
-    predictor = question.predictor
+    predictor, best = question.predictor, answers.pair_of(answer.pairs[0])
     for kind, word, rival in zip(("attributes", "objects"), pair, best, strict=True):
-        if word == rival:
+        if word in (rival, *(each.name for each in answer.description)):
             continue
         words: dict[str, Any] = {"attributes": best[:1], "objects": best[1:], kind: [word, rival]}
         scores = getattr(predictor.predict(question.photo, 2, **words), kind)
@@ -102,7 +105,7 @@ def _fraction(opacity: Any) -> float:
 def _show(
     question: Question, attribute: str, object_: str, opacity: Any, unit: Any
 ) -> tuple[Markup, Markup, Any]:
-    maps, best = _maps(question, attribute, object_)
+    maps, answer = _maps(question, attribute, object_)
     index = _unit_index(maps, unit)
 
     def figure(grid: np.ndarray, title: object, *more: object) -> Markup:
@@ -137,7 +140,7 @@ def _show(
     return (
         card(
             f"The evidence that {question.predictor.name} finds",
-            *_unseen_words(question, maps.pair, best),
+            *_unseen_words(question, maps.pair, answer),
             tag(".figures.large", *evidence),
             _scale(),
             note(heatmaps.EVIDENCE),

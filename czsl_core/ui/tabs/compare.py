@@ -71,6 +71,11 @@ class ModelAnswer:
             return find_pair(self.typed_truth, self.ranking.grid.vocabulary)
         return None
 
+    @property
+    def is_right(self) -> bool:
+        """A dog can be both black and wet, so its description counts too."""
+        return self.truth in (self.best, *answers.described_pairs(self.prediction))
+
 
 def build(panel: PhotoPanel) -> None:
     registry = panel.frame.service.registry
@@ -114,7 +119,7 @@ def _ask_each(question: Question, names: list[str], truth: str) -> list[ModelAns
 def _verdicts(everyone: list[ModelAnswer]) -> Iterator[Markup]:
     """Only right answers are green: models can agree on a wrong one."""
     if is_judged := any(answer.truth for answer in everyone):
-        right = [answer.model.name for answer in everyone if answer.best == answer.truth]
+        right = [answer.model.name for answer in everyone if answer.is_right]
         if not right:
             yield notice("No model is right.", "wrong")
         elif len(right) == len(everyone) > 1:
@@ -137,11 +142,12 @@ def _verdicts(everyone: list[ModelAnswer]) -> Iterator[Markup]:
 def _card(answer: ModelAnswer, everyone: list[ModelAnswer]) -> Markup:
     rival = next((other for other in everyone if other.best != answer.best), None)
     is_judged = any(other.truth for other in everyone)
-    verdict = ("right" if answer.best == answer.truth else "wrong") if is_judged else ""
+    verdict = ("right" if answer.is_right else "wrong") if is_judged else ""
     return tag(
         f"section.card.model-answer.{verdict}",
         tag("h3", answer.model.name, tag(f"span.mark.{verdict}", verdict) if verdict else None),
         tag("h2", answers.words(answer.best)),
+        answers.description(answer.prediction),
         answers.pair_bars(answer.prediction.pairs, answer.model),
         tag("p.cause", _cause(answer, rival)) if rival else None,
         tag("p.truth", _true_rank(answer)) if answer.typed_truth else None,

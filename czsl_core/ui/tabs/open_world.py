@@ -2,6 +2,7 @@
 
 import json
 from functools import partial
+from math import inf
 from typing import Any
 
 import gradio as gr
@@ -34,14 +35,14 @@ from czsl_core.vocabulary import Pair
 
 _LISTED, _JUST_DROPPED = 5, 6
 _MEANINGS = {
-    "plausibility": "A pair stays if people use it, or pairs like it. Raise this to drop more.",
+    "plausibility": "How common the attribute is for the object. Raise this to drop absurd pairs.",
     "similarity": "A pair stays if it is like those seen in training. Raise this to drop more.",
     "specificity": "A pair goes if its attribute says too little about its object…",
 }
 _LEAD = "Any attribute may go with any object, so a filter drops the pairs that make no sense."
 _NOTHING_TO_JUDGE = (
     "There is no threshold to move: each pair of these words was seen in training, or has a word "
-    "that this filter cannot judge. Choose the model’s own words to see it at work."
+    "that this filter cannot judge. Choose other words, or another filter."
 )
 _ONLY_SEEN = "This drops every unseen pair that the filter can judge, so it cannot name those."
 
@@ -77,22 +78,11 @@ def _thresholds(question: Question, chosen: str) -> Thresholds:
     return Thresholds(question.predictor, question.rank(), own)
 
 
-def _can_filter(thresholds: Thresholds) -> bool:
-    try:
-        return bool(thresholds.filter)
-    except UserError:
-        return False
-
-
 def _show(question: Question, chosen: str, looked_up: str | None) -> tuple:
     thresholds = _thresholds(question, chosen)
-    if not _can_filter(thresholds):
-        said = f"{question.predictor.name} had no training pairs, and a filter judges by those."
-        hidden = [gr.update(visible=False)] * 4
-        return notice(f"{said} Choose another model.", "info"), NOTHING, *hidden
-    ranking, (low, high) = thresholds.usual, thresholds.values
+    ranking, (low, high) = thresholds.usual, thresholds.applied
     if thresholds.chosen:
-        ranking = question.rank(filter=thresholds.kind, low=low, high=high)
+        ranking = question.rank(filter=thresholds.kind, low=-inf if low is None else low, high=high)
     unfiltered = ranking if ranking.kept.all() else question.rank(filter="none")
     return (
         _outcome(thresholds, ranking, unfiltered),
@@ -119,8 +109,9 @@ def _controls(thresholds: Thresholds) -> list[Any]:
 
 
 def _applied(thresholds: Thresholds, ranking: Ranking) -> str:
-    low, high = thresholds.values
-    bounds = f"at {low}" if high is None else f"from {low} to {high}"
+    low, high = thresholds.applied
+    bounds = "at its lowest" if low is None else f"at {low}"
+    bounds += "" if high is None else f", and at most {high}"
     setting = f"the {thresholds.kind} filter {bounds}"
     if thresholds.chosen:
         same = np.array_equal(ranking.kept, thresholds.usual.kept)

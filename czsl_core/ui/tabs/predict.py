@@ -38,6 +38,7 @@ def _predict(question: Question, top_k: int) -> Markup:
         tag(
             "div",
             _headline(prediction, model),
+            answers.description(prediction),
             note(tag("b", model.name), f" chose among {answers.candidates(prediction)}."),
         ),
         card(
