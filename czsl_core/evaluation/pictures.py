@@ -51,7 +51,8 @@ def tsne_panels(spaces: Mapping[str, tuple[NDArray, Sequence[str]]]) -> Figure:
 
 def _scatter(axes: Axes, points: NDArray, labels: Sequence[str]) -> None:
     named = sorted(label for label, _ in Counter(labels).most_common(len(_COLOURS)))
-    groups = [(short(n, 20), [c], np.isin(labels, n)) for n, c in zip(named, _COLOURS, strict=False)]
+    colours = zip(named, _COLOURS, strict=False)
+    groups = [(short(name, 20), [colour], np.isin(labels, name)) for name, colour in colours]
     if (rest := ~np.isin(labels, named)).any():
         groups.append(("others", ["#dddddd"], rest))
     size = 36 if len(points) < 150 else 14

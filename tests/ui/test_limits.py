@@ -201,7 +201,7 @@ def test_a_visitors_models_are_theirs_and_few(service, trained, tmp_path):
     with pytest.raises(UserError, match="You have 3 models or jobs"):
         own_models.upload(service, FIRST, *sent(archive))
     assert service.predictor(FIRST, names[0]).name == "mine (yours)"
-    for token in (SECOND, None):
+    for token in (SECOND, "c" * 32):
         for action in (Service.predictor, own_models.download, own_models.delete):
             with pytest.raises(UserError, match="There is no model"):
                 action(service, token, names[0])
