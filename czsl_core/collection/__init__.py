@@ -1,1 +1,1 @@
-"""Work on a folder of photos."""
+"""Work on a folder of photos: index it, search it, label it and review its labels."""

@@ -1,0 +1,101 @@
+"""`czsl review`."""
+
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import tyro
+
+from czsl_core.cli.data_options import DataOptions
+from czsl_core.cli.text import percent
+from czsl_core.data.wording import counted
+from czsl_core.errors import UserError
+from czsl_core.methods import ZERO_SHOT
+
+if TYPE_CHECKING:
+    from czsl_core.collection.review import Duplicates, Verdict
+
+log = logging.getLogger(__name__)
+
+_SHOWN = 20
+
+
+@dataclass(kw_only=True)
+class Options(DataOptions):
+    """List the labels that are most likely wrong, and the near-duplicates. No file is changed."""
+
+    skip_bad_photos: tyro.conf.Suppress[bool] = True
+    top_k: int | None = None
+    """How many labels to list. By default 20, or every suspect with --json."""
+    all: bool = False
+    """Rank every label, and not only the suspects."""
+    duplicates: bool = False
+    """List every group of near-duplicates, and no labels."""
+    model: str = ZERO_SHOT
+    """The model whose view of the words is consulted. Not one trained on these labels."""
+    backbone: str | None = None
+    """zero-shot's backbone, or where a trained model's is on this machine."""
+    fast: bool = False
+    """On a CPU, index with the image tower in int8."""
+    json: bool = False
+    """Print one JSON line a label or, with --duplicates, a group."""
+
+
+def run(argv: list[str]) -> int:
+    options = tyro.cli(Options, args=argv, prog="czsl review")
+    if options.top_k is not None and options.top_k < 1:
+        raise UserError(f"top-k is {options.top_k}: ask for at least 1.")
+
+    from czsl_core.collection.review import review_dataset
+
+    found = review_dataset(
+        options.sources,
+        columns=options.columns,
+        model=options.model,
+        backbone=options.backbone,
+        fast=options.fast,
+    )
+    verdicts = found.verdicts if options.all else found.suspects
+    summary = (
+        f"In doubt: {len(found.suspects):,} of {counted(len(found.verdicts), 'label')}. "
+        f"Near-duplicates: {counted(len(found.duplicates), 'group')}."
+    )
+    if options.json:
+        for item in found.duplicates if options.duplicates else verdicts[: options.top_k]:
+            print(json.dumps(item.to_dict()))
+        log.info(summary + " --duplicates lists them." * bool(found.duplicates))
+        return 0
+    if options.duplicates:
+        parts = [*map(_describe_group, found.duplicates)]
+    else:
+        parts = [
+            *_label_table(verdicts, options.top_k or (len(verdicts) if options.all else _SHOWN))
+        ]
+        parts += map(_describe_group, found.duplicates[:_SHOWN])
+        if len(found.duplicates) > _SHOWN:
+            parts.append("--duplicates lists every group.")
+    print("\n\n".join([summary, *parts]))
+    return 0
+
+
+def _label_table(verdicts: "Sequence[Verdict]", shown: int) -> Iterator[str]:
+    if not verdicts:
+        return
+    rows = [("score", "label", "suggested", "in doubt", "image")] + [
+        (f"{percent(v.score)}%", " ".join(v.label), " ".join(v.suggested), v.doubt, str(v.photo))
+        for v in verdicts[:shown]
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    yield "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    if len(verdicts) > shown:
+        yield f"--top-k {len(verdicts)} lists them all."
+
+
+def _describe_group(group: "Duplicates") -> str:
+    title = "Near-duplicates"
+    if group.straddles_splits:
+        title += f" in different splits ({', '.join(group.splits)})"
+    labels = ", ".join(map(" ".join, group.labels))
+    return "\n  ".join([f"{title}, labelled {labels}:", *map(str, group.photos)])

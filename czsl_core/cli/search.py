@@ -1,0 +1,59 @@
+"""`czsl search`."""
+
+import json
+from dataclasses import dataclass
+
+import tyro
+
+import czsl_core
+from czsl_core.cli.text import percent
+from czsl_core.models.lookup import DEFAULT_MODEL
+
+_SHOWN = 20
+
+
+@dataclass(kw_only=True)
+class Options:
+    """Rank a folder's photos by words, or by likeness to a photo."""
+
+    folder: tyro.conf.Positional[str]
+    """Searched at any depth. Its index is kept in the cache, so only new photos are encoded."""
+    query: tyro.conf.Positional[tuple[str, ...]] = ()
+    """A pair such as "rusty car", an attribute, an object, or free text."""
+    attribute: str | None = None
+    """In place of a query: the attribute, or several separated by commas."""
+    object: str | None = None
+    """In place of a query: the object."""
+    like: str | None = None
+    """A photo to find others like."""
+    top_k: int | None = None
+    """How many photos to list. By default 20, or all of them with --json."""
+    model: str = DEFAULT_MODEL
+    """zero-shot, baseline, cams, cds, a checkpoint folder, or a Hub repo such as user/name."""
+    backbone: str | None = None
+    """zero-shot's backbone, or where a trained model's is on this machine."""
+    fast: bool = False
+    """On a CPU, index with the image tower in int8."""
+    json: bool = False
+    """Print one JSON line a photo."""
+
+
+def run(argv: list[str]) -> int:
+    options = tyro.cli(Options, args=argv, prog="czsl search")
+    found = czsl_core.search(
+        options.folder,
+        " ".join(options.query) if options.query else None,
+        attribute=options.attribute,
+        object=options.object,
+        like=options.like,
+        model=options.model,
+        top_k=_SHOWN if options.top_k is None and not options.json else options.top_k,
+        backbone=options.backbone,
+        fast=options.fast,
+    )
+    for image, score in zip(found["image"], found["score"], strict=True):
+        if options.json:
+            print(json.dumps({"image": image, "score": score}))
+        else:
+            print(f"{percent(score):>5}%  {image}")
+    return 0

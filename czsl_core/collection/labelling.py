@@ -1,0 +1,137 @@
+"""Proposing labels from the confirmed ones, and choosing which photos to ask about next."""
+
+import csv
+import io
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from czsl_core.collection.classifier import Classifier, Scores, centre
+from czsl_core.collection.csv_export import ENCODING, as_text
+from czsl_core.collection.labels import Labels
+from czsl_core.collection.search import Searcher
+from czsl_core.data.word_lists import broad_vocabulary
+from czsl_core.models.model import Model
+from czsl_core.vocabulary import Pair, Vocabulary
+
+_BLOCK = 4_096
+_CANDIDATES = 2_000
+
+
+@dataclass(frozen=True)
+class Proposal:
+    pair: Pair
+    score: float
+    """Its probability among all pairs of the words."""
+
+
+def label_words(labels: Labels, model: Model) -> Vocabulary:
+    """The user's words, else the collection's, else the model's; and every confirmed word."""
+    usual = model.method.vocabulary if model.trained else broad_vocabulary()
+    given, confirmed = (set().union(*each.values()) for each in (labels.given, labels.confirmed))
+
+    def words(at: int, otherwise: tuple[str, ...]) -> list[str]:
+        chosen = labels.words[at] or [pair[at] for pair in given] or otherwise
+        return sorted({*chosen, *(pair[at] for pair in confirmed)})
+
+    return Vocabulary.of(words(0, usual.attributes), words(1, usual.objects))
+
+
+class Labeller:
+    """Proposes a pair for each photo of an index that has no confirmed label."""
+
+    def __init__(self, searcher: Searcher) -> None:
+        self._searcher, self._index = searcher, searcher.index
+        self._features = centre(self._index.embeddings)
+        self._priors: tuple[Vocabulary, tuple[Tensor, Tensor]] | None = None
+
+    def propose(
+        self, words: Vocabulary, confirmed: Mapping[Path, Sequence[Pair]]
+    ) -> dict[Path, Proposal]:
+        photos, row_of = self._index.photos, self._index.row_of
+        known = [
+            (row_of[p], pair) for p, pairs in confirmed.items() if p in row_of for pair in pairs
+        ]
+        ids, labels = np.unique(words.ids(pair for _, pair in known), return_inverse=True)
+        classifier = Classifier(self._features, self._priors_for(words), words).fit(
+            torch.tensor([row for row, _ in known], dtype=torch.long), torch.from_numpy(labels), ids
+        )
+        rest = [row for row, photo in enumerate(photos) if photo not in confirmed]
+        proposals = {}
+        for start in range(0, len(rest), _BLOCK):
+            rows = rest[start : start + _BLOCK]
+            best, scores = _best_pairs(classifier(torch.tensor(rows)), words, torch.from_numpy(ids))
+            for row, pair, score in zip(
+                rows, words.pairs(best.numpy()), scores.tolist(), strict=True
+            ):
+                proposals[photos[row]] = Proposal(pair, score)
+        return proposals
+
+    def most_useful(
+        self, proposals: Mapping[Path, Proposal], count: int, without: Collection[Path] = ()
+    ) -> list[Path]:
+        """The photos whose labels would teach the most: doubtful ones, each unlike the others."""
+        photos = sorted(
+            (p for p in proposals if p not in without), key=lambda p: proposals[p].score
+        )
+        photos = photos[:_CANDIDATES]
+        features = self._features[[self._index.row_of[photo] for photo in photos]]
+        worth, chosen = torch.tensor([1 - proposals[photo].score for photo in photos]), []
+        for _ in range(min(count, len(photos))):
+            chosen.append(best := int(worth.argmax()))
+            worth *= 1 - (features @ features[best]).clamp(0, 1)
+            worth[chosen] = -1
+        return [photos[at] for at in chosen]
+
+    def _priors_for(self, words: Vocabulary) -> tuple[Tensor, Tensor]:
+        if (kept := self._priors) is None or kept[0] != words:
+            kept = self._priors = words, self._searcher.word_probabilities(words)
+        return kept[1]
+
+
+def _best_pairs(scores: Scores, words: Vocabulary, labelled: Tensor) -> tuple[Tensor, Tensor]:
+    """Each photo's best pair id and its probability, without scoring the whole grid.
+
+    Only a labelled pair has a score of its own, so the best of the others is the best attribute
+    with the best object.
+    """
+    (attribute_score, attribute), (object_score, object_) = (
+        each.max(1, keepdim=True) for each in (scores.attributes, scores.objects)
+    )
+    width = len(words.objects)
+    other = attribute * width + object_
+    other_score = (attribute_score + object_score).masked_fill(
+        torch.isin(other, labelled), -torch.inf
+    )
+    score, column = torch.cat([scores.pairs, other_score], 1).max(1, keepdim=True)
+    best = torch.cat([labelled.expand(len(other), -1), other], 1).gather(1, column)
+    # The words' probabilities sum to 1 over the grid. Swap the labelled pairs' own scores in.
+    from_words = scores.attributes[:, labelled // width] + scores.objects[:, labelled % width]
+    total = (1 - from_words.exp().sum(1)).clamp(min=0) + scores.pairs.exp().sum(1)
+    return best[:, 0], (score[:, 0].exp() / total).clamp(max=1)
+
+
+def label_table(labels: Labels, proposals: Mapping[Path, Proposal], *, relative: bool) -> bytes:
+    """A CSV of every photo that training reads. A proposal stays out of the label's columns."""
+    has_split = any(map(labels.split_of, labels.photos))
+    columns = ["image", "attribute", "object", *["split"] * has_split, "status"]
+    columns += ["proposed_attribute", "proposed_object", "score"]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, columns, quoting=csv.QUOTE_NONNUMERIC, extrasaction="ignore")
+    writer.writeheader()
+    for photo in labels.photos:
+        rows: list[dict] = [
+            {"attribute": a, "object": o, "split": labels.split_of(photo), "status": "confirmed"}
+            for a, o in labels.confirmed.get(photo, ())
+        ]
+        if not rows and (proposal := proposals.get(photo)):
+            cells = "proposed", *proposal.pair, round(proposal.score, 4)
+            rows = [dict(zip(columns[-4:], cells, strict=True))]
+        for row in rows or [{"status": "unlabelled"}]:
+            row["image"] = labels.name_of(photo) if relative else str(photo.absolute())
+            writer.writerow({k: as_text(v) if isinstance(v, str) else v for k, v in row.items()})
+    return text.getvalue().encode(ENCODING, errors="replace")

@@ -1,0 +1,182 @@
+"""Ranking a folder's photos by words, or by likeness to a photo."""
+
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from czsl_core.collection.index import Encoder, Index, build_index, list_folder
+from czsl_core.collection.query import Query, Spellings, parse_query
+from czsl_core.data.images import PhotoSource
+from czsl_core.data.word_lists import broad_vocabulary
+from czsl_core.errors import UserError
+from czsl_core.models.lookup import DEFAULT_MODEL, load_model
+from czsl_core.predictor import Predictor
+from czsl_core.runtime.device import exclusive
+from czsl_core.vocabulary import Vocabulary, clean_words
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+log = logging.getLogger(__name__)
+
+Role = Literal["attribute", "object"]
+
+TRAINED_SHARE = 0.75
+"""The trained model's share of a word's log-probability. The frozen backbone has the rest."""
+
+
+def search(
+    folder: str | Path,
+    query: str | None = None,
+    *,
+    attribute: str | None = None,
+    object: str | None = None,
+    like: PhotoSource | None = None,
+    model: str | Path | Predictor = DEFAULT_MODEL,
+    top_k: int | None = None,
+    backbone: str | None = None,
+    fast: bool = False,
+) -> "DataFrame":
+    """The folder's photos with the best first, as a frame with the columns `image` and `score`.
+
+    Args:
+        query: a pair such as "rusty car", an attribute, an object, or free text.
+        attribute, object: in place of a query, the words with their roles spelled out.
+        like: a photo to find others like. With words as well, both must hold.
+        top_k: how many photos to give. By default, all of them.
+    """
+    from pandas import DataFrame
+
+    has_roles = attribute is not None or object is not None
+    if has_roles and query is not None:
+        raise UserError("Give either a query, or an attribute and an object: not both.")
+    if not has_roles and query is None and like is None:
+        raise UserError(
+            "There is nothing to search for: give words, or a photo to find others like.",
+            hint='For example: czsl search FOLDER "rusty car", or --like PHOTO.',
+        )
+    if top_k is not None and top_k < 1:
+        raise UserError(f"top-k is {top_k}: ask for at least 1.")
+    photos = list_folder(folder)
+    if isinstance(model, Predictor):
+        loaded = model.model
+    else:
+        loaded = load_model(model, backbone=backbone, fast=fast)
+
+    # Faults in the question are found before the folder takes minutes to index.
+    own, wanted, example = loaded.method.vocabulary, None, None
+    if has_roles:
+        attributes = clean_words(attribute, "attribute") if attribute is not None else ()
+        wanted = Query.of(attributes, object and clean_words([object], "object")[0])
+    elif query is not None:
+        wanted = read_query(query, own)
+    if wanted:
+        loaded.backbone.check_fits(["a photo of", wanted.text])
+        log.info("Searching for %s.", wanted.describe())
+    if like is not None:
+        encoder = Encoder(loaded)
+        example = encoder([encoder.pixels(like)])[0, : encoder.widths[0]]
+
+    searcher = Searcher(build_index(loaded, photos))
+    rows, scores = searcher.rank(wanted, example)
+    images = [str(searcher.index.photos[row]) for row in rows[:top_k].tolist()]
+    return DataFrame({"image": images, "score": scores[:top_k].numpy()})
+
+
+def read_query(typed: str, own: Vocabulary) -> Query:
+    """Parse with the broad words and a model's own."""
+
+    def spellings(role: Role) -> Spellings:
+        return {word: word for word in (*_words(broad_vocabulary(), role), *_words(own, role))}
+
+    return parse_query(typed, spellings("attribute"), spellings("object"))
+
+
+class Searcher:
+    """Scores one index. A photo's score depends on it and the query, never on the other photos.
+
+    A cosine says little across photos: some photos are close to every text. So each word is scored
+    by its probability against the broad vocabulary's other words, and a query by the geometric
+    mean of its words' probabilities, which is low as soon as one of them is.
+    """
+
+    def __init__(self, index: Index) -> None:
+        self.index, self._scale = index, index.model.backbone.logit_scale
+        self._log_totals: dict[Role, Tensor] = {}
+        for role in ("attribute", "object"):
+            table = self._table(role, _words(broad_vocabulary(), role))
+            totals = [(self._scale * chunk @ table.T).logsumexp(1) for chunk in index.chunks()]
+            self._log_totals[role] = torch.cat(totals)
+
+    def rank(self, query: Query | None, example: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The index's rows with the best first, and their scores from 0 to 1."""
+        scores = torch.ones(len(self.index), dtype=torch.float64)
+        if query is not None:
+            scores *= self._log_fit(query).double().exp()
+        if example is not None:
+            scores *= self.index.cosines(example[None])[:, 0].clamp(0, 1)
+        scores, rows = scores.sort(descending=True, stable=True)
+        return rows, scores
+
+    def word_probabilities(self, words: Vocabulary) -> tuple[Tensor, Tensor]:
+        """log p(attribute | photo) and log p(object | photo) among these words, (N, A), (N, O)."""
+        return self._among("attribute", words.attributes), self._among("object", words.objects)
+
+    def _among(self, role: Role, words: tuple[str, ...]) -> Tensor:
+        """The trained model divides among its own words the share that the backbone gives them."""
+        logits = self._scale * self.index.cosines(self._table(role, words))
+        columns, learned = self._learned(role)
+        if known := [at for at, word in enumerate(words) if word in columns]:
+            frozen = logits[:, known]
+            trained = learned[:, [columns[words[at]] for at in known]].float()
+            mixed = frozen.lerp(trained, TRAINED_SHARE).log_softmax(1)
+            logits[:, known] = mixed + frozen.logsumexp(1, keepdim=True)
+        return logits.log_softmax(1)
+
+    def _log_fit(self, query: Query) -> Tensor:
+        words: list[tuple[Role, str]] = [("attribute", word) for word in query.attributes]
+        words += [("object", query.object)] if query.object else []
+        if len(words) == 1:
+            return self._log_probability(*words[0])
+        # The whole phrase ties the attribute to this object, and not to another in the photo.
+        phrase = logsigmoid(self._log_odds("object", query.text))
+        if not words:
+            return phrase
+        each = torch.stack([self._log_probability(role, word) for role, word in words])
+        is_learned = all(word in self._learned(role)[0] for role, word in words)
+        return each.mean(0).lerp(phrase, (1 - TRAINED_SHARE * is_learned) / 3)
+
+    def _log_probability(self, role: Role, word: str) -> Tensor:
+        odds = self._log_odds(role, word)
+        # A broad word is already in the total that it is measured against.
+        is_broad = word in _words(broad_vocabulary(), role)
+        frozen = odds.clamp(max=0) if is_broad else logsigmoid(odds)
+        columns, learned = self._learned(role)
+        if word not in columns:
+            return frozen
+        return frozen.lerp(learned[:, columns[word]].float(), TRAINED_SHARE)
+
+    def _log_odds(self, role: Role, text: str) -> Tensor:
+        """The frozen backbone's logit for the text, against all the broad words of that role."""
+        cosines = self.index.cosines(self._table(role, (text,)))[:, 0]
+        return self._scale * cosines - self._log_totals[role]
+
+    def _learned(self, role: Role) -> tuple[dict[str, int], Tensor]:
+        """The column of each of the model's own words, and their log-probabilities."""
+        own = self.index.model.method.vocabulary
+        if role == "attribute":
+            return own.attribute_index, self.index.attributes
+        return own.object_index, self.index.objects
+
+    def _table(self, role: Role, words: tuple[str, ...]) -> Tensor:
+        model = self.index.model
+        with exclusive(model.backbone.device):
+            return model.frozen.prompts.table(role, [(word,) for word in words]).cpu()
+
+
+def _words(vocabulary: Vocabulary, role: Role) -> tuple[str, ...]:
+    return vocabulary.attributes if role == "attribute" else vocabulary.objects
