@@ -12,7 +12,6 @@ from typing import Literal
 import numpy as np
 import torch
 import tyro
-from czsl_core.data.duplicates import near_duplicates
 from sklearn.metrics import average_precision_score
 
 from czsl_core.collection.index import Encoder, build_index, list_folder
@@ -20,6 +19,7 @@ from czsl_core.collection.labelling import Labeller
 from czsl_core.collection.query import Query
 from czsl_core.collection.review import review_labels
 from czsl_core.collection.search import Searcher, read_query
+from czsl_core.data.duplicates import near_duplicates
 from czsl_core.data.images import content_hash
 from czsl_core.data.listing import Entry
 from czsl_core.data.loading import read_listing
@@ -67,10 +67,11 @@ def measure_search(trial: Trial) -> dict:
     searcher, model = trial.searcher, trial.loaded
     seen = {entry.pair for entry in trial.every_entry if entry.split == "train"}
     precisions: dict[str, list[list[float]]] = {"seen": [], "unseen": []}
-    for pair in sorted({entry.pair for entry in trial.entries}):
+    pairs = sorted({entry.pair for entry in trial.entries})
+    texts = model.frozen.prompts.table("pair", pairs)
+    for pair, cosines in zip(pairs, searcher.index.cosines(texts).T, strict=True):
         right = np.array([entry.pair == pair for entry in trial.entries])
         rows, scores = searcher.rank(read_query(" ".join(pair), model.method.vocabulary))
-        cosines = searcher.index.cosines(model.frozen.prompts.table("pair", [pair]))[:, 0]
         precisions["seen" if pair in seen else "unseen"].append(
             [average_precision_score(right[rows], scores), average_precision_score(right, cosines)]
         )

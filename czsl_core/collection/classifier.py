@@ -34,7 +34,7 @@ class Scores:
     objects: Tensor
     """Log-probabilities (N, O). A pair with no label scores its attribute's plus its object's."""
     pairs: Tensor
-    """Logits (N, K) of the labelled pairs, on the same scale."""
+    """Logits (N, K) of the labelled pairs, never below what their words alone would give."""
 
 
 class Classifier:
@@ -67,7 +67,7 @@ class Classifier:
                 self._prior_weights, self.priors, self._words, strict=True
             )
         )
-        pairs = attributes[:, self._words[0]] + objects[:, self._words[1]] + outputs
+        pairs = attributes[:, self._words[0]] + objects[:, self._words[1]] + outputs.relu()
         return Scores(attributes, objects, pairs)
 
 

@@ -23,7 +23,6 @@ from czsl_core.models.model import FROZEN, Model, collect_embeddings
 from czsl_core.runtime import caches, progress
 from czsl_core.runtime.device import autocast, exclusive, pick_dtype
 from czsl_core.scoring.scorer import PairGrid, Scorer
-from czsl_core.vocabulary import MAX_SAVED_PAIRS
 
 log = logging.getLogger(__name__)
 
@@ -110,8 +109,8 @@ class Encoder:
     def _scorer(self) -> Scorer:
         """Over all the model's pairs or, where embedding them would take hours, the seen ones."""
         own = self.model.method.vocabulary
-        affordable = len(own) <= MAX_SAVED_PAIRS
-        return Scorer(PairGrid(self.model, own), np.flatnonzero(own.seen_mask | affordable))
+        grid = PairGrid(self.model, own)
+        return Scorer(grid, np.flatnonzero(own.seen_mask | grid.needs_no_text_tower))
 
 
 def list_folder(folder: str | Path) -> list[Path]:

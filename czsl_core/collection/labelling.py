@@ -14,7 +14,7 @@ from czsl_core.collection.classifier import Classifier, Scores, centre
 from czsl_core.collection.csv_export import ENCODING, as_text
 from czsl_core.collection.labels import Labels
 from czsl_core.collection.search import Searcher
-from czsl_core.data.word_lists import broad_vocabulary
+from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.models.model import Model
 from czsl_core.vocabulary import Pair, Vocabulary
 
@@ -104,10 +104,9 @@ def _best_pairs(scores: Scores, words: Vocabulary, labelled: Tensor) -> tuple[Te
     )
     width = len(words.objects)
     other = attribute * width + object_
-    other_score = (attribute_score + object_score).masked_fill(
-        torch.isin(other, labelled), -torch.inf
+    score, column = torch.cat([scores.pairs, attribute_score + object_score], 1).max(
+        1, keepdim=True
     )
-    score, column = torch.cat([scores.pairs, other_score], 1).max(1, keepdim=True)
     best = torch.cat([labelled.expand(len(other), -1), other], 1).gather(1, column)
     # The words' probabilities sum to 1 over the grid. Swap the labelled pairs' own scores in.
     from_words = scores.attributes[:, labelled // width] + scores.objects[:, labelled % width]

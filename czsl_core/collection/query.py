@@ -19,7 +19,7 @@ _LINKING_WORDS = {"a", "an", "the", "at", "by", "in", "of", "on", "with", "near"
 
 @dataclass(frozen=True)
 class Query:
-    """With no attribute and no object, it is free text."""
+    """The text as it was typed, and the words read from it. With no words, it is free text."""
 
     text: str
     attributes: tuple[str, ...] = ()
@@ -46,7 +46,7 @@ def parse_query(typed: str, attributes: Spellings, objects: Spellings) -> Query:
     while words:
         # The object is tried first, so that "hot dog" and "orange" are things.
         if object_ := _known_object(" ".join(words), objects):
-            return Query.of(found, object_)
+            return Query(text, found, object_)
         starts = (" ".join(words[:length]) for length in range(len(words), 0, -1))
         if start := next((start for start in starts if start in attributes), None):
             found, words = (*found, attributes[start]), words[len(start.split()) :]
@@ -55,12 +55,12 @@ def parse_query(typed: str, attributes: Spellings, objects: Spellings) -> Query:
         else:
             break
     if not words:
-        return Query.of(found, None)
+        return Query(text, found)
     if _LINKING_WORDS.intersection(words):
         return Query(text)
     if object_ := _known_object(" ".join(words[1:]), objects):
-        return Query.of((*found, words[0]), object_)
-    return Query.of(found, " ".join(words)) if found and len(words) <= 2 else Query(text)
+        return Query(text, (*found, words[0]), object_)
+    return Query(text, found, " ".join(words)) if found and len(words) <= 2 else Query(text)
 
 
 def _known_object(phrase: str, objects: Spellings) -> str | None:

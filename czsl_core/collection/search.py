@@ -4,14 +4,15 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from czsl_core.collection.index import Encoder, Index, build_index, list_folder
 from czsl_core.collection.query import Query, Spellings, parse_query
+from czsl_core.data.broad_words import broad_vocabulary, broad_words
 from czsl_core.data.images import PhotoSource
-from czsl_core.data.word_lists import broad_vocabulary
 from czsl_core.errors import UserError
 from czsl_core.models.lookup import DEFAULT_MODEL, load_model
 from czsl_core.predictor import Predictor
@@ -27,6 +28,8 @@ Role = Literal["attribute", "object"]
 
 TRAINED_SHARE = 0.75
 """The trained model's share of a word's log-probability. The frozen backbone has the rest."""
+WITHIN_GROUP = 0.5
+"""How far an attribute competes only in its own group, since a dented car may also be red."""
 
 
 def search(
@@ -91,7 +94,8 @@ def read_query(typed: str, own: Vocabulary) -> Query:
     """Parse with the broad words and a model's own."""
 
     def spellings(role: Role) -> Spellings:
-        return {word: word for word in (*_words(broad_vocabulary(), role), *_words(own, role))}
+        known = *_words(broad_vocabulary(), role), *_words(own, role)
+        return broad_words().synonyms[role] | {word: word for word in known}
 
     return parse_query(typed, spellings("attribute"), spellings("object"))
 
@@ -140,14 +144,16 @@ class Searcher:
     def _log_fit(self, query: Query) -> Tensor:
         words: list[tuple[Role, str]] = [("attribute", word) for word in query.attributes]
         words += [("object", query.object)] if query.object else []
-        if len(words) == 1:
+        is_as_typed = query.text == " ".join(word for _, word in words)
+        if len(words) == 1 and is_as_typed:
             return self._log_probability(*words[0])
-        # The whole phrase ties the attribute to this object, and not to another in the photo.
+        # The whole text ties the attribute to this object, and not to another in the photo. It also
+        # keeps what a synonym loses, as "puppy" does by being read as "dog".
         phrase = logsigmoid(self._log_odds("object", query.text))
         if not words:
             return phrase
         each = torch.stack([self._log_probability(role, word) for role, word in words])
-        is_learned = all(word in self._learned(role)[0] for role, word in words)
+        is_learned = is_as_typed and all(word in self._learned(role)[0] for role, word in words)
         return each.mean(0).lerp(phrase, (1 - TRAINED_SHARE * is_learned) / 3)
 
     def _log_probability(self, role: Role, word: str) -> Tensor:
@@ -158,7 +164,11 @@ class Searcher:
         columns, learned = self._learned(role)
         if word not in columns:
             return frozen
-        return frozen.lerp(learned[:, columns[word]].float(), TRAINED_SHARE)
+        trained, own = learned[:, columns[word]].float(), self.index.model.method.vocabulary
+        if role == "attribute" and own.groups:
+            group = np.flatnonzero(own.group_indices == own.group_indices[columns[word]])
+            trained -= WITHIN_GROUP * learned[:, group].float().logsumexp(1)
+        return frozen.lerp(trained, TRAINED_SHARE)
 
     def _log_odds(self, role: Role, text: str) -> Tensor:
         """The frozen backbone's logit for the text, against all the broad words of that role."""

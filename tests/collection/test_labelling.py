@@ -37,7 +37,7 @@ def test_the_best_pair_is_that_of_three_ridge_regressions_over_the_whole_grid():
         return 4 * fitted.predict(features)
 
     grid = outputs(ids // 2, 3)[:, :, None] + outputs(ids % 2, 2)[:, None]
-    expected = torch.tensor(grid.reshape(60, 6) + outputs(ids, 6)).softmax(1).max(1)
+    expected = torch.tensor(grid.reshape(60, 6) + outputs(ids, 6).clip(0)).softmax(1).max(1)
 
     flat = torch.zeros(60, 3), torch.zeros(60, 2)
     classifier = Classifier(torch.from_numpy(features), flat, words)
