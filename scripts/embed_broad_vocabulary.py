@@ -1,21 +1,25 @@
 """Write the broad vocabulary's embeddings and word terms. Run it after changing broad.json.
 
-On a GPU the terms are fitted to every pair, and on a CPU to a sample, which takes half an hour.
+The terms are fitted to about 11,000 pairs, which takes a CPU half an hour. Any datasets that are
+named as arguments add every pair of their words.
 """
 
+import sys
+from itertools import product
+
+import numpy as np
 import safetensors.torch
-from torch import Tensor
 
 from czsl_core.backbones import load_backbone, text_store
-from czsl_core.data.broad_words import broad_vocabulary
+from czsl_core.data.broad_words import broad_vocabulary, pair_counts, suited_pairs
+from czsl_core.data.loading import load_dataset
 from czsl_core.methods.prompts import Prompts
-from czsl_core.methods.prompts.terms import fit_terms, shipped_terms_file
+from czsl_core.methods.prompts.terms import fit_terms, sample_pairs, shipped_terms_file
 from czsl_core.methods.settings import DEFAULT_BACKBONE
 from czsl_core.methods.zero_shot import ZeroShot
-from czsl_core.vocabulary import Pair
 
 
-def main() -> None:
+def main(*datasets: str) -> None:
     backbone, broad = load_backbone(DEFAULT_BACKBONE), broad_vocabulary()
     prompts = ZeroShot.of(backbone).prompts
     attributes = [(word,) for word in broad.attributes]
@@ -25,13 +29,16 @@ def main() -> None:
     words |= Prompts(backbone, prompts.settings).stored("attribute", attributes)
     text_store.shipped_file().write_bytes(text_store.pack(words))
 
-    def embed(pairs: list[Pair]) -> Tensor:
-        return prompts.table("pair", pairs)
-
-    terms = fit_terms(broad, embed, len(broad) if backbone.device.type == "cuda" else 24)
+    counted = np.flatnonzero(pair_counts())
+    samples = [sample_pairs(broad, 5), sample_pairs(broad, 7, suited_pairs()), counted]
+    for dataset in datasets:
+        own = load_dataset(dataset).vocabulary
+        samples.append(broad.ids(p for p in product(own.attributes, own.objects) if p in broad))
+    ids = np.unique(np.concatenate(samples))
+    terms = fit_terms(broad, ids, prompts.table("pair", broad.pairs(ids)))
     halves = {name: tensor.half().cpu() for name, tensor in terms.tensors().items()}
     safetensors.torch.save_file(halves, shipped_terms_file(backbone))
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

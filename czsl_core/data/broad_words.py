@@ -1,8 +1,12 @@
 """The broad vocabulary: everyday attributes and objects, and what is known of how they combine."""
 
+import csv
 import json
 from dataclasses import dataclass
 from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
 
 from czsl_core.runtime.paths import assets_dir
 from czsl_core.vocabulary import Pair, Vocabulary
@@ -28,13 +32,6 @@ class BroadWords:
             self.synonyms["object"].get(object_, object_),
         )
 
-    def suited_objects(self, attribute: str) -> list[str]:
-        return [
-            word
-            for entry in self.suits[attribute]
-            for word in (self.objects[entry[4:]] if entry.startswith("any ") else [entry])
-        ]
-
 
 @cache
 def broad_words() -> BroadWords:
@@ -47,3 +44,25 @@ def broad_vocabulary() -> Vocabulary:
     groups = {word: group for group, listed in words.attributes.items() for word in listed}
     objects = sorted(word for listed in words.objects.values() for word in listed)
     return Vocabulary(tuple(sorted(groups)), tuple(objects)).with_groups(groups)
+
+
+def suited_pairs() -> NDArray[np.bool_]:
+    """Over the broad pairs: whether the attribute can describe an object of that kind."""
+    words = broad_words()
+    pairs = (
+        (attribute, word)
+        for attribute, entries in words.suits.items()
+        for entry in entries
+        for word in (words.objects[entry[4:]] if entry.startswith("any ") else [entry])
+    )
+    return broad_vocabulary().with_seen(pairs).seen_mask
+
+
+def pair_counts() -> NDArray[np.float32]:
+    """Over the broad pairs: how many photos' captions or labels state each."""
+    with (assets_dir() / "vocabularies" / "broad.counts.csv").open(encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    counts = np.zeros(len(broad_vocabulary()), dtype=np.float32)
+    ids = broad_vocabulary().ids((row["attribute"], row["object"]) for row in rows)
+    counts[ids] = [int(row["photos"]) for row in rows]
+    return counts

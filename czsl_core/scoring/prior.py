@@ -1,15 +1,13 @@
 """How plausible each pair is, before any photo is seen."""
 
-import csv
 from functools import lru_cache
 
 import torch
 from torch import Tensor
 
 from czsl_core.backbones.base import Backbone
-from czsl_core.data.broad_words import broad_vocabulary, broad_words
+from czsl_core.data.broad_words import broad_vocabulary, broad_words, pair_counts, suited_pairs
 from czsl_core.methods.zero_shot import ZeroShot
-from czsl_core.runtime.paths import assets_dir
 from czsl_core.vocabulary import Vocabulary
 
 # What an object's neighbours, and the attributes that suit its kind, weigh against its own counts.
@@ -46,11 +44,9 @@ def log_prior(frozen: ZeroShot, vocabulary: Vocabulary) -> Tensor:
 def _broad_log_prior(backbone: Backbone) -> Tensor:
     broad, words = broad_vocabulary(), broad_words()
     shape = len(broad.attributes), len(broad.objects)
-    suited = torch.zeros(len(broad), dtype=torch.bool)
-    suited[broad.ids((a, o) for a in broad.attributes for o in words.suited_objects(a))] = True
-    suited = suited.view(shape)
+    suited = torch.from_numpy(suited_pairs()).view(shape)
     # The square root keeps "white plate" from swamping all else that a plate can be.
-    counts = _counts(broad).view(shape).sqrt() * torch.where(suited, 1, _UNSUITED)
+    counts = torch.from_numpy(pair_counts()).view(shape).sqrt() * torch.where(suited, 1, _UNSUITED)
     totals = counts.sum(0)
     own, reliance = counts / totals.clamp_min(1e-9), totals / (totals + _HALF_COUNTED)
 
@@ -60,12 +56,3 @@ def _broad_log_prior(backbone: Backbone) -> Tensor:
     mixed = reliance * own + _NEIGHBOURS * neighbours + _SUITED * suited / suited.sum(0) + _FLOOR
     people = torch.tensor([word in words.objects["person"] for word in broad.objects])
     return (mixed / mixed.sum(0)).log().masked_fill(people & ~suited, _NEVER).to(backbone.device)
-
-
-def _counts(broad: Vocabulary) -> Tensor:
-    with (assets_dir() / "vocabularies" / "broad.counts.csv").open(encoding="utf-8") as file:
-        rows = list(csv.DictReader(file))
-    counts = torch.zeros(len(broad))
-    ids = broad.ids((row["attribute"], row["object"]) for row in rows)
-    counts[ids] = torch.tensor([float(row["photos"]) for row in rows])
-    return counts

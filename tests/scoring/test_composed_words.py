@@ -7,7 +7,7 @@ from torch.nn.functional import normalize
 from torch.testing import assert_close
 
 import czsl_core
-from czsl_core.methods.prompts.terms import WordTerms, fit_terms
+from czsl_core.methods.prompts.terms import WordTerms, fit_terms, sample_pairs
 from czsl_core.scoring.description import describe
 from czsl_core.scoring.untrained_words import share_with_untrained
 from czsl_core.vocabulary import Vocabulary
@@ -28,14 +28,10 @@ def test_composed_cosines_are_those_of_the_pairs_embeddings():
 def test_terms_fitted_on_a_sample_give_the_other_pairs():
     torch.manual_seed(0)
     words = Vocabulary(tuple("abcdefghijkl"), tuple("mnopqrstuvwx"))
-    truth, asked = 0.2 * (torch.randn(12, 1, 16) + torch.randn(12, 16)).flatten(0, 1), []
-
-    def embed(pairs):
-        asked.extend(pairs)
-        return truth[words.ids(pairs)]
-
-    terms = fit_terms(words, embed, partners=4)
-    assert len(asked) < 0.6 * len(words)
+    truth = 0.2 * (torch.randn(12, 1, 16) + torch.randn(12, 16)).flatten(0, 1)
+    ids = sample_pairs(words, partners=4)
+    terms = fit_terms(words, ids, truth[ids])
+    assert len(ids) < 0.6 * len(words)
     assert terms.cosines(normalize(truth)).diagonal().mean() > 0.99
 
 

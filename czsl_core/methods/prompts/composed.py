@@ -8,9 +8,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from czsl_core.backbones.base import Backbone
-from czsl_core.methods.prompts.frozen import Kind, Prompts, Words, to_unit
+from czsl_core.methods.prompts.frozen import Kind, Words, to_unit
 from czsl_core.methods.prompts.offsets import OffsetPrompts
-from czsl_core.methods.prompts.terms import ComposedTable, WordTerms, fit_terms, shipped_terms
+from czsl_core.methods.prompts.terms import (
+    ComposedTable,
+    WordTerms,
+    fit_terms,
+    sample_pairs,
+    shipped_terms,
+)
 from czsl_core.methods.settings import Settings
 from czsl_core.vocabulary import Vocabulary
 
@@ -37,9 +43,10 @@ class ComposedPrompts(OffsetPrompts):
         return WordTerms(**dict(self.named_buffers()))
 
     def start_training(self) -> None:
-        terms = shipped_terms(self.backbone, self.vocabulary) or fit_terms(
-            self.vocabulary, lambda pairs: Prompts.frozen_table(self, "pair", pairs)
-        )
+        if not (terms := shipped_terms(self.backbone, self.vocabulary)):
+            ids = sample_pairs(self.vocabulary, partners=12)
+            truth = self.frozen_table("pair", self.vocabulary.pairs(ids))
+            terms = fit_terms(self.vocabulary, ids, truth)
         for name, tensor in terms.tensors().items():
             self.get_buffer(name).copy_(tensor)
 

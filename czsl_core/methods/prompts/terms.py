@@ -4,7 +4,6 @@ A pair's embedding is close to its attribute's term plus its object's term. A lo
 adds what the two words mean only together.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -12,15 +11,16 @@ from pathlib import Path
 import numpy as np
 import safetensors.torch
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from czsl_core.backbones.base import Backbone
 from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.runtime.paths import assets_dir
-from czsl_core.vocabulary import Pair, Vocabulary
+from czsl_core.vocabulary import Vocabulary
 
 RANK = 96
-_STEPS, _RATE = 600, 0.01
+_STEPS, _RATE, _DECAY = 600, 0.02, 0.1
 
 
 @dataclass(frozen=True)
@@ -86,16 +86,21 @@ def cosines(photos: Tensor, table: Table) -> Tensor:
     return photos @ table.T
 
 
-@torch.enable_grad()
-def fit_terms(
-    vocabulary: Vocabulary, embed: Callable[[list[Pair]], Tensor], partners: int = 12
-) -> WordTerms:
-    """Least squares on true embeddings: each word's with about this many random partners."""
-    draws = np.random.default_rng(0).random((len(vocabulary.attributes), len(vocabulary.objects)))
-    chosen = (draws.argsort(0).argsort(0) < partners) | (draws.argsort(1).argsort(1) < partners)
-    truth = embed(vocabulary.pairs(np.flatnonzero(chosen)))
-    rows, columns = (torch.from_numpy(each).to(truth.device) for each in chosen.nonzero())
+def sample_pairs(
+    vocabulary: Vocabulary, partners: int, among: NDArray[np.bool_] | None = None
+) -> NDArray[np.int64]:
+    """The ids of so many random pairs of each word, from all the pairs or from a mask of them."""
+    allowed = np.ones(len(vocabulary), dtype=bool) if among is None else among
+    draws = np.random.default_rng(0).random(len(vocabulary)) + ~allowed
+    draws = draws.reshape(len(vocabulary.attributes), -1)
+    rank = np.minimum(draws.argsort(0).argsort(0), draws.argsort(1).argsort(1))
+    return np.flatnonzero(allowed & (rank.ravel() < partners))
 
+
+@torch.enable_grad()
+def fit_terms(vocabulary: Vocabulary, ids: NDArray[np.int64], truth: Tensor) -> WordTerms:
+    """Least squares on the true embeddings (N, D) of the pairs `ids`."""
+    rows, columns = (torch.from_numpy(each).to(truth.device) for each in vocabulary.indices(ids))
     random = torch.Generator().manual_seed(0)
     tensors = [
         (0.1 * torch.randn(t.shape, generator=random) * (name.endswith("factors"))).to(truth.device)
@@ -108,7 +113,7 @@ def fit_terms(
         optimizer.zero_grad()
         error = (terms.embed(rows, columns) - truth).square().sum()
         # A little decay keeps the product from memorising a sample of the pairs.
-        (error + 0.02 * sum(tensor.square().sum() for tensor in tensors[2:])).backward()
+        (error + _DECAY * sum(tensor.square().sum() for tensor in tensors[2:])).backward()
         optimizer.step()
         schedule.step()
     return WordTerms(*(tensor.detach() for tensor in tensors))
