@@ -12,7 +12,7 @@ from czsl_core.methods.base import Method
 from czsl_core.methods.prompts import ComposedPrompts, Kind
 from czsl_core.methods.prompts.terms import ComposedTable, Table, WordTerms, shipped_terms
 from czsl_core.models.model import FROZEN, TOWER, Embeddings, Model
-from czsl_core.scoring.prior import log_prior
+from czsl_core.scoring.prior import log_prior, object_log_prior
 from czsl_core.vocabulary import MAX_SAVED_PAIRS, Vocabulary
 
 Ids = NDArray[np.int64]
@@ -100,11 +100,12 @@ class PairGrid:
 
     @cached_property
     def prior(self) -> Tensor | None:
-        """log p(attribute | object) of each pair. Attributes that a user chose are never judged."""
+        """Each pair's log-plausibility. Words that a user chose are never held against a pair."""
         own = self.model.method.vocabulary if self.model.record.calibration.prior_weight else None
         if self.vocabulary.attributes != (own or broad_vocabulary()).attributes:
             return None
-        return log_prior(self.model.frozen, self.vocabulary).flatten()
+        prior = log_prior(self.model.frozen, self.vocabulary)
+        return (prior + object_log_prior().to(prior) if self.is_broad else prior).flatten()
 
     def frozen_table(self, ids: Ids) -> Table:
         """Zero-shot's embeddings of these pairs."""

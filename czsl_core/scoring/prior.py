@@ -1,6 +1,6 @@
 """How plausible each pair is, before any photo is seen."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import torch
 from torch import Tensor
@@ -17,6 +17,7 @@ _HALF_COUNTED = 10.0
 # An attribute that does not suit the object keeps this share of its counts, and this floor.
 _UNSUITED, _FLOOR = 0.2, 2e-4
 _SHARPNESS = 40.0
+_OBJECT_POWER, _LEAST_OBJECT_COUNT = 1 / 3, 5
 # A colour or a condition said of a person would be a judgement of their body.
 _NEVER = -30.0
 
@@ -38,6 +39,13 @@ def log_prior(frozen: ZeroShot, vocabulary: Vocabulary) -> Tensor:
     rows = mixtures("attribute", vocabulary.attributes, broad.attribute_index)
     columns = mixtures("object", vocabulary.objects, broad.object_index)
     return (rows @ table.exp() @ columns.T).log()
+
+
+@cache
+def object_log_prior() -> Tensor:
+    """A slight preference (O,) for the broad objects that people name often: bus over tram."""
+    counts = torch.from_numpy(pair_counts()).view(-1, len(broad_vocabulary().objects)).sum(0)
+    return _OBJECT_POWER * (counts + _LEAST_OBJECT_COUNT).log()
 
 
 @lru_cache(maxsize=4)
