@@ -26,7 +26,7 @@ _CANDIDATES = 2_000
 class Proposal:
     pair: Pair
     score: float
-    """Its probability among all pairs of the words."""
+    """Its share among all pairs of the words. It orders proposals, and is not calibrated."""
 
 
 def label_words(labels: Labels, model: Model) -> Vocabulary:

@@ -32,6 +32,8 @@ class CollectionTab:
     def __init__(self, panel: DatasetPanel) -> None:
         self.panel, self.frame, self.service = panel, panel.frame, panel.frame.service
         html(lead("Search a folder of photos, label it from nothing, and find its wrong labels."))
+        # `opened`, `ready` and `edited` get a new value when the collection, its index or its
+        # labels change, which makes the views ask again.
         self.opened, self.ready, self.edited, self.place = (hidden_text() for _ in range(4))
         self._lay_out_source()
         with gr.Column(elem_id="collection-work"):
@@ -129,7 +131,8 @@ class CollectionTab:
 
     def _wire_work(self) -> None:
         frame, visitor = self.frame, self.frame.visitor
-        asked = [self.model, self.mode, self.query, self.place, self.ready, self.edited]
+        versions = [self.opened, self.ready, self.edited]
+        asked = [self.model, self.mode, self.query, self.place, *versions]
         frame.views.show(self.grid, self._show, [visitor, *asked])
         gr.on([self.mode.input, self.query.submit], None, None, self.place, js="() => ''")
         frame.wiring.on(
@@ -180,7 +183,7 @@ class CollectionTab:
             tag("p.indexed", tag("b", collection.origin.name), said),
             *(notice(self.service.without_paths(text), "warning") for text in remarks),
         )
-        return summary, f"{opened} {model} {collection.copies is not None}"
+        return summary, _new_version()
 
     def _show(self, token: str, model: str, mode: str, query: str, place: str, *_: str) -> Markup:
         collection = self._current(token)

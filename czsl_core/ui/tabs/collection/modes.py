@@ -160,11 +160,8 @@ def _groups(
             groups[pair].append(photo)
 
     def member(photo: Path, pair: Pair) -> Markup:
-        if photo in confirmed:
-            return tile(photo, "✓ confirmed", pair=pair, kind="confirmed")
-        return tile(
-            photo, f"proposed, {percent(proposals[photo].score)}", pair=pair, kind="proposed"
-        )
+        status = "confirmed" if photo in confirmed else "proposed"
+        return tile(photo, status, pair=pair, kind=status)
 
     def group(pair: Pair, members: list[Path]) -> Markup:
         waiting = sum(photo not in confirmed for photo in members)
