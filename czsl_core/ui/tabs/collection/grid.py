@@ -91,7 +91,9 @@ class Tiles:
             tag(
                 "label",
                 Markup('<input type="checkbox" aria-label="Select {}">').format(name),
-                tag("img", src=address, alt=name) if address else tag("span", f"{name} cannot be read"),
+                tag("img", src=address, alt=name)
+                if address
+                else tag("span", f"{name} cannot be read"),
                 title=name,
             ),
             tag("figcaption", *caption),
