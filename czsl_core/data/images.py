@@ -58,7 +58,9 @@ pi_heif.register_heif_opener()
 # Pillow's own limit would refuse the photos of a 200-megapixel phone.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
-# Its limit on a PNG's text also holds for colour profiles, and a printer's is several megabytes.
+# Smaller blocks, once freed, stay with the thread that used them: a photo's worth for each thread.
+Image.core.set_block_size(64 * 2**20)
+# Pillow's limit on a PNG's text also holds for colour profiles, and a printer's is several megabytes.
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
 

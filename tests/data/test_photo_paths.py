@@ -76,6 +76,12 @@ def test_the_split_in_the_paths_is_kept(listed, form):
     assert listed(expected, expected) == expected
 
 
+def test_photos_uploaded_without_their_folders_keep_their_split(tmp_path, photo, listed):
+    cells = [photo("train/1.jpg"), photo("test/2.jpg")]
+    found = listed(["up/1.jpg", "up/2.jpg"], cells, "up/l.csv", confine_to=tmp_path / "up")
+    assert found == {"up/1.jpg": "train", "up/2.jpg": "test"}
+
+
 def test_one_folder_called_test_or_train_is_no_split(listed):
     photos = ["test/train/1.jpg", "test/car/2.jpg"]
     assert listed(photos, photos) == dict.fromkeys(photos)

@@ -84,20 +84,33 @@ def list_photos(manifests: Sequence[Manifest], columns: Columns, within: Path | 
     if splits == {"train"} and not any("split" in manifest.layout.at for manifest in manifests):
         return listing.with_splits(lambda _: None)  # A lone train.csv is all that there is.
     if splits == {None}:
-        return _split_by_paths(listing)
+        written = {
+            paths[0]: as_written(reader.folder, cell)
+            for reader in readers
+            for cell, paths in reader.photos.items()
+        }
+        return _split_by_paths(listing, written)
     return listing.with_splits(lambda entry: entry.split or "train")
 
 
-def _split_by_paths(listing: Listing) -> Listing:
-    """Use the split that most photos' folders give, as in train/0.jpg and test/1.jpg."""
-    found = splits_in_paths({entry.path.parts[:-1] for entry in listing.entries})
-    outside = {entry.path for entry in listing.entries if entry.path.parts[:-1] not in found}
-    if len(outside) >= len({entry.path for entry in listing.entries}) / 2:
+def _split_by_paths(listing: Listing, written: Mapping[Path, Path]) -> Listing:
+    """Use the split that most photos' folders give, as in train/0.jpg and test/1.jpg.
+
+    Where a photo was found by its name, the path that the table wrote for it counts first.
+    """
+    photos = {entry.path for entry in listing.entries}
+    for paths in (written, {}):
+        folders = {photo: paths.get(photo, photo).parts[:-1] for photo in photos}
+        found = splits_in_paths(set(folders.values()))
+        splits = {photo: found[names][0] for photo, names in folders.items() if names in found}
+        if len(splits) > len(photos) / 2:
+            break
+    else:
         return listing
-    rest = f", and {counted(len(outside), 'photo')} outside them joined train" if outside else ""
-    return listing.with_splits(
-        lambda entry: "train" if entry.path in outside else found[entry.path.parts[:-1]][0]
-    ).noted(f"The split is that of the photos' folders{rest}.")
+    outside = len(photos) - len(splits)
+    rest = f", and {counted(outside, 'photo')} outside them joined train" if outside else ""
+    listing = listing.with_splits(lambda entry: splits.get(entry.path, "train"))
+    return listing.noted(f"The split is that of the photos' folders{rest}.")
 
 
 class _RowReader:

@@ -31,7 +31,11 @@ def find_listed_photos(
     the same name is another photo. No search leaves `within`.
     """
     written = {cell: as_written(folder, cell) for cell in cells}
-    found = {cell: [path] for cell, path in written.items() if os.path.isfile(path)}
+    found = {
+        cell: [path]
+        for cell, path in written.items()
+        if os.path.isfile(path) and _is_inside(path, within)
+    }
     missing = [cell for cell in cells if cell not in found]
     if found:
         by_folder = defaultdict(list)
@@ -71,9 +75,11 @@ def contested(matches: Mapping[str, list[Path]], folder: Path) -> set[str]:
 
 
 def is_folder_in(folder: Path, within: Path | None) -> bool:
-    return os.path.isdir(folder) and (
-        within is None or folder.resolve().is_relative_to(within.resolve())
-    )
+    return os.path.isdir(folder) and _is_inside(folder, within)
+
+
+def _is_inside(path: Path, within: Path | None) -> bool:
+    return within is None or path.resolve().is_relative_to(within.resolve())
 
 
 def _by_name(cells: Iterable[str], files: Iterable[Path], split: Split | None) -> Matches:
