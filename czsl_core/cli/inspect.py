@@ -18,6 +18,10 @@ _MAX_GRID_ROWS = 40
 _MAX_GRID_WIDTH = 100
 _MAX_LABEL = 18
 _PROBLEMS_SHOWN = 10
+_USE_OF_SPLIT = (
+    "Where no val or test photo is given, only the papers' presets and benchmark train on this "
+    "split: other training learns from every photo."
+)
 
 
 @dataclass(kw_only=True)
@@ -25,7 +29,7 @@ class Options(DataOptions):
     """Show a dataset's pairs, splits and problems."""
 
     seed: int = 0
-    """Seeds the split, where the data has none. Training with this seed makes the same one."""
+    """Seeds the split, where the data has none."""
     json: bool = False
     """Print one JSON object, with every pair and every problem."""
 
@@ -53,7 +57,7 @@ def _report(found: Inspection) -> Iterator[str]:
             for split, counts in found.splits.items()
         ]
     )
-    if remarks := found.notes + found.unmeasurable:
+    if remarks := found.notes + found.unmeasurable + (_USE_OF_SPLIT,) * found.split_was_made:
         yield "\n".join(remarks)
     yield _grid(found)
     by_kind = defaultdict(list)

@@ -60,7 +60,7 @@ Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 # Smaller blocks, once freed, stay with the thread that used them: a photo's worth for each thread.
 Image.core.set_block_size(64 * 2**20)
-# Pillow's limit on a PNG's text also holds for colour profiles, and a printer's is several megabytes.
+# Pillow's limit on a PNG's text also holds for its colour profile, which can be megabytes.
 PngImagePlugin.MAX_TEXT_CHUNK = PngImagePlugin.MAX_TEXT_MEMORY
 warnings.filterwarnings("ignore", category=UserWarning, module=r"PIL\.(Tiff|Jpeg)ImagePlugin")
 

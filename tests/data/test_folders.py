@@ -16,6 +16,8 @@ PAIRS = [("red", "train"), ("sliced", "apple")]
         "{}  {} ",
         "{}-{}",
         "{}_{}/images",
+        "{}_{}_images",
+        "{}_{}/raw_images",
         "{}/photos/{}",
         "{}/{}/full size",
     ],
@@ -71,14 +73,18 @@ def test_a_photo_with_no_label_is_named_and_stops_nothing(tmp_path, photo, wrapp
 
 
 def test_other_files_are_named_and_clutter_is_not(tmp_path, photo, table):
-    for name in ("red hat/a.png", "red hat/@eaDir/a.png/thumb.jpg", "#recycle/old car/a.png"):
+    for name in ("red hat/a.png", "red hat/@eaDir/a.png/thumb.jpg", "#recycle/wet car/a.png"):
         photo(name)
     for name in ("prices.csv", "red hat/b.cr2", "red hat/Thumbs.db"):
         table("item,price", name)
+    table('{"imagePath": "a.png", "shapes": [{"label": "brim"}]}', "red hat/a.json")
+    with pytest.raises(UserError, match=r"prices\.csv has no 'image' column"):
+        read_listing(tmp_path)
+    photo("old car/a.png")
     listing = read_listing(tmp_path)
-    assert len(listing.entries) == 1
+    assert len(listing.entries) == 2
     assert listing.notes[1].startswith("Left out prices.csv")
-    assert listing.notes[2:] == ("Left out 1 other file: red hat/b.cr2.",)
+    assert listing.notes[2:] == ("Left out 2 other files: red hat/a.json, red hat/b.cr2.",)
 
 
 def test_folder_names_need_not_be_labels(tmp_path, photo):

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,14 +11,16 @@ from czsl_core.data.listing import Listing, confine, limited_files
 from czsl_core.data.readers.benchmarks import find_pair_lists, read_benchmark
 from czsl_core.data.readers.columns import Columns, MissingColumnError
 from czsl_core.data.readers.folders import read_folders
+from czsl_core.data.readers.labels import UnclearLabelsError
 from czsl_core.data.readers.manifest import Manifest, list_photos, open_manifests
 from czsl_core.data.readers.names import split_of
-from czsl_core.data.readers.tables import MANIFEST_SUFFIXES, UNREAD_SUFFIXES
+from czsl_core.data.readers.tables import MANIFEST_SUFFIXES, TABLE_SUFFIXES, UNREAD_SUFFIXES
 from czsl_core.data.wording import counted, some_of
 from czsl_core.errors import UserError
 
 # More files than this at one depth describe a photo each, and are not lists of photos.
 _MAX_TABLES = 200
+_MAX_EXPLAINED = 3
 
 
 def read_directory(root: Path, columns: Columns, within: Path | None) -> Listing:
@@ -27,36 +29,48 @@ def read_directory(root: Path, columns: Columns, within: Path | None) -> Listing
         return read_benchmark(pair_lists)
     files = limited_files(find_files(root))
     photos = [file for file in files if file.suffix.lower() in PHOTO_SUFFIXES]
-    tables, refusals = _open_tables(root, files, columns, within)
-    if tables:
-        listing = list_photos([m for each in tables.values() for m in each], columns, within)
-    elif not columns.folder_labels:
-        listing = Listing([])
-    else:
-        try:
-            listing = read_folders(root, photos, columns.objects)
-        except UserError:
-            if not refusals:
-                raise
-            listing = Listing([])
-        if refusals and (columns.are_named or not listing.entries):
-            raise next(iter(refusals.values()))
+    tables, refusals = _open_tables(root, _table_levels(files, photos), columns, within)
 
     def name(file: Path) -> str:
         return file.relative_to(root).as_posix()
 
-    listed = {
-        os.path.normpath(p) for p in (*(e.path for e in listing.entries), *listing.unlabelled)
-    }
-    others = {photo: name(photo) for photo in photos if os.path.normpath(photo) not in listed}
-    listing = listing.with_unlabelled(
-        others, "that no row labels" if tables else "in no labelled folder"
-    )
-    listing = listing.noted(*(f"Left out {name(file)}: {why}" for file, why in refusals.items()))
-    used = {*photos, *tables, *refusals}
-    if unread := [name(file) for file in files if file not in used]:
-        note = f"Left out {counted(len(unread), 'other file')}: {some_of(unread, 4)}."
-        listing = listing.noted(note)
+    if tables:
+        listing = list_photos([m for each in tables.values() for m in each], columns, within)
+        listing = listing.noted(f"The labels are those of {some_of([*map(name, tables)])}.")
+    elif columns.folder_labels:
+        listing = _read_folders_beside(refusals.values(), root, photos, columns)
+    else:
+        listing = Listing([])
+    listed = {*map(os.path.normpath, [*(e.path for e in listing.entries), *listing.unlabelled])}
+    unlisted = {photo: name(photo) for photo in photos if os.path.normpath(photo) not in listed}
+    why = "that no row labels" if tables else "in no labelled folder"
+    listing = listing.with_unlabelled(unlisted, why)
+    # Most JSON files are settings, and need no explanation.
+    explained = [file for file in refusals if file.suffix.lower() != ".json"][:_MAX_EXPLAINED]
+    listing = listing.noted(*(f"Left out {name(file)}: {refusals[file]}" for file in explained))
+    used = {*photos, *tables, *explained}
+    if others := [name(file) for file in files if file not in used]:
+        return listing.noted(
+            f"Left out {counted(len(others), 'other file')}: {some_of(others, 4)}."
+        )
+    return listing
+
+
+def _read_folders_beside(
+    refusals: Iterable[UserError], root: Path, photos: Sequence[Path], columns: Columns
+) -> Listing:
+    """A refused table is an unrelated file only if the folders make a dataset without it."""
+    refusal = next(iter(refusals), None)
+    if refusal and columns.are_named:
+        raise refusal
+    try:
+        listing = read_folders(root, photos, columns.objects)
+    except UserError as error:
+        raise (
+            error if refusal is None or isinstance(error, UnclearLabelsError) else refusal
+        ) from None
+    if refusal and len({entry.pair for entry in listing.entries}) < 2:
+        raise refusal
     return listing
 
 
@@ -70,11 +84,11 @@ def _benchmark(folder: Path) -> Path | None:
 
 
 def _open_tables(
-    root: Path, files: Sequence[Path], columns: Columns, within: Path | None
+    root: Path, levels: Iterable[list[Path]], columns: Columns, within: Path | None
 ) -> tuple[dict[Path, list[Manifest]], dict[Path, UserError]]:
     """The lists of photos nearest the top, and why each table on the way is not one."""
     tables, refusals = {}, {}
-    for level in _table_levels(files):
+    for level in levels:
         confine(((file, file.name) for file in level), within)
         for file in level:
             try:
@@ -96,10 +110,14 @@ def _open_tables(
     return tables, refusals
 
 
-def _table_levels(files: Sequence[Path]) -> Iterator[list[Path]]:
-    by_depth = defaultdict(list)
+def _table_levels(files: Sequence[Path], photos: Sequence[Path]) -> Iterator[list[Path]]:
+    """The files that could be tables, depth by depth. A photo's own 1.json is not one."""
+    by_depth, stems = defaultdict(list), {photo.with_suffix("") for photo in photos}
     for file in files:
-        if file.suffix.lower() in (*MANIFEST_SUFFIXES, *UNREAD_SUFFIXES):
+        is_table = file.suffix.lower() in (*MANIFEST_SUFFIXES, *UNREAD_SUFFIXES)
+        if is_table and (
+            file.suffix.lower() in TABLE_SUFFIXES or file.with_suffix("") not in stems
+        ):
             by_depth[len(file.parts)].append(file)
     return (level for _, level in sorted(by_depth.items()) if len(level) <= _MAX_TABLES)
 

@@ -14,6 +14,7 @@ from czsl_core.data.readers.names import (
     parse_split,
     splits_at,
     splits_in_paths,
+    without_container_word,
 )
 from czsl_core.errors import UserError
 from czsl_core.vocabulary import normalise
@@ -68,7 +69,11 @@ def _splits_and_labels(
 ) -> tuple[dict[Names, Split], dict[Names, Names]]:
     """Each folder's split, and the names that are left of it without splits and wrappers."""
     names = {
-        folder: tuple(n for n in folder if normalise(n) in objects or not is_container(n))
+        folder: tuple(
+            name if normalise(name) in objects else without_container_word(name)
+            for name in folder
+            if normalise(name) in objects or not is_container(name)
+        )
         for folder in folders
     }
     names = _unwrapped(names)

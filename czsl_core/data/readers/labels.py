@@ -108,7 +108,7 @@ def _read_words(labels: Collection[Names], objects: Collection[str]) -> Reading:
 
 def _everyday_objects(labels: Collection[Names]) -> set[str]:
     """The objects, if each label has just one everyday object, and some an everyday attribute."""
-    known = _everyday_words()
+    known = broad_vocabulary()
     word_sets = [set(map(normalise, label)) for label in labels if label[1:]]
     words = set[str]().union(*word_sets)
     objects = words.intersection(known.objects).difference(known.attributes)
@@ -135,7 +135,7 @@ def _around_object(label: Names, objects: Collection[str]) -> Pair | None:
 
 
 def _refuse_doubtful(pairs: Mapping[Names, Pair]) -> None:
-    known = _everyday_words()
+    known = broad_vocabulary()
     swapped = [label for label, pair in pairs.items() if pair[::-1] in known and pair not in known]
     nested = [label for label in pairs if len(label) == 2]
     if len(swapped) > sum(pair in known for pair in pairs.values()):
@@ -163,8 +163,3 @@ def _level_names_pairs(nested: Sequence[Names], level: int, known: Vocabulary) -
 
 def _shown(label: Names, pair: Pair) -> str:
     return f"'{'/'.join(label)}' reads as the attribute '{pair[0]}' and the object '{pair[1]}'"
-
-
-def _everyday_words() -> Vocabulary:
-
-    return broad_vocabulary()

@@ -11,7 +11,6 @@ from czsl_core.data.dataset import Split
 from czsl_core.data.listing import Entry, Fault, Listing, check_photo_count, joined
 from czsl_core.data.readers.columns import (
     TRUTH,
-    USUAL_NAMES,
     Columns,
     Layout,
     MissingColumnError,
@@ -30,8 +29,6 @@ from czsl_core.data.readers.tables import Row, Table, read_tables
 from czsl_core.data.wording import counted, some_of
 from czsl_core.errors import UserError
 from czsl_core.vocabulary import Pair, normalise
-
-__all__ = ["USUAL_NAMES", "Columns", "Manifest", "list_photos", "open_manifests", "read_manifest"]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b]")
 

@@ -22,6 +22,8 @@ _FILLER = f"(?:{_CONTAINER}|photo|set|split|labels?|annotations?|metadata|list|f
 _SPLIT_NAME = re.compile(f"{_FILLER}({_SPLIT}){_FILLER}")
 _SPLIT_WORD = re.compile(f"(?<![a-z])({_SPLIT})(?![a-z])")
 _CONTAINER_NAME = re.compile(f"(?:{_CONTAINER})+")
+_NAMED_CONTAINER = re.compile(r"[^-_ ]+[-_ ](?:images|imgs|data|dataset)", re.IGNORECASE)
+_CONTAINER_ENDING = re.compile(r"[-_ ](?:images|imgs|photos|pictures|pics)$", re.IGNORECASE)
 
 
 def parse_split(name: str) -> Split | None:
@@ -31,8 +33,16 @@ def parse_split(name: str) -> Split | None:
 
 
 def is_container(name: str) -> bool:
-    """Whether a folder's name, such as "images" or "photos_2024", says nothing about its photos."""
-    return bool(_CONTAINER_NAME.fullmatch(_letters(name)))
+    """Whether a name such as "images", "photos_2024" or "shop_data" is no label and no split."""
+    if _SPLIT_WORD.search(name.lower()):
+        return False
+    return bool(_CONTAINER_NAME.fullmatch(_letters(name)) or _NAMED_CONTAINER.fullmatch(name))
+
+
+def without_container_word(name: str) -> str:
+    """The label in a name such as "red_cap_images"."""
+    label = _CONTAINER_ENDING.sub("", name)
+    return label if re.search(r"[-_ ]", label) else name
 
 
 def splits_among(names: Iterable[str]) -> dict[str, tuple[Split, str]]:
