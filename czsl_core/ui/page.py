@@ -14,7 +14,7 @@ from czsl_core.ui.components.photo_panel import PhotoPanel
 from czsl_core.ui.components.views import Views
 from czsl_core.ui.state.service import Service
 from czsl_core.ui.state.workspace import IDLE_SECONDS, visitor_key
-from czsl_core.ui.tabs import attention, compare, evaluate, open_world, predict, train
+from czsl_core.ui.tabs import attention, collection, compare, evaluate, open_world, predict, train
 
 STYLESHEETS = sorted(Path(__file__).parent.rglob("*.css"))
 SCRIPTS = sorted(Path(__file__).parent.rglob("*.js"))
@@ -74,6 +74,7 @@ def build_page(service: Service) -> gr.Blocks:
                 "Compare": partial(compare.build, photos),
                 "Attention": partial(attention.build, photos),
                 "Open world": partial(open_world.build, photos),
+                "Collection": partial(collection.build, datasets),
                 "Train": partial(train.build, datasets, photos.model),
                 "Evaluate": partial(evaluate.build, datasets, photos.model),
             }
