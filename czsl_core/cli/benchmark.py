@@ -43,8 +43,6 @@ class Options(DataOptions):
     """Add that paper's ablation tables."""
     photos_per_pair: tuple[int, ...] = ()
     """Add a curve: train on at most so many photos a pair, such as 2 4 8, and on all."""
-    adapt: bool = False
-    """Add a table in which each method adapts to the scored photos, without their labels."""
     preset: str = "quick"
     """quick, demo, or a paper's: mit-states, ut-zappos or c-gqa."""
     backbone: str | None = None
@@ -85,7 +83,6 @@ def _plan(options: Options) -> Plan:
         preset=options.preset,
         overrides=overrides,
         ablations=options.ablation,
-        adapt=options.adapt,
         photos_per_pair=_distinct(options.photos_per_pair),
     )
 

@@ -11,7 +11,6 @@ import torch
 from czsl_core.backbones import load_backbone
 from czsl_core.data.dataset import Dataset
 from czsl_core.evaluation.evaluator import Evaluator
-from czsl_core.experiments.adaptation import AdaptedScorer
 from czsl_core.experiments.bootstrap import resampled_aucs
 from czsl_core.experiments.plan import PROBE, Recipe, Row
 from czsl_core.experiments.probe import tune_probe
@@ -31,8 +30,6 @@ def measure(recipe: Recipe, rows: Iterable[Row], dataset: Dataset, results: Resu
         if results.get(recipe, row):
             continue
         scored = evaluator.run(row.world, row.filter)
-        if row.adapted:
-            scored.scorer = AdaptedScorer(scored.scorer.grid, scored.scorer.ids)
         extras = {"ece": scored.calibration_error, "pairs": scored.candidate_count}
         aucs = resampled_aucs(scored.finalists, scored.labels, scored.pairs, scored.seen)
         trust = model.record.calibration.trust

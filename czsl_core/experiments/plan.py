@@ -1,7 +1,7 @@
 """Which tables a benchmark has, and which runs fill them."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import combinations
 from typing import Any, Literal
 
@@ -42,8 +42,6 @@ class Row:
     """One a seed, or a single one where no seed could change the result."""
     world: World
     filter: FilterKind
-    adapted: bool = False
-    """Whether the scores are adapted to the split's photos, without their labels."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +65,6 @@ class Plan:
     overrides: Overrides = field(default_factory=dict)
     ablations: tuple[Ablation, ...] = ()
     photos_per_pair: tuple[int, ...] = ()
-    adapt: bool = False
 
     def __post_init__(self) -> None:
         if unknown := [method for method in self.methods if method not in NAMES]:
@@ -95,8 +92,6 @@ class Plan:
         rows = [row for method in self.methods for row in self._rows(method, method)]
         pairs = [(b, a) for a, b in combinations(rows, 2) if _comparable(a, b)]
         tables = [Table("methods", "Methods", rows, pairs)]
-        if self.adapt:
-            tables.append(_adaptation(rows))
         if "cams" in self.ablations:
             tables += self._cams_ablations()
         if "cds" in self.ablations:
@@ -181,13 +176,6 @@ class Plan:
     def _settings(self, method: str, **changes: Any) -> Settings:
         given = self.overrides.get("*", {}) | self.overrides.get(method, {})
         return make_settings(method, self.preset, **given | changes)
-
-
-def _adaptation(plain: list[Row]) -> Table:
-    """Adapted rows see more photos than plain ones, so each faces only its own plain row."""
-    pairs = [(replace(row, name=f"{row.name}, adapted", adapted=True), row) for row in plain]
-    rows = [row for adapted, own in pairs for row in (own, adapted)]
-    return Table("adaptation", "Adapting to the unlabelled photos", rows, pairs)
 
 
 def _comparable(a: Row, b: Row) -> bool:

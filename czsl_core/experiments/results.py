@@ -51,11 +51,11 @@ class Results:
         write_atomically(self._file(recipe, row), json.dumps(asdict(result)))
 
     def _file(self, recipe: Recipe, row: Row) -> Path:
-        return self.folder(recipe) / result_name(self.split, row.world, row.filter, row.adapted)
+        return self.folder(recipe) / result_name(self.split, row.world, row.filter)
 
 
-def result_name(split: str, world: str, filter: str, adapted: bool) -> str:
-    return f"{split}-{world}-{filter}{'-adapted' * adapted}.json"
+def result_name(split: str, world: str, filter: str) -> str:
+    return f"{split}-{world}-{filter}.json"
 
 
 def read_result(path: Path) -> Result | None:

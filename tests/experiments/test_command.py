@@ -66,22 +66,6 @@ def test_differences_are_pooled_with_another_datasets(benchmark, tiny_data, tmp_
     assert "the test split" in benchmark(*flags, "--pool", tmp_path / "other", "--split", "val").err
 
 
-def test_adapted_rows_stand_apart_from_the_plain_ones(benchmark, monkeypatch, tmp_path):
-    flags = ("--methods", "zero-shot", "--worlds", "open")
-    plain = benchmark(*flags).summary["tables"]
-
-    methods, adaptation = benchmark(*flags, "--adapt").summary["tables"]
-
-    own, adapted = adaptation["rows"]
-    assert [methods] == plain and own == methods["rows"][0]
-    assert adapted["name"] == "zero-shot, adapted" and adapted["mean"] != own["mean"]
-    (difference,) = adaptation["differences"]
-    assert difference["auc"] == pytest.approx(adapted["mean"]["auc"] - own["mean"]["auc"])
-    monkeypatch.setattr("czsl_core.scoring.scorer._BLOCK_CELLS", 5 * 16)
-    in_blocks = benchmark(*flags, "--adapt", "--out", tmp_path / "other").summary["tables"][1]
-    assert in_blocks["rows"][1]["mean"] == pytest.approx(adapted["mean"], abs=1e-5)
-
-
 def test_only_what_is_missing_is_run(benchmark, tmp_path):
     first = benchmark(*ONE_RUN)
     again = benchmark(*ONE_RUN)

@@ -2,12 +2,10 @@ from collections import Counter
 
 import numpy as np
 import pytest
-import torch
 from sklearn.linear_model import LogisticRegression
 
 from czsl_core.backbones import load_backbone
 from czsl_core.evaluation.evaluator import Evaluator
-from czsl_core.experiments.adaptation import affinities, memberships
 from czsl_core.experiments.bootstrap import paired_interval, pooled_interval, resampled_aucs
 from czsl_core.experiments.measurement import with_few_photos
 from czsl_core.experiments.overrides import parse_overrides
@@ -39,19 +37,6 @@ def test_the_probe_is_the_regressions_and_the_weight_that_validate_best(tiny_dat
     assert next(tuned.blocks()) == pytest.approx(by_hand(**chosen), abs=1e-4)
     untuned = evaluate_scores(by_hand(1e-4, 0.5), tuned.labels, tuned.pairs, tuned.seen)
     assert tuned.metrics.auc > untuned.auc
-
-
-def test_a_photo_is_compared_with_the_prototypes_of_the_other_photos():
-    photos = torch.tensor([[1.0, 0.0], [0.6, 0.8], [0.0, 1.0]])
-    probabilities = torch.tensor([[0.5, 0.49, 0.01], [0.96, 0.03, 0.01], [0.01, 0.01, 0.98]])
-    weights = memberships(probabilities.log())
-
-    found = affinities(photos, weights, weights.T @ photos)
-
-    both = np.array([0.5 + 0.96 * 0.6, 0.96 * 0.8])
-    nobody = -np.inf
-    cosines = [[0.6, nobody, 0], [0.6, 0.6, 0.8], [both[1] / np.linalg.norm(both), 0, nobody]]
-    assert found.numpy() == pytest.approx(np.exp(2 * (np.array(cosines) - 1)), abs=1e-5)
 
 
 def test_pairing_finds_a_gain_that_is_smaller_than_the_spread_over_photos():
