@@ -58,6 +58,8 @@ class Prediction:
     """How many of them were scored, if not all."""
     sure: bool = False
     """The best pair's score is high enough, and the photo is like those that the model learned."""
+    doubt: str | None = None
+    """Why it is not sure, as a sentence."""
     description: list[GroupScore] = field(default_factory=list)
     """The best object's attribute in each group that is sure enough."""
 

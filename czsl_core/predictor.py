@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
@@ -17,11 +16,13 @@ from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.data.images import PhotoError, find_photos
 from czsl_core.data.word_lists import read_vocabulary
 from czsl_core.errors import UserError
+from czsl_core.models.answers import Tally
 from czsl_core.models.model import TOWER, Embeddings, Model, collect_embeddings
 from czsl_core.models.record import FilterKind
 from czsl_core.photo import Photo, Source, encode_together
 from czsl_core.prediction import Prediction, VocabularyName
 from czsl_core.ranking import SHORTLIST, Ranking, score_exactly, score_without_embedding, shortlist
+from czsl_core.scoring.confidence import Confidence, thresholds_for
 from czsl_core.scoring.familiarity import Familiarity
 from czsl_core.scoring.filters import (
     Filter,
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 # Up to this many pairs of any words are all embedded; more go through the shortlist.
 EXHAUSTIVE_PAIRS = 256
 _BATCH = 8
+_ROUGH_LIKENESS = 1.3
 
 Words = Iterable[str] | str | None
 Photos = Iterable[Source | Photo] | Source | Photo
@@ -63,6 +65,15 @@ class Predictor:
         words = f", attributes={len(record.attributes)}, objects={len(record.objects)}"
         return f"Predictor({self.name!r}, method={record.method!r}{words * self.model.trained})"
 
+    def summary(self) -> list[str]:
+        """How the model did on photos that it had not trained on, in plain sentences."""
+        return self.model.record.summary()
+
+    def trade_off(self, min_score: float | None = None) -> str | None:
+        """How often it is sure of held-out photos, and then right. None if none was measured."""
+        answers = self.model.photos.answers.get("none")
+        return Tally.of([*answers.values()], min_score).trade_off() if answers else None
+
     def encode(self, source: Source | Photo) -> Photo:
         """Run the image tower once. Scoring, filtering and maps are then cheap for this value."""
         photo = self._open(source)
@@ -73,8 +84,7 @@ class Predictor:
         self, photo: Source | Photo | Embeddings, top_k: int = 5, **options: Any
     ) -> Prediction:
         """The best pairs, attributes and objects. The options are those of `rank`."""
-        prediction = self.rank(photo, size=max(top_k, SHORTLIST), **options).top(top_k)
-        return replace(prediction, sure=prediction.pairs[0].score >= 0.5)
+        return self.rank(photo, size=max(top_k, SHORTLIST), **options).top(top_k)
 
     def predict_many(
         self, sources: Photos, top_k: int = 5, **options: Any
@@ -123,6 +133,7 @@ class Predictor:
         filter: FilterKind | Literal["auto"] = "auto",
         low: float | None = None,
         high: float | None = None,
+        min_score: float | None = None,
         exhaustive: bool | None = None,
         size: int = SHORTLIST,
         embed: bool = True,
@@ -136,11 +147,13 @@ class Predictor:
             filter: "auto" is the validated filter on the model's own words, and none on others.
                 "known" keeps only the pairs that the model was trained on.
             low, high: thresholds to use in place of the validated ones.
+            min_score: the least score of a sure answer, in place of the validated one.
             exhaustive: embed every kept pair, or only a shortlist. By default the size decides.
             size: the length of the shortlist.
             embed: if false, do not wait for the text tower; the ranking may then be provisional.
         """
         photo, model = photo if isinstance(photo, dict) else self.encode(photo), self.model
+        is_auto = vocabulary == "auto" and attributes is None and objects is None
         if filter == "known" and vocabulary == "auto" and model.trained:
             vocabulary = "model"
         name, words = self.choose_vocabulary(photo, vocabulary, attributes, objects)
@@ -149,7 +162,7 @@ class Predictor:
         embeddings = self._embeddings(photo, with_frozen=grid.needs_frozen)
         if exhaustive is None:
             cheap = grid.needs_no_text_tower or len(words) <= EXHAUSTIVE_PAIRS
-            exhaustive = cheap or filter == "known"
+            exhaustive = cheap or not (kept & ~words.seen_mask).any()
         scorer: Scorer | None
         if exhaustive:
             ids, ready = np.flatnonzero(kept), np.array(True)
@@ -164,7 +177,18 @@ class Predictor:
             logits, branches = score_without_embedding(grid, embeddings, ids, rough, ready)
         probabilities = torch.from_numpy(logits).softmax(-1).numpy()
         image = None if isinstance(photo, dict) else photo.name
-        return Ranking(image, grid, name, kept, ids, probabilities, branches, not ready.all())
+        fitted = model.record.calibration.thresholds if name == "model" else None
+        # Only `auto` has the broad objects embedded, to ask whether one of them suits better.
+        is_foreign = is_auto and model.trained and not self._shows_own_object(photo)
+        confidence = Confidence(
+            thresholds_for(grid.groups, fitted, min_score),
+            is_familiar=not is_foreign and self._is_near(photo),
+            judges_new_words=is_auto,
+        )
+        provisional = not ready.all()
+        return Ranking(
+            image, grid, name, kept, ids, probabilities, branches, confidence, provisional
+        )
 
     def choose_vocabulary(
         self,
@@ -182,7 +206,7 @@ class Predictor:
                 objects = base.objects if objects is None else objects
             return "typed", Vocabulary.of(attributes, objects, own.seen)  # type: ignore[arg-type]
         if vocabulary == "auto":
-            vocabulary = "model" if self._is_familiar(photo) else "broad"
+            vocabulary = "model" if self._suits_own_words(photo) else "broad"
         if vocabulary == "model":
             if not self.model.trained:
                 raise UserError("zero-shot has no words of its own: use the broad or typed ones.")
@@ -226,14 +250,31 @@ class Predictor:
     def _familiarity(self) -> Familiarity:
         return Familiarity(self.model)
 
-    def _is_familiar(self, photo: Photo | Embeddings) -> bool:
+    def _suits_own_words(self, photo: Photo | Embeddings) -> bool:
         if not self.model.trained:
             return False
+        if self._shows_own_object(photo):
+            return True
+        # A shop's words may mean nothing to the backbone, so there a rough likeness is enough.
+        record = self.model.record
+        by_likeness = record.calibration.classifier or record.added_pairs
+        is_measured = record.calibration.max_distance is not None
+        return bool(by_likeness and is_measured and self._is_near(photo, _ROUGH_LIKENESS))
+
+    def _shows_own_object(self, photo: Photo | Embeddings) -> bool:
         if self.model.record.settings.vocabulary == "broad":
             return True
         fitted, tower = self.model.record.calibration, self._embeddings(photo)[TOWER]
         margin = self._familiarity.margin(tower, fitted.allowed_leads)
         return float(margin) >= fitted.familiar_margin
+
+    def _is_near(self, photo: Photo | Embeddings, slack: float = 1.0) -> bool:
+        """Whether the photo lies as near to a trained pair as held-out photos did."""
+        model, limit = self.model, self.model.record.calibration.max_distance
+        if model.statistics is None or limit is None:
+            return True
+        embeddings = self._embeddings(photo, with_frozen=model.statistics_embedding != TOWER)
+        return float(model.distance(embeddings)) <= slack * limit
 
     def _filter(self, kind: FilterKind, vocabulary: Vocabulary) -> Filter:
         return make_filter(kind, self.model, vocabulary)

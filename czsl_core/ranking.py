@@ -1,6 +1,6 @@
 """All the candidates of one photo in order, from which a prediction takes the top."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from czsl_core.errors import UserError
 from czsl_core.models.model import Embeddings
 from czsl_core.prediction import GroupScore, PairScore, Prediction, VocabularyName, WordScore
+from czsl_core.scoring.confidence import Confidence
 from czsl_core.scoring.description import describe
 from czsl_core.scoring.scorer import Ids, PairGrid, Scorer
 from czsl_core.vocabulary import Pair, normalise
@@ -37,6 +38,7 @@ class Ranking:
     probabilities: NDArray[np.float32]
     branches: dict[str, NDArray[np.float32]]
     """For each scored pair; NaN where the branch did not score it."""
+    confidence: Confidence
     provisional: bool = False
     """Some pairs were not yet embedded, and stand by their shortlist score."""
 
@@ -68,7 +70,7 @@ class Ranking:
         ]
         attributes, objects = vocabulary.indices(self.ids)
         candidates = int(self.kept.sum())
-        return Prediction(
+        prediction = Prediction(
             self.image,
             pairs,
             self._words(vocabulary.attributes, attributes, grid.attribute_rows, top_k),
@@ -78,6 +80,8 @@ class Ranking:
             len(self.ids) if len(self.ids) < candidates else None,
             description=self._describe(attributes, objects),
         )
+        doubt = self.confidence.doubt(prediction)
+        return replace(prediction, sure=doubt is None, doubt=doubt)
 
     def _describe(self, attributes: Ids, objects: Ids) -> list[GroupScore]:
         of_best = objects == np.bincount(objects, self.probabilities).argmax()

@@ -11,6 +11,7 @@ from PIL import Image
 
 import czsl_core
 from czsl_core.backbones import load_backbone
+from czsl_core.backbones.base import POOLED
 from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.data.images import PhotoError
 from czsl_core.errors import UserError
@@ -218,7 +219,7 @@ def test_scores_are_a_frame_of_photos_by_pairs(cams, photo):
 def test_embed_gives_the_backbones_unit_embeddings(zero_shot, photo):
     backbone = zero_shot.model.backbone
     pixels = backbone.preprocess(Image.open(photo))[None]
-    (expected,) = backbone.model.vision_model(pixels).pooler_output.numpy()
+    (expected,) = backbone.lower(pixels, [POOLED])[POOLED].numpy()
     assert zero_shot.embed(photo)[0] == pytest.approx(expected / np.linalg.norm(expected), abs=1e-5)
     assert zero_shot.embed(photo.parent).shape == (96, 48) and zero_shot.embed([]).shape == (0, 48)
     with pytest.raises(PhotoError, match=r"missing\.png"):

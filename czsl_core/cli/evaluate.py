@@ -53,6 +53,7 @@ def run(argv: list[str]) -> int:
         filter=options.filter,
         low=options.low,
         high=options.high,
+        min_score=options.min_score,
         compare_with=options.compare_with,
         seed=options.seed,
         columns=options.columns,

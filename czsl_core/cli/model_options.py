@@ -15,6 +15,8 @@ class ModelOptions:
     """Drop unseen pairs below this, in place of the filter's validated threshold."""
     high: float | None = None
     """Drop unseen pairs above this, in place of the filter's validated threshold."""
+    min_score: float | None = None
+    """The least score of a sure answer, from 0 to 1, in place of the validated one."""
     fast: bool = False
     """On a CPU, run the image tower in int8: it is faster, and a close answer may change."""
     json: bool = False

@@ -70,6 +70,7 @@ def run(argv: list[str]) -> int:
         filter=options.filter,
         low=options.low,
         high=options.high,
+        min_score=options.min_score,
         exhaustive=options.exhaustive or None,
         **words,
     )
@@ -92,6 +93,10 @@ def run(argv: list[str]) -> int:
             outcomes["sure" if answer.sure else "not sure"] += 1
             if options.heatmaps:
                 _save_maps(predictor, answer, options.heatmaps)
+    if (options.csv or options.min_score is not None) and (
+        trade_off := predictor.trade_off(options.min_score)
+    ):
+        log.info("On its held-out photos: %s", trade_off)
     if options.csv:
         tally = ", ".join(f"{number:,} {outcome}" for outcome, number in outcomes.most_common())
         log.info("Wrote %s to %s: %s.", counted(len(photos), "row"), options.csv, tally)
@@ -164,6 +169,7 @@ def _describe(prediction: Prediction) -> str:
         f"attributes: {_listed(prediction.attributes)}",
         f"objects: {_listed(prediction.objects)}",
         f"Among {among}.",
+        *([f"Not sure. {prediction.doubt}"] if prediction.doubt else []),
     ]
     best = prediction.pairs[0].name + ("" if prediction.sure else " (not sure)")
     return f"{prediction.image}: {best}\n  " + "\n  ".join(lines) + "\n"

@@ -1,15 +1,21 @@
 """Tables and summaries for a terminal."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tabulate import simple_separated_format, tabulate
 
 from czsl_core.data.wording import counted
 from czsl_core.evaluation.result import Result, percent
 from czsl_core.metrics import HEADINGS
+from czsl_core.models.answers import PairResult, worst_pairs
 from czsl_core.models.record import Figures
 
-__all__ = ["aligned", "describe_result", "figures_table", "percent"]
+if TYPE_CHECKING:
+    from czsl_core.models.model import Model
+
+__all__ = ["aligned", "describe_result", "describe_training", "figures_table", "percent"]
 
 
 def aligned(rows: Sequence[Sequence[str]], gap: str = "  ") -> str:
@@ -27,11 +33,28 @@ def figures_table(title: str, rows: Mapping[str, Figures]) -> str:
 
 def describe_result(result: Result) -> str:
     """The plain figures, then the worst pairs, then the field's metrics."""
-    lines = result.summary()
-    if worst := result.worst_pairs():
-        lines += ["", "The worst pairs:", *(f"  {pair}" for pair in worst)]
+    lines = [*result.summary(), *_listed(result.worst_pairs())]
     among = f"{counted(result.images, 'photo')} among {counted(result.pairs, 'pair')}"
     lines += ["", result.table(), f"{among}. Calibration error {result.ece:.3f}."]
     if result.auc is None:
         lines.append("n/a: these figures need photos of both seen and unseen pairs.")
     return "\n".join(lines)
+
+
+def describe_training(model: "Model", out: Path) -> str:
+    """What was saved, and then the same order as `describe_result`."""
+    record = model.record
+    if record.started_from:
+        return "\n".join(
+            [f"Saved {record.started_from} with the new photos in {out}.", *record.summary()]
+        )
+    answers = [*model.photos.answers.get("none", {}).values()]
+    lines = [f"Saved epoch {record.epoch} of {record.method} in {out}.", *record.summary()]
+    lines += _listed(worst_pairs(answers, model.method.vocabulary.seen))
+    if record.validation:
+        lines += ["", figures_table("validation", record.validation)]
+    return "\n".join(lines)
+
+
+def _listed(worst: Sequence[PairResult]) -> list[str]:
+    return ["", "The worst pairs:", *(f"  {pair}" for pair in worst)] if worst else []

@@ -5,13 +5,14 @@ import json
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Annotated
 
 import tyro
 
 import czsl_core
 from czsl_core.cli.data_options import DataOptions
 from czsl_core.cli.setting_flags import as_flags, from_flags
-from czsl_core.cli.text import figures_table
+from czsl_core.cli.text import describe_training
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import Settings
 from czsl_core.training.run import Run
@@ -23,6 +24,8 @@ class Options(DataOptions):
 
     out: Path
     """The folder for the checkpoint."""
+    start_from: Annotated[str | None, tyro.conf.arg(name="from", metavar="MODEL")] = None
+    """Add the photos, pairs and words to this model, which keeps its own settings."""
     resume: bool = False
     """Go on from the last whole epoch of the run in --out, with its settings."""
     overwrite: bool = False
@@ -49,26 +52,23 @@ def _defaults(argv: list[str]) -> Settings:
 def run(argv: list[str]) -> int:
     default = Options(data=tyro.MISSING, out=tyro.MISSING, settings=as_flags(_defaults(argv)))
     options = tyro.cli(Options, args=argv, default=default, prog="czsl train")
-    record = czsl_core.train(
+    model = czsl_core.train(
         options.sources,
         options.out,
+        start_from=options.start_from,
         resume=options.resume,
         overwrite=options.overwrite,
         fast=options.fast,
         columns=options.columns,
         skip_bad_photos=options.skip_bad_photos,
         **asdict(from_flags(options.settings)),
-    ).model.record
+    ).model
     if os.environ.get("RANK", "0") != "0":
         return 0
+    record = model.record
     if options.json:
-        print(
-            json.dumps(
-                {"out": str(options.out), "epoch": record.epoch, "validation": record.validation}
-            )
-        )
-        return 0
-    print(f"Saved epoch {record.epoch} of {record.method} in {options.out}.")
-    if record.validation:
-        print(figures_table("validation", record.validation))
+        result = {"out": str(options.out), "epoch": record.epoch, "validation": record.validation}
+        print(json.dumps(result | {"held_out": record.held_out and asdict(record.held_out)}))
+    else:
+        print(describe_training(model, options.out))
     return 0

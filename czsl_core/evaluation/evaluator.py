@@ -14,7 +14,7 @@ from czsl_core.backbones.activations import Activations, View
 from czsl_core.backbones.base import POOLED
 from czsl_core.data.dataset import Dataset, Sample, Split
 from czsl_core.errors import UserError
-from czsl_core.evaluation.result import Answer, Result
+from czsl_core.evaluation.result import Result
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.metrics import (
     Finalists,
@@ -23,6 +23,7 @@ from czsl_core.metrics import (
     evaluate_finalists,
     find_finalists,
 )
+from czsl_core.models.answers import Answer
 from czsl_core.models.model import FROZEN, TOWER, Embeddings, Model, collect_embeddings
 from czsl_core.models.record import FilterKind, FilterRecord
 from czsl_core.runtime import processes, progress
@@ -107,15 +108,15 @@ class Evaluation:
         correct = [pair in s.pairs for (pair, _), s in zip(self.answers, self.samples, strict=True)]
         return calibration_error([probability for _, probability in self.answers], correct)
 
-    def result(self, best: Sequence[tuple[Pair, float]] | None = None) -> Result:
-        """The figures with one answer a photo. `best` takes the place of `answers`."""
-        model, best = self.scorer.grid.model, best or self.answers
+    def result(self) -> Result:
+        """The figures, with each photo's answer among these candidates."""
+        model, photos = self.scorer.grid.model, zip(self.samples, self.answers, strict=True)
         return Result(
             **vars(self.metrics),
             model=model.name,
             pairs=self.candidate_count,
             ece=self.calibration_error,
-            answers=[Answer(s.path, s.pairs, *b) for s, b in zip(self.samples, best, strict=True)],
+            answers=[Answer(photo.pairs, *best, path=photo.path) for photo, best in photos],
             vocabulary=self.vocabulary,
             embeddings={
                 branch: self.embeddings[branch].cpu().numpy() for branch in model.method.branches
@@ -194,19 +195,20 @@ class Evaluator:
 
     def with_calibration(self, **changes: Any) -> "Evaluator":
         """The same photos, scored by a copy of the model with these changes to its calibration."""
-        record = self.model.record
-        record = replace(record, calibration=replace(record.calibration, **changes))
-        return self._with(replace(self.model, record=record), self.embeddings)
+        return self.with_model(self.model.with_calibration(**changes))
 
     def zero_shot(self, name: str = ZERO_SHOT) -> "Evaluator":
         """The same photos and pair ids, scored by the untrained backbone."""
         untrained, frozen = Model.zero_shot(self.model.backbone), self.embeddings[FROZEN]
         embeddings = dict.fromkeys([*untrained.method.branches, TOWER, FROZEN], frozen)
-        return self._with(replace(untrained, name=name, method=self.model.frozen), embeddings)
+        other = self.with_model(replace(untrained, name=name, method=self.model.frozen))
+        other.embeddings = embeddings
+        return other
 
-    def _with(self, model: Model, embeddings: Embeddings) -> "Evaluator":
+    def with_model(self, model: Model) -> "Evaluator":
+        """The same photos, scored by a model that gives them the same embeddings."""
         other = copy(self)
-        other.model, other.embeddings = model, embeddings
+        other.model, other.embeddings = model, self.embeddings
         other.grid = PairGrid(model, self.grid.vocabulary)
         return other
 

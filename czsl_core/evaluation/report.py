@@ -14,11 +14,11 @@ from tabulate import tabulate
 
 from czsl_core.data.wording import counted
 from czsl_core.evaluation import plots
-from czsl_core.evaluation.evaluator import Evaluation
 from czsl_core.evaluation.pictures import photo_rows, tsne_panels
-from czsl_core.evaluation.result import PairResult, Result
+from czsl_core.evaluation.result import Result
 from czsl_core.methods.base import kind_of
 from czsl_core.metrics import Metrics
+from czsl_core.models.answers import PairResult
 from czsl_core.runtime.files import write_atomically
 from czsl_core.vocabulary import Pair
 
@@ -28,6 +28,10 @@ CAPTIONS = {
     "confusions": "The commonest mistakes, each with the photos that the model was surest of.",
     "tsne": "t-SNE of each branch's photo embeddings, coloured by the true label.",
 }
+_WHOSE_ANSWERS = (
+    "Accuracy and the pictures count the answers that predict gives. The other figures follow the "
+    "field's protocol, which chooses among that world's pairs with no calibration."
+)
 _CONFUSIONS, _CONFUSED_PHOTOS = 6, 4
 _TSNE_PHOTOS = range(5, 601)
 
@@ -53,18 +57,11 @@ class Report:
     """Keyed as `CAPTIONS` is. One with nothing to show is left out."""
 
 
-def write_report(
-    result: Result | Evaluation,
-    folder: Path,
-    *,
-    title: str = "",
-    others: Mapping[str, Metrics] | None = None,
-) -> Report:
+def write_report(result: Result, folder: Path, *, title: str = "") -> Report:
     """Write index.html, report.json and the pictures. The rivals join the model's own curve."""
-    result = result if isinstance(result, Result) else result.result()
     folder.mkdir(parents=True, exist_ok=True)
     pairs, confusions = result.by_pair(), _confusions(result)
-    curves = {each.model: each for each in (result, *result.rivals)} | dict(others or {})
+    curves = {each.model: each for each in (result, *result.rivals)}
     pictures = {}
     for key, figure in _figures(result, curves, pairs, confusions):
         pictures[key] = folder / f"{key}.png"
@@ -84,7 +81,7 @@ def write_report(
 def _confusions(result: Result) -> list[Confusion]:
     mistakes = defaultdict(list)
     for answer in result.answers:
-        if not answer.is_right:
+        if answer.path and not answer.is_right:
             mistakes[answer.labels[0], answer.pair].append((-answer.score, answer.path))
     commonest = sorted(mistakes.items(), key=lambda item: (-len(item[1]), item[0]))[:_CONFUSIONS]
     return [
@@ -157,7 +154,7 @@ def _page(result: Result, report: Report, title: str) -> str:
             f"<h1>{escape(title)}</h1>",
             *(f"<p>{escape(sentence)}</p>" for sentence in (*result.summary(), *result.notes)),
             result.table("html"),
-            f"<p>Calibration error {result.ece:.3f}.</p>",
+            f"<p>{_WHOSE_ANSWERS} Calibration error {result.ece:.3f}.</p>",
             *pictures,
             tabulate(pairs, headings, "html", disable_numparse=True),
         ]

@@ -1,48 +1,14 @@
 """What `evaluate` returns: a model's answers and figures, and the sentences that sum them up."""
 
-from collections import Counter, defaultdict
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 from tabulate import tabulate
 
-from czsl_core.data.wording import counted
 from czsl_core.metrics import HEADINGS, Metrics
-from czsl_core.vocabulary import Pair, Vocabulary
-
-
-@dataclass(frozen=True)
-class Answer:
-    """What `predict` says of one labelled photo."""
-
-    path: Path
-    labels: tuple[Pair, ...]
-    pair: Pair
-    score: float
-
-    @property
-    def is_right(self) -> bool:
-        return self.pair in self.labels
-
-
-@dataclass(frozen=True)
-class PairResult:
-    pair: Pair
-    seen: bool
-    photos: int
-    correct: int
-    confused_with: Pair | None
-    """The commonest wrong answer for its photos."""
-
-    @property
-    def accuracy(self) -> float:
-        return self.correct / self.photos
-
-    def __str__(self) -> str:
-        right = f"{' '.join(self.pair)}: right on {self.correct} of {self.photos}"
-        return right + (f", taken for {' '.join(self.confused_with)}" if self.confused_with else "")
+from czsl_core.models.answers import Answer, PairResult, Tally, by_pair, worst_pairs
+from czsl_core.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -51,14 +17,15 @@ class Result(Metrics):
 
     model: str
     title: str = ""
-    """Names the split and the world."""
+    """Names the data, the split, the world and the filter."""
     pairs: int
     """How many candidates the standard figures were measured among."""
     ece: float
     """Expected calibration error."""
     answers: list[Answer]
     vocabulary: Vocabulary
-    zero_shot_accuracy: float | None = None
+    min_score: float | None = None
+    """The least score of a sure answer, if not the model's own."""
     notes: tuple[str, ...] = ()
     """Which photos were scored or left out, and anything that flatters the model."""
     rivals: tuple["Result", ...] = ()
@@ -75,36 +42,44 @@ class Result(Metrics):
         """The share of photos for which `predict`'s first pair is right."""
         return sum(answer.is_right for answer in self.answers) / self.images
 
+    @property
+    def zero_shot_accuracy(self) -> float | None:
+        right = Tally.of(self.answers).zero_shot_right
+        return None if right is None else right / self.images
+
     def by_pair(self) -> list[PairResult]:
         """How each labelled pair did, the worst first."""
-        answers_of = defaultdict(list)
-        for answer in self.answers:
-            for label in answer.labels:
-                answers_of[label].append(answer)
-        results = []
-        for pair, answers in answers_of.items():
-            wrong = Counter(answer.pair for answer in answers if not answer.is_right)
-            commonest = min(wrong, key=lambda other: (-wrong[other], other), default=None)
-            correct, seen = len(answers) - wrong.total(), pair in self.vocabulary.seen
-            results.append(PairResult(pair, seen, len(answers), correct, commonest))
-        return sorted(results, key=lambda result: (result.accuracy, -result.photos, result.pair))
+        return by_pair(self.answers, self.vocabulary.seen)
 
     def worst_pairs(self, count: int = 5) -> list[PairResult]:
-        return [result for result in self.by_pair()[:count] if result.confused_with]
+        return worst_pairs(self.answers, self.vocabulary.seen, count)
+
+    @property
+    def tally(self) -> Tally:
+        return Tally.of(self.answers, self.min_score)
 
     def summary(self) -> list[str]:
         """The figures in plain sentences, such as "Right on 91 of 100 photos; zero-shot 59."."""
-        right = (
-            f"Right on {round(self.accuracy * self.images):,} of {counted(self.images, 'photo')}"
-        )
-        if self.zero_shot_accuracy is not None:
-            right += f"; zero-shot {round(self.zero_shot_accuracy * self.images):,}"
-        return [f"{right}."]
+        return self.tally.sentences()
 
     def to_dict(self) -> dict[str, Any]:
-        names = "accuracy", "zero_shot_accuracy", "pairs", "images", "ece", "notes"
+        names = (
+            "model",
+            "title",
+            "accuracy",
+            "zero_shot_accuracy",
+            "pairs",
+            "images",
+            "ece",
+            "notes",
+        )
         rivals = {"rivals": {r.model: r.to_dict() for r in self.rivals}} if self.rivals else {}
-        return self.figures() | {name: getattr(self, name) for name in names} | rivals
+        tally = self.tally
+        sure = {
+            "sure": None if tally.sure is None else tally.sure / tally.photos,
+            "sure_accuracy": tally.sure_and_right / tally.sure if tally.sure else None,
+        }
+        return self.figures() | {name: getattr(self, name) for name in names} | sure | rivals
 
     def table(self, style: str = "plain") -> str:
         """One row a model, in percent. `style` is a format of tabulate's."""

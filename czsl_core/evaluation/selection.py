@@ -2,16 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from czsl_core.data.dataset import Dataset, Split
 from czsl_core.data.listing import count_photos
+from czsl_core.data.loading import Columns
 from czsl_core.data.splits import hash_photos
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
-from czsl_core.models.model import Model
+
+if TYPE_CHECKING:
+    from czsl_core.models.model import Model
 
 Selection = Split | Literal["all"]
+
+
+def reading_options(columns: Columns | None, skip_bad_photos: bool) -> Columns:
+    """Going on without bad photos includes the rows that cannot be read."""
+    columns = columns or Columns()
+    return replace(columns, skip_bad_rows=True) if skip_bad_photos else columns
 
 
 def all_as_test(dataset: Dataset) -> Dataset:
@@ -22,15 +31,25 @@ def all_as_test(dataset: Dataset) -> Dataset:
     return replace(dataset, samples=samples, listed_pairs={"train": seen})
 
 
-def without_training_photos(dataset: Dataset, split: Split, models: Sequence[Model]) -> Dataset:
+def without_training_photos(
+    dataset: Dataset, split: Split, models: Sequence["Model"], stored: Sequence["Model"]
+) -> Dataset:
     """The dataset without the split's photos that any model trained on, and with notes of that.
 
-    They stay where they were asked for, and where a paper's protocol fixes the split.
+    They stay where they were asked for, and where a paper's protocol fixes the split. The
+    `stored` models answer from cross-validation, so only photos that it covered are kept.
     """
     hashes = hash_photos(sample.path for sample in dataset.split(split))
     in_training = set(hash_photos(sample.path for sample in dataset.split("train")).values())
     notes, left_out = list(dataset.notes), set()
     for model in models:
+        if model in stored:
+            covered = model.photos.cross_validated
+            if others := {s for s in dataset.split(split) if hashes.get(s.path) not in covered}:
+                photos = counted(count_photos(others), "photo")
+                notes.append(f"Left out {photos} that {model.name} was not cross-validated on.")
+                left_out |= others
+            continue
         trained_on = model.photos.trained_on
         shared = {s for s in dataset.split(split) if hashes.get(s.path) in trained_on}
         if not shared:

@@ -10,6 +10,7 @@ import numpy as np
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.methods.settings import Fusion
 from czsl_core.ranking import Ranking
+from czsl_core.scoring.classifier import CLASSIFIER
 from czsl_core.scoring.scorer import ZERO_SHOT_PRIOR_WEIGHT, Ids, PairGrid
 from czsl_core.vocabulary import Pair
 
@@ -65,8 +66,12 @@ def _margins(grid: PairGrid, ids: Ids, odds: Probabilities) -> dict[str, float]:
     branches = branch_margins(odds, method.settings.fusion, *method.shares())
     margins = {name: fitted.trust * m / fitted.temperature for name, m in branches.items()}
     weight = fitted.prior_weight if grid.model.trained else ZERO_SHOT_PRIOR_WEIGHT
-    blended = (1 - fitted.trust) * zero_shot / fitted.temperature
-    return margins | {ZERO_SHOT: blended, _PRIOR: weight * prior}
+    other, margin = ZERO_SHOT, zero_shot
+    if CLASSIFIER in odds:
+        winner, rival = odds[CLASSIFIER]
+        other, margin = CLASSIFIER, math.log((winner + _TINY) / (rival + _TINY))
+    blended = (1 - fitted.trust) * margin / fitted.temperature
+    return margins | {other: blended, _PRIOR: weight * prior}
 
 
 def branch_margins(

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, PlainSerializer
 from czsl_core.errors import UserError
 from czsl_core.methods.cams_settings import CamsSettings
 from czsl_core.methods.cds_settings import CdsSettings
-from czsl_core.methods.settings import FrozenTowerSettings, Settings
+from czsl_core.methods.settings import FrozenTowerSettings, LinearProbeSettings, Settings
 
 if TYPE_CHECKING:
     from czsl_core.methods.base import Method
@@ -34,6 +34,7 @@ _BUILT_IN = {
     "baseline": Registration("czsl_core.methods.baseline:Baseline"),
     "cams": Registration("czsl_core.methods.cams:Cams", CamsSettings),
     "cds": Registration("czsl_core.methods.cds:Cds", CdsSettings),
+    "linear-probe": Registration("czsl_core.methods.linear_probe:LinearProbe", LinearProbeSettings),
 }
 _INSTALLED = entry_points(group="czsl.methods")
 

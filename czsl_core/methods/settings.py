@@ -137,6 +137,16 @@ class FrozenTowerSettings(Settings):
 
 
 @checked
+class LinearProbeSettings(FrozenTowerSettings):
+    epochs: Count = 1
+    """One pass is enough, since the regressions are solved exactly."""
+    inverse_penalty: Annotated[float, Field(gt=0, le=1e6)] = 100.0
+    """linear-probe: scikit-learn's C. Larger fits the training photos more closely."""
+    zero_shot_weight: Weight = 0.5
+    """linear-probe: the weight of zero-shot's logit."""
+
+
+@checked
 class HeadSettings(Settings):
     """For a method whose branches are attention heads on the image tower."""
 

@@ -10,6 +10,7 @@ import torch
 from safetensors import SafetensorError
 
 from czsl_core.backbones import load_backbone, text_store
+from czsl_core.backbones.base import Backbone
 from czsl_core.errors import UserError
 from czsl_core.methods import method_class
 from czsl_core.models.card import render_card
@@ -26,9 +27,10 @@ from czsl_core.models.record import (
     damaged,
     read_record,
 )
+from czsl_core.models.statistics import PairStatistics
 from czsl_core.runtime.files import write_atomically
 
-_SUFFIXES = {"weights": "safetensors", "text": "safetensors", "photos": "json"}
+_SUFFIXES = dict.fromkeys(("weights", "text", "statistics"), "safetensors") | {"photos": "json"}
 
 
 def save_checkpoint(
@@ -37,14 +39,16 @@ def save_checkpoint(
     weights: dict[str, torch.Tensor],
     text: text_store.Embeddings,
     photos: PhotoLog | None = None,
+    statistics: PairStatistics | None = None,
 ) -> Record:
     """Files are named by their content, so replacing config.json switches all of them at once."""
-    halves = {name: tensor.detach().to("cpu", torch.half) for name, tensor in weights.items()}
-    contents = {"weights": safetensors.torch.save(halves)}
+    contents = {"weights": safetensors.torch.save(as_stored(weights))}
     if text:
         contents["text"] = text_store.pack(text)
     if photos:
         contents["photos"] = photos.to_json()
+    if statistics:
+        contents["statistics"] = statistics.to_bytes()
     folder.mkdir(parents=True, exist_ok=True)
     files = {}
     for role, content in contents.items():
@@ -61,6 +65,10 @@ def save_checkpoint(
                 old.unlink()
     (folder / FORMAT_1_SPLIT_FILE).unlink(missing_ok=True)
     return record
+
+
+def as_stored(weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    return {name: t.detach().to("cpu", torch.half, copy=True) for name, t in weights.items()}
 
 
 def read_tensors(folder: Path, record: Record) -> tuple[dict, text_store.Embeddings]:
@@ -100,14 +108,39 @@ def load_checkpoint(
             hint="Give them with --backbone.",
         )
     try:
-        with torch.random.fork_rng(devices=[]):
-            method = method_class(record.method)(loaded, record.vocabulary, record.settings)
-        method.load_weights(weights)
+        model = build_model(loaded, record, weights, text)
     except (UserError, ValueError) as error:
         raise damaged(folder, "its tensors do not match its settings") from error
+    statistics = _read_statistics(folder, record, loaded.embedding_width)
+    return replace(model, name=folder.resolve().name, photos=photos, statistics=statistics)
+
+
+def build_model(
+    backbone: Backbone,
+    record: Record,
+    weights: dict[str, torch.Tensor],
+    text: text_store.Embeddings,
+) -> Model:
+    """A model ready to predict, with its weights rounded as a checkpoint would hold them."""
+    with torch.random.fork_rng(devices=[]):
+        method = method_class(record.method)(backbone, record.vocabulary, record.settings)
+    method.load_weights(weights := as_stored(weights))
     method.prompts.saved_text.update(text)
-    method.to(loaded.device).freeze()
-    return Model(folder.resolve().name, method, record, photos)
+    method.to(backbone.device).freeze()
+    return Model(record.method, method, record, weights=weights)
+
+
+def _read_statistics(folder: Path, record: Record, width: int) -> PairStatistics | None:
+    added = {each.pair for each in record.added_pairs}
+    if not ("statistics" in record.files or added or record.calibration.classifier):
+        return None
+    try:
+        statistics = PairStatistics.from_bytes(_read(folder, record, "statistics"), width)
+    except (KeyError, TypeError, ValueError, SafetensorError) as error:
+        raise damaged(folder, "its statistics cannot be read") from error
+    if not added <= set(statistics.pairs) <= set(record.seen_pairs):
+        raise damaged(folder, "its statistics and its seen pairs disagree")
+    return statistics
 
 
 def backbone_source(folder: Path, record: Record) -> str:

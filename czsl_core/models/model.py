@@ -1,7 +1,8 @@
 """A method with its record: what is evaluated, and what predicts."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from torch import Tensor
 
@@ -11,6 +12,7 @@ from czsl_core.methods.base import Encoding, Method, unit
 from czsl_core.methods.zero_shot import ZeroShot
 from czsl_core.models.photo_log import PhotoLog
 from czsl_core.models.record import Record
+from czsl_core.models.statistics import PairStatistics
 
 Embeddings = dict[str, Tensor]
 """Unit embeddings (B, D): one a branch, one at TOWER and, where it is needed, one at FROZEN."""
@@ -23,6 +25,9 @@ class Model:
     method: Method
     record: Record
     photos: PhotoLog = field(default_factory=PhotoLog)
+    statistics: PairStatistics | None = None
+    weights: dict[str, Tensor] = field(default_factory=dict, repr=False)
+    """The tensors as a checkpoint holds them, before any LoRA was merged."""
 
     @classmethod
     def zero_shot(cls, backbone: Backbone) -> "Model":
@@ -42,6 +47,20 @@ class Model:
     @property
     def trained(self) -> bool:
         return not isinstance(self.method, ZeroShot)
+
+    @property
+    def statistics_embedding(self) -> str:
+        """Which embedding the statistics describe. A classifier's must not depend on training."""
+        return FROZEN if self.record.calibration.classifier else TOWER
+
+    def distance(self, embeddings: Embeddings) -> Tensor:
+        """How far (B,) each photo lies from the nearest pair that the model has photos of."""
+        assert self.statistics is not None
+        return self.statistics.distances(embeddings[self.statistics_embedding]).amin(1)
+
+    def with_calibration(self, **changes: Any) -> "Model":
+        calibration = replace(self.record.calibration, **changes)
+        return replace(self, record=replace(self.record, calibration=calibration))
 
     @cached_property
     def frozen(self) -> ZeroShot:

@@ -9,6 +9,7 @@ from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 
 from czsl_core.errors import UserError
 from czsl_core.methods import StoredSettings, registration
+from czsl_core.models.answers import Tally
 from czsl_core.vocabulary import Pair, Vocabulary
 
 FORMAT_VERSION = 2
@@ -23,13 +24,47 @@ Figures = dict[str, float | None]
 
 
 @dataclass(frozen=True)
+class ClassifierWeights:
+    """The classifier's logit is nearness * -distance² + zero_shot * zero-shot's logit."""
+
+    nearness: FiniteFloat
+    zero_shot: FiniteFloat
+    pair_variance: Annotated[FiniteFloat, Field(gt=0)]
+    """How far a pair's mean may stray from what its attribute and its object suggest."""
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """An answer is not sure if its best pair's or its best object's score is below these."""
+
+    pair: FiniteFloat = 0.0
+    object: FiniteFloat = 0.0
+
+
+@dataclass(frozen=True)
+class AddedPair:
+    """A pair whose photos were added after the model's weights were trained."""
+
+    pair: Pair
+    radius: Annotated[FiniteFloat, Field(gt=0)]
+    """It can win a photo up to this squared distance from its mean."""
+    is_new: bool
+    """The weights were trained on no photo of it."""
+
+
+@dataclass(frozen=True)
 class Calibration:
     """Fitted on validation. A probability is softmax((score + bias if unseen) / temperature)."""
 
     temperature: Annotated[FiniteFloat, Field(gt=0)] = 1.0
     bias: FiniteFloat = 0.0
     trust: Annotated[float, Field(ge=0, le=1)] = 1.0
-    """The trained model's share of a score. Below 1 only where it lost to zero-shot."""
+    """The method's share of a score. The rest is the classifier's, or else zero-shot's."""
+    classifier: ClassifierWeights | None = None
+    """Only a model that was trained on data with no split has one."""
+    thresholds: Thresholds | None = None
+    max_distance: FiniteFloat | None = None
+    """A photo further than this from every trained pair's mean is unlike the training photos."""
     prior_weight: Annotated[FiniteFloat, Field(ge=0)] = 0.0
     """The weight of the prior over pairs. Only a model of the broad vocabulary has one."""
     familiar_margin: float = 0.0
@@ -77,6 +112,11 @@ class Record:
     epoch: int = 0
     validation: dict[str, Figures] = field(default_factory=dict)
     """Unfiltered figures under "closed", "open", "zero-shot closed" and "zero-shot open"."""
+    held_out: Tally | None = None
+    """How `predict` did on validation photos, in cross-validation, or on added photos."""
+    started_from: str = ""
+    """The name of the model that photos were added to, to make this one."""
+    added_pairs: tuple[AddedPair, ...] = ()
     calibration: Calibration = field(default_factory=Calibration)
     filters: dict[FilterKind, FilterRecord] = field(default_factory=dict)
     filter: FilterKind = "none"
@@ -87,6 +127,22 @@ class Record:
     def vocabulary(self) -> Vocabulary:
         words = Vocabulary(self.attributes, self.objects, frozenset(self.seen_pairs))
         return words.with_groups(self.groups)
+
+    def summary(self) -> list[str]:
+        """How the model did on photos that it had not trained on, in plain sentences."""
+        if self.held_out is None:
+            return []
+        said = self.held_out.sentences(
+            "held-out new photo" if self.started_from else "held-out photo"
+        )
+        if self.calibration.classifier and not self.started_from:
+            said.append(f"It then learned from all {self.training_photos:,} photos.")
+        if self.calibration.classifier and not self.calibration.trust:
+            said.append(
+                f"A classifier of the pairs' mean embeddings answers, since {self.method} did not "
+                "clearly improve on it."
+            )
+        return said
 
     def to_json(self) -> bytes:
         return TypeAdapter(Record).dump_json(self, indent=1) + b"\n"

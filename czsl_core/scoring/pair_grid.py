@@ -6,12 +6,14 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import pad
 
 from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.methods.base import Method
 from czsl_core.methods.prompts import ComposedPrompts, Kind
 from czsl_core.methods.prompts.terms import ComposedTable, Table, WordTerms, shipped_terms
 from czsl_core.models.model import FROZEN, TOWER, Embeddings, Model
+from czsl_core.scoring.classifier import PairClassifier
 from czsl_core.scoring.prior import log_prior, object_log_prior
 from czsl_core.vocabulary import MAX_SAVED_PAIRS, Vocabulary
 
@@ -62,7 +64,9 @@ class PairGrid:
         method = self.model.method
         if not isinstance(method.prompts, ComposedPrompts):
             return None
-        masks = zip(method.vocabulary.words_in_seen_pairs, self.own_rows.values(), strict=True)
+        added = {each.pair for each in self.model.record.added_pairs if each.is_new}
+        trained = method.vocabulary.with_seen(method.vocabulary.seen - added)
+        masks = zip(trained.words_in_seen_pairs, self.own_rows.values(), strict=True)
         attributes, objects = (torch.from_numpy(mask[rows]) for mask, rows in masks)
         device = self.model.backbone.device
         return (
@@ -78,7 +82,19 @@ class PairGrid:
     @property
     def needs_frozen(self) -> bool:
         """Whether scoring reads the FROZEN embedding, which costs a model with LoRA more blocks."""
-        return self.blends_zero_shot or self.trained_words is not None
+        has_classifier = self.model.record.calibration.classifier is not None
+        return self.blends_zero_shot or has_classifier or self.trained_words is not None
+
+    @cached_property
+    def classifier(self) -> PairClassifier | None:
+        """The classifier of the pairs' mean embeddings, if it has a share of the scores."""
+        model, fitted = self.model, self.model.record.calibration
+        if fitted.classifier is None or model.statistics is None or fitted.trust == 1:
+            return None
+        names = model.backbone.logit_scale * model.frozen.prompts.table(
+            "pair", model.statistics.pairs
+        )
+        return PairClassifier(model.statistics, self.vocabulary, fitted.classifier, names)
 
     @property
     def needs_no_text_tower(self) -> bool:
@@ -102,10 +118,16 @@ class PairGrid:
     def prior(self) -> Tensor | None:
         """Each pair's log-plausibility. Words that a user chose are never held against a pair."""
         own = self.model.method.vocabulary if self.model.record.calibration.prior_weight else None
-        if self.vocabulary.attributes != (own or broad_vocabulary()).attributes:
+        broad = broad_vocabulary()
+        if self.vocabulary.attributes not in ((own or broad).attributes, broad.attributes):
             return None
         prior = log_prior(self.model.frozen, self.vocabulary)
-        return (prior + object_log_prior().to(prior) if self.is_broad else prior).flatten()
+        if self.vocabulary.objects[: len(broad.objects)] == broad.objects:
+            # Objects that were added to a model of the broad words come last, and have no prior.
+            prior = prior + pad(object_log_prior(), (0, prior.shape[1] - len(broad.objects))).to(
+                prior
+            )
+        return prior.flatten()
 
     def frozen_table(self, ids: Ids) -> Table:
         """Zero-shot's embeddings of these pairs."""
@@ -145,6 +167,9 @@ class PairGrid:
             ]
         attribute, object_ = (self.model.backbone.logit_scale * cosine for cosine in cosines)
         scores = (attribute[:, :, None] + object_[:, None, :]).flatten(1)
+        if self.classifier:
+            ids = torch.arange(len(self.vocabulary), device=scores.device)
+            scores = self.classifier(embeddings[FROZEN], ids, scores / 2)
         return scores if self.prior is None else scores + self.prior
 
     def is_learned(self, ids: Ids) -> NDArray[np.bool_]:

@@ -13,6 +13,7 @@ from czsl_core.methods.base import kind_of
 from czsl_core.methods.prompts import ComposedPrompts, Kind
 from czsl_core.methods.prompts.terms import Table, cosines
 from czsl_core.models.model import FROZEN, TOWER, Embeddings
+from czsl_core.scoring.classifier import CLASSIFIER, AddedPairs
 from czsl_core.scoring.pair_grid import Ids, PairGrid, primitive_tables
 from czsl_core.scoring.untrained_words import share_with_untrained
 
@@ -31,6 +32,8 @@ class Scores:
     """Each branch's, over the learned pairs that were scored, or over the model's own words."""
     frozen: Tensor | None
     """Zero-shot's logits (B, candidates), where they took part."""
+    classifier: Tensor | None = None
+    """The classifier's logits over the learned candidates, where they took part."""
 
 
 class Scorer:
@@ -66,6 +69,9 @@ class Scorer:
             elif "pair" in self.method.kinds:
                 self.tables["pair"] = self.method.prompts.pair_table(vocabulary, scored)
         self.frozen_table = grid.frozen_table(ids) if grid.blends_zero_shot else None
+        self.added = None
+        if grid.model.statistics and (added := grid.model.record.added_pairs):
+            self.added = AddedPairs(grid.model.statistics, added, vocabulary, ids)
         if grid.trained_words is not None:
             assert isinstance(self.method.prompts, ComposedPrompts)
             self.untrained_table = self.method.prompts.frozen_pair_table(vocabulary, scored)
@@ -82,27 +88,32 @@ class Scorer:
             if not len(self.columns):
                 return Scores(frozen, {}, frozen)
         logits = self.method.logits(embeddings, self.tables)
-        fused = self._fuse(logits, embeddings, frozen, calibrated)
-        if frozen is None or len(self.columns) == len(self.ids):
-            return Scores(fused, logits, frozen)
-        anchor = frozen[:, self.columns].amax(1, keepdim=True) - fused.amax(1, keepdim=True)
-        return Scores(frozen.index_copy(1, self.columns, fused + anchor), logits, frozen)
+        other, classified = None if frozen is None else frozen[:, self.columns], None
+        if other is not None and (classifier := self.grid.classifier):
+            other = classified = classifier(embeddings[FROZEN], self.scored[self.wanted], other)
+        fused = self._fuse(logits, embeddings, other, calibrated)
+        if frozen is not None and len(self.columns) < len(self.ids):
+            anchor = frozen[:, self.columns].amax(1, keepdim=True) - fused.amax(1, keepdim=True)
+            fused = frozen.index_copy(1, self.columns, fused + anchor)
+        if self.added:
+            fused = self.added(embeddings[self.grid.model.statistics_embedding], fused)
+        return Scores(fused, logits, frozen, classified)
 
     def _fuse(
         self,
         logits: dict[str, Tensor],
         embeddings: Embeddings,
-        frozen: Tensor | None,
+        other: Tensor | None,
         calibrated: bool,
     ) -> Tensor:
-        """The scores of the learned candidates."""
+        """The scores of the learned candidates. `other` has what the method is blended with."""
         grid, model = self.grid, self.grid.model
         fitted, prior = model.record.calibration, grid.prior if calibrated else None
         asked = {
             b: own[:, self.own_rows[b]] if b in self.words else own for b, own in logits.items()
         }
         fused = self.method.fuse(asked, *self.words.values())
-        zero_shot = None if frozen is None else frozen[:, self.columns]
+        zero_shot = other
         if grid.trained_words is not None:
             zero_shot = self._zero_shot(embeddings, self.untrained_table, prior, self.scored)
         if zero_shot is not None and fitted.trust < 1:
@@ -152,6 +163,10 @@ class Scorer:
                 own = own[self.own_rows[branch]][self.words[branch]]
             blank = torch.full_like(scores.fused[0], torch.nan)
             result[branch] = blank.index_copy(0, self.columns, own[self.wanted])
+        if scores.classifier is not None:
+            blank = torch.full_like(scores.fused[0], torch.nan)
+            own = scores.classifier[0].softmax(-1) * share
+            result[CLASSIFIER] = blank.index_copy(0, self.columns, own)
         if scores.frozen is not None:
             result[ZERO_SHOT] = scores.frozen[0].softmax(-1)
         return {branch: values.cpu().numpy() for branch, values in result.items()}

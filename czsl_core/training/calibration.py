@@ -1,6 +1,7 @@
 """What is fitted on validation once the weights are final."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -139,10 +140,11 @@ def fit_probabilities(evaluation: Evaluation) -> tuple[float, float]:
 def text_to_save(model: Model) -> text_store.Embeddings:
     """The embeddings that an answer in the model's own words needs, so that it never waits."""
     own = model.method.vocabulary
-    items: dict[Kind, list[Words]] = {
+    known = sorted(own.seen) if model.record.filter == "known" else []
+    items: dict[Kind, Sequence[Words]] = {
         "attribute": [(word,) for word in own.attributes],
         "object": [(word,) for word in own.objects],
-        "pair": [*own.pairs(np.arange(len(own)))] if len(own) <= MAX_SAVED_PAIRS else [],
+        "pair": own.pairs(np.arange(len(own))) if len(own) <= MAX_SAVED_PAIRS else known,
     }
     frozen_kinds: list[Kind] = ["attribute", "object"]
     if model.record.calibration.trust < 1:

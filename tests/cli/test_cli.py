@@ -10,7 +10,6 @@ import pytest
 
 from czsl_core.cli import COMMANDS
 from czsl_core.models.record import read_record
-from czsl_core.training.run import Run
 
 ROOT = Path(__file__).parents[2]
 FIGURES = ("seen", "unseen", "hm", "auc", "attr_acc", "obj_acc")
@@ -53,7 +52,11 @@ def test_a_table_with_no_split_is_trained_evaluated_and_used(czsl, tiny_data, tm
     data, out = tmp_path / "labels.csv", tmp_path / "model"
     data.write_text(f"\n{tiny_data.parent}/".join(rows))
     trained = czsl("train", "--data", data, "--out", out, "--seed", 3, *TINY, "--json")
-    assert trained.status == 0 and "Epoch 2/2" in trained.err and Run(out).saved_split()
+    assert (
+        trained.status == 0
+        and "Epoch 2/2" in trained.err
+        and "of 96 held" in "\n".join(read_record(out).summary())
+    )
     record = read_record(out)
     assert (record.method, record.settings.preset, record.settings.seed) == ("cams", "quick", 3)
 

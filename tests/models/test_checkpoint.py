@@ -30,7 +30,7 @@ def test_it_holds_the_trained_tensors_alone_in_float16_and_no_path(trained, tiny
     folder = trained("cams", words="soft", lora_rank=2, lora_targets="all")
     files = checkpoint_files(folder)
     roles = {path.stem.partition("-")[0] for path in files}
-    assert roles == {"config", "README", "weights", "text", "photos"}
+    assert roles == {"config", "README", "weights", "text", "photos", "statistics"}
     assert set(folder.iterdir()) == {*files, folder / "run"}
     weights = safetensors.torch.load_file(next(folder.glob("weights-*")))
     assert {tensor.dtype for tensor in weights.values()} == {torch.half}
@@ -63,6 +63,7 @@ def flip_a_bit(path):
         ("weights-*", flip_a_bit, "fails its checksum"),
         ("text-*", flip_a_bit, "fails its checksum"),
         ("photos-*", flip_a_bit, "fails its checksum"),
+        ("statistics-*", flip_a_bit, "fails its checksum"),
         ("weights-*", lambda path: path.unlink(), "is missing"),
         ("config.json", lambda path: path.unlink(), "has no config.json"),
         ("config.json", lambda path: path.write_bytes(path.read_bytes()[:200]), "not a czsl model"),

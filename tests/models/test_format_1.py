@@ -9,13 +9,12 @@ from pathlib import Path
 import pytest
 
 import czsl_core
-from czsl_core.methods import TRAINABLE
 
 FIXTURES = Path(__file__).parents[1] / "fixtures" / "format-1"
 
 
 @pytest.mark.parametrize("bundled_text", [True, False])
-@pytest.mark.parametrize("method", TRAINABLE)
+@pytest.mark.parametrize("method", ["csp", "baseline", "cams", "cds"])
 def test_it_gives_the_answers_that_it_gave(method, bundled_text):
     predictor = czsl_core.load(FIXTURES / method)
     if not bundled_text:

@@ -1,0 +1,113 @@
+"""A model's answers for labelled photos, and what they add up to in plain words."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence, Set
+from dataclasses import dataclass
+from pathlib import Path
+
+from czsl_core.data.wording import counted
+from czsl_core.vocabulary import Pair
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What `predict` says of one labelled photo."""
+
+    labels: tuple[Pair, ...]
+    pair: Pair
+    score: float
+    sure: bool | None = None
+    """None where the answer is a benchmark's, and not `predict`'s."""
+    familiar: bool = True
+    """The photo is like those that the model learned, so a high enough score makes it sure."""
+    zero_shot: Pair | None = None
+    """The untrained backbone's answer."""
+    path: Path | None = None
+
+    @property
+    def is_right(self) -> bool:
+        return self.pair in self.labels
+
+    def is_sure(self, min_score: float | None = None) -> bool:
+        return bool(self.sure) if min_score is None else self.familiar and self.score >= min_score
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts of photos."""
+
+    photos: int
+    right: int
+    zero_shot_right: int | None
+    sure: int | None
+    sure_and_right: int
+
+    @classmethod
+    def of(cls, answers: Sequence[Answer], min_score: float | None = None) -> "Tally":
+        sure = [answer for answer in answers if answer.is_sure(min_score)]
+        compared = all(answer.zero_shot for answer in answers)
+        return cls(
+            len(answers),
+            sum(answer.is_right for answer in answers),
+            sum(answer.zero_shot in answer.labels for answer in answers) if compared else None,
+            len(sure) if all(answer.sure is not None for answer in answers) else None,
+            sum(answer.is_right for answer in sure),
+        )
+
+    @property
+    def beats_zero_shot(self) -> bool:
+        return self.zero_shot_right is None or self.right > self.zero_shot_right
+
+    def trade_off(self) -> str:
+        """What is gained by leaving the answers that are not sure to a person."""
+        if not self.sure:
+            return "Is sure of no photo."
+        return (
+            f"Is sure of {self.sure / self.photos:.0%} of photos, and right on "
+            f"{self.sure_and_right / self.sure:.0%} of those."
+        )
+
+    def sentences(self, photos: str = "photo") -> list[str]:
+        """Such as "Right on 91 of 100 photos; zero-shot 59.", and then the trade-off."""
+        right = f"Right on {self.right:,} of {counted(self.photos, photos)}"
+        right += "." if self.zero_shot_right is None else f"; zero-shot {self.zero_shot_right:,}."
+        verdict = [] if self.beats_zero_shot else ["Training did not beat zero-shot on them."]
+        return [right, *verdict, *([] if self.sure is None else [self.trade_off()])]
+
+
+@dataclass(frozen=True)
+class PairResult:
+    pair: Pair
+    seen: bool
+    photos: int
+    correct: int
+    confused_with: Pair | None
+    """The commonest wrong answer for its photos."""
+
+    @property
+    def accuracy(self) -> float:
+        return self.correct / self.photos
+
+    def __str__(self) -> str:
+        right = f"{' '.join(self.pair)}: right on {self.correct} of {self.photos}"
+        return right + (f", taken for {' '.join(self.confused_with)}" if self.confused_with else "")
+
+
+def by_pair(answers: Sequence[Answer], seen: Set[Pair]) -> list[PairResult]:
+    """How each labelled pair did, the worst first."""
+    answers_of = defaultdict(list)
+    for answer in answers:
+        for label in answer.labels:
+            answers_of[label].append(answer)
+    results = []
+    for pair, own in answers_of.items():
+        wrong = Counter(answer.pair for answer in own if not answer.is_right)
+        commonest = min(wrong, key=lambda other: (-wrong[other], other), default=None)
+        results.append(
+            PairResult(pair, pair in seen, len(own), len(own) - wrong.total(), commonest)
+        )
+    return sorted(results, key=lambda result: (result.accuracy, -result.photos, result.pair))
+
+
+def worst_pairs(answers: Sequence[Answer], seen: Set[Pair], count: int = 5) -> list[PairResult]:
+    return [result for result in by_pair(answers, seen)[:count] if result.confused_with]

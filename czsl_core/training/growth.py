@@ -1,0 +1,71 @@
+"""Giving a trained model more words and seen pairs, while it keeps what it learned."""
+
+from collections.abc import Set
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from czsl_core.methods import method_class
+from czsl_core.methods.prompts import ComposedPrompts
+from czsl_core.models.checkpoint import build_model
+from czsl_core.models.model import Model
+from czsl_core.scoring.scorer import PairGrid, primitive_tables
+from czsl_core.vocabulary import Pair, Vocabulary
+
+_PARTNERS = 6
+
+
+def with_pairs(model: Model, pairs: Set[Pair]) -> Model:
+    """A copy that counts these pairs as seen. A new word comes last, and starts untrained."""
+    old = model.method.vocabulary
+    if pairs <= old.seen:
+        return model
+    attributes, objects = (tuple(sorted(words)) for words in zip(*pairs, strict=True))
+    words = Vocabulary.of(old.attributes + attributes, old.objects + objects, old.seen | pairs)
+    PairGrid(model, Vocabulary.of(attributes, objects))  # Refuses a word that is too long.
+    record = replace(
+        model.record,
+        attributes=words.attributes,
+        objects=words.objects,
+        seen_pairs=tuple(sorted(words.seen)),
+        groups=_groups(model, words),
+    )
+    with torch.random.fork_rng(devices=[]):
+        blank = method_class(record.method)(model.backbone, record.vocabulary, record.settings)
+    weights = {name: tensor.detach().cpu().clone() for name, tensor in blank.weights().items()}
+    for name, learned in model.weights.items():
+        weights[name][tuple(map(slice, learned.shape))] = learned
+    if isinstance(model.method.prompts, ComposedPrompts):
+        _fit_new_terms(model, words, weights)
+    grown = build_model(model.backbone, record, weights, model.method.prompts.saved_text)
+    return replace(model, method=grown.method, record=record, weights=grown.weights)
+
+
+def _groups(model: Model, words: Vocabulary) -> dict[str, str]:
+    """Where attributes have groups, a new one joins that of the attribute most like it."""
+    old = model.method.vocabulary
+    if not old.groups or words.attributes == old.attributes:
+        return old.group_of
+    table = primitive_tables(model.frozen, words)["attribute"]
+    nearest = (table @ table[: len(old.attributes)].T).argmax(1).tolist()
+    joined = {word: old.groups[at] for word, at in zip(words.attributes, nearest, strict=True)}
+    return joined | old.group_of
+
+
+def _fit_new_terms(model: Model, words: Vocabulary, weights: dict[str, Tensor]) -> None:
+    """A composed pair is a sum of two terms, so a new word's is what it adds to a few old ones."""
+    old, embed = model.method.vocabulary, model.frozen.prompts.table
+    attributes, objects = weights["prompts.attributes"], weights["prompts.objects"]
+
+    def some(count: int) -> list[int]:
+        return list(range(0, count, max(1, count // _PARTNERS)))
+
+    for row in range(len(old.attributes), len(words.attributes)):
+        partners = some(len(old.objects))
+        pairs = [(words.attributes[row], old.objects[at]) for at in partners]
+        attributes[row] = (embed("pair", pairs).cpu() - objects[partners]).mean(0)
+    for row in range(len(old.objects), len(words.objects)):
+        partners = some(len(old.attributes))
+        pairs = [(old.attributes[at], words.objects[row]) for at in partners]
+        objects[row] = (embed("pair", pairs).cpu() - attributes[partners]).mean(0)

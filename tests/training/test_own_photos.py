@@ -1,0 +1,265 @@
+"""A shop's path: photos with no split, a model of them all, honest figures, and a new product."""
+
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.torch
+from PIL import Image
+
+import czsl_core
+from czsl_core.backbones import load_backbone
+from czsl_core.data.loading import load_dataset
+from czsl_core.errors import UserError
+from czsl_core.models.record import checkpoint_files, read_record
+from czsl_core.runtime import progress
+from czsl_core.training import cross_validation
+from czsl_core.training.folds import make_folds, trial_split
+from czsl_core.training.run import Run
+
+FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
+TINY = {"backbone": "tiny-siglip", "precision": "fp32", "epochs": 1, "width": 16}
+PRODUCTS = [(a, o) for a in ("amber", "jade", "plum") for o in ("bowl", "jug", "vase")]
+
+
+def draw(folder, pairs, count, seed):
+    """Each word is a fixed pattern on half of the picture, under noise that makes all differ."""
+
+    def pattern(word):
+        return np.random.default_rng([*word.encode()]).integers(256, size=(2, 4, 3))
+
+    random, rows = np.random.default_rng(seed), []
+    for pair in pairs:
+        for _ in range(count):
+            blocks = np.vstack([*map(pattern, pair)]) + random.normal(0, 25, (4, 4, 3))
+            path = folder / f"{seed}-{len(rows)}.png"
+            Image.fromarray(blocks.clip(0, 255).astype(np.uint8).repeat(8, 0).repeat(8, 1)).save(
+                path
+            )
+            rows.append((str(path), *pair))
+    return pd.DataFrame(rows, columns=["image", "attribute", "object"])
+
+
+def accuracy(model, frame, **options):
+    named = [said.pairs[0].name for _, said in model.predict_many(frame.image, 1, **options)]
+    return (frame.attribute + " " + frame.object == named).mean()
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("shop")
+
+
+@pytest.fixture(scope="module")
+def photos(folder):
+    """Eight of the nine products."""
+    return draw(folder, PRODUCTS[1:], 6, seed=0)
+
+
+@pytest.fixture(scope="module")
+def later(folder):
+    return draw(folder, PRODUCTS[1:], 4, seed=1)
+
+
+@pytest.fixture(scope="module")
+def shop(folder, photos):
+    return czsl_core.train(photos, folder / "model", **TINY)
+
+
+def test_the_model_learns_from_every_photo_and_every_pair(shop, later):
+    record = shop.model.record
+    assert (record.method, record.training_photos) == ("cams", 48)
+    assert set(record.seen_pairs) == set(PRODUCTS[1:]) and shop.model.statistics.counts.sum() == 48
+    assert accuracy(shop, later) > 0.9
+    assert shop.summary()[0].startswith(f"Right on {record.held_out.right} of 48 held-out photos")
+
+
+def test_it_keeps_its_reach_to_a_pair_with_no_photo(shop, folder):
+    unseen = draw(folder, PRODUCTS[:1], 4, seed=2)
+    assert accuracy(shop, unseen, vocabulary="model") > 0.2
+    assert accuracy(shop, unseen, filter="known") == 0
+
+
+def test_labels_that_can_only_be_memorised_give_poor_figures(folder, photos, tmp_path, caplog):
+    shuffled = photos.assign(image=photos.image.sample(frac=1, random_state=0).to_numpy())
+    model = czsl_core.train(shuffled, tmp_path, **TINY, method="linear-probe", inverse_penalty=1e6)
+    assert accuracy(model, shuffled, filter="known") > 0.7
+    result = czsl_core.evaluate(model, shuffled)
+    assert result.images == 48 and result.accuracy < 0.35
+    assert ("did not help" in caplog.text) == (result.accuracy <= result.zero_shot_accuracy)
+
+
+def test_a_download_evaluates_on_its_own_data_by_cross_validation(shop, folder, photos, tmp_path):
+    for file in checkpoint_files(folder / "model"):
+        shutil.copy(file, tmp_path)
+    result, record = (
+        czsl_core.evaluate(tmp_path, photos, compare_with=["zero-shot"]),
+        shop.model.record,
+    )
+    assert result.tally == record.held_out and "cross-validation" in result.notes[-1]
+    assert result.figures() == record.validation["closed"] and result.auc is not None
+    assert result.rivals[0].accuracy == result.zero_shot_accuracy < result.accuracy
+    with pytest.raises(UserError, match="evaluate it on other photos"):
+        czsl_core.evaluate(tmp_path, photos, world="open", filter="similarity", low=0.5)
+
+
+def test_new_photos_are_scored_whole_and_old_ones_among_them_left_out(shop, photos, later):
+    result = czsl_core.evaluate(shop, pd.concat([later, photos[:3]]))
+    assert (result.images, result.accuracy) == (32, accuracy(shop, later))
+    assert "Left out 3 photos" in result.notes[0]
+
+
+def test_it_is_sure_of_its_own_kind_of_photo_and_not_of_others(shop, folder, later):
+    foreign = draw(folder, [("wet", "dog"), ("old", "shoe"), ("big", "tree")], 3, seed=3)
+    own, others = (
+        [said for _, said in shop.predict_many(frame.image, vocabulary="model")]
+        for frame in (later, foreign)
+    )
+    assert np.mean([said.sure for said in own]) > 0.7
+    assert np.mean([not said.sure and "unlike" in said.doubt for said in others]) > 0.6
+
+
+def test_the_least_score_moves_the_trade(shop, later):
+    said = next(s for _, s in shop.predict_many(later.image) if s.sure and s.pairs[0].score < 1)
+    score = said.pairs[0].score
+    assert shop.predict(said.image, min_score=score * 0.99).sure
+    assert "score" in shop.predict(said.image, min_score=(1 + score) / 2).doubt
+    assert shop.trade_off(0) != shop.trade_off(1)
+    with pytest.raises(UserError, match="from 0 to 1"):
+        shop.predict(said.image, min_score=50)
+
+
+@pytest.mark.parametrize("model", ["zero-shot", FORMAT_1 / "csp"], ids=["zero-shot", "format 1"])
+def test_with_no_fitted_threshold_sure_is_more_likely_than_not(model, later):
+    model = czsl_core.load(model, backbone="tiny-siglip" if model == "zero-shot" else None)
+    verdicts = set()
+    for attributes in (["wet"], [f"shade{number}" for number in range(30)]):
+        said = model.predict(later.image[0], attributes=attributes, objects=["dog"])
+        assert said.sure == (said.pairs[0].score >= 0.5)
+        verdicts.add(said.sure)
+    assert verdicts == {True, False} and model.trade_off() is None
+
+
+def test_no_stored_vector_is_a_photos_embedding(shop, folder, photos):
+    stored = safetensors.torch.load_file(next((folder / "model").glob("statistics-*")))
+    rows = np.vstack([stored[name].float().numpy() for name in ("means", "directions")])
+    gaps = np.linalg.norm(rows[:, None] - shop.embed(photos.image), axis=-1)
+    assert gaps.min() > 0.02
+
+
+def test_a_list_of_products_answers_among_them_alone(folder, tmp_path):
+    products = [("sku-114", "tin"), ("sku-115", "tin"), ("vanilla", "milk")]
+    model = czsl_core.train(draw(folder, products, 2, seed=4), tmp_path, **TINY, method="csp")
+    later = draw(folder, products, 2, seed=5)
+    assert model.predict(later.image[0], vocabulary="model").candidates == 3
+    assert accuracy(model, later, vocabulary="model") == 1
+
+
+def test_one_photo_a_pair_trains_and_says_that_nothing_was_measured(folder, tmp_path, caplog):
+    model = czsl_core.train(draw(folder, PRODUCTS[:2], 1, seed=6), tmp_path, **TINY, method="csp")
+    assert "none could be held out" in caplog.text and not model.summary()
+    assert model.model.statistics.counts.tolist() == [1, 1]
+
+
+def test_a_method_that_earns_a_share_is_trained_on_every_photo(
+    photos, later, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(cross_validation, "_share_of_method", lambda _: 0.5)
+    steps = {}
+    with progress.watch(lambda now: steps.update({now.stage: now.total})):
+        model = czsl_core.train(photos, tmp_path, **TINY, method="csp", batch_size=8)
+    assert steps["training on every photo"] == 6 > steps["training without fold 1"]
+    assert model.model.record.calibration.trust == 0.5 and accuracy(model, later) > 0.8
+
+
+def test_a_resume_after_the_last_epoch_gives_the_same_model(
+    shop, folder, photos, tmp_path, monkeypatch
+):
+    def stop(_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Run, "finish", stop)
+        czsl_core.train(photos, tmp_path, **TINY)
+    czsl_core.train(photos, tmp_path, resume=True)
+    assert read_record(tmp_path) == read_record(folder / "model")
+
+
+def test_each_photo_passes_through_the_tower_once(folder, tmp_path, monkeypatch):
+    backbone, passed = load_backbone("tiny-siglip"), []
+    embed = type(backbone).embed_patches
+    monkeypatch.setattr(
+        type(backbone), "embed_patches", lambda b, x: passed.append(len(x)) or embed(b, x)
+    )
+    data = draw(folder, PRODUCTS[:4], 3, seed=8).assign(split=["train", "val", "test"] * 4)
+    model = czsl_core.train(data, tmp_path, **TINY | {"precision": "auto"}, method="csp")
+    for split in ("train", "val"):
+        czsl_core.evaluate(model, data, split=split, compare_with=["zero-shot"])
+    assert sum(passed) == 8
+
+
+def test_folds_spread_each_pair_and_keep_copies_together(photos, tmp_path):
+    copy = shutil.copy(photos.image[0], tmp_path / "copy.png")
+    data = load_dataset(pd.concat([photos, photos[:1].assign(image=str(copy))]), keep_whole=True)
+    folds = make_folds(data, seed=0)
+    assert sorted(path for fold in folds for path in fold) == sorted(s.path for s in data.samples)
+    assert any({Path(copy), Path(photos.image[0])} <= fold for fold in folds)
+    assert all(
+        {s.pair for s in data.samples if s.path in fold} == data.pairs("train") for fold in folds
+    )
+    trial = trial_split(data, folds, seed=0)
+    assert trial.pairs("val") - trial.pairs("train")
+    assert all(mask.all() for mask in trial.vocabulary.words_in_seen_pairs)
+
+
+def test_a_product_is_added_without_the_old_photos(czsl, shop, folder, later, tmp_path):
+    product = [("sku-114", "teapot")]
+    draw(folder, product, 5, seed=9).to_csv(tmp_path / "new.csv", index=False)
+    out = tmp_path / "grown"
+    added = czsl("train", "--from", folder / "model", "--data", tmp_path / "new.csv", "--out", out)
+    assert added.status == 0 and "of 5 held-out new photos" in added.out
+    grown, more = czsl_core.load(out), draw(folder, product, 4, seed=10)
+    best = grown.predict(more.image[0]).pairs[0]
+    assert accuracy(grown, more) == 1 and best.seen and not best.new
+    assert accuracy(grown, later, filter="known") > 0.9
+    assert czsl_core.evaluate(grown, tmp_path / "new.csv").images == 5
+    with pytest.raises(UserError, match="no training photo that is new"):
+        czsl_core.train(tmp_path / "new.csv", tmp_path / "again", start_from=out)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"words": "soft", "lora_rank": 2, "lora_targets": "all"}, {"words": "composed"}, None],
+    ids=str,
+)
+def test_a_product_is_added_to_a_model_that_has_no_classifier(
+    trained, tiny_data, folder, tmp_path, options
+):
+    start = trained("cams", **options) if options else FORMAT_1 / "cds"
+    product, old = [("sku-114", "teapot")], sorted(tiny_data.parent.glob("*-6.png"))
+    grown = czsl_core.train(draw(folder, product, 5, seed=9), tmp_path, start_from=start)
+    assert accuracy(grown, draw(folder, product, 4, seed=10), vocabulary="model") >= 0.5
+    before, after = (
+        model.scores(old, filter="known").idxmax(axis=1) for model in (czsl_core.load(start), grown)
+    )
+    assert list(before) == list(after)
+
+
+def test_the_table_of_predictions_is_training_data(czsl, shop, folder, later, tmp_path):
+    inbox, table = tmp_path / "inbox", tmp_path / "tags.csv"
+    inbox.mkdir()
+    for number, path in enumerate(later.image[:3]):
+        shutil.copy(path, inbox / f"{number}.png")
+    (inbox / "bad.png").write_text("not a photo")
+    table.write_text("my corrections")
+    result = czsl("predict", inbox, "--model", folder / "model", "--csv", table, "--json")
+    rows = list(csv.DictReader(table.read_text(encoding="utf-8-sig").splitlines()))
+    assert list(rows[0]) == ["image", "attribute", "object", "score", "sure", "model", "error"]
+    assert result.status == 1 and rows[0]["image"] == "inbox/0.png" and rows[-1]["error"]
+    assert rows[0]["sure"] == json.dumps(json.loads(result.out.splitlines()[0])["sure"])
+    assert [s.pair for s in load_dataset(table, keep_whole=True).samples] == [PRODUCTS[1]] * 3
+    assert (tmp_path / "tags.csv.1.bak").read_text() == "my corrections"
