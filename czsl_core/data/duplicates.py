@@ -106,4 +106,5 @@ def _unit(signature: NDArray[np.uint8]) -> NDArray[np.float64]:
 
 def _are_alike(one: NDArray[np.uint8], other: NDArray[np.uint8]) -> bool:
     shift = np.abs(one.mean(axis=(0, 1)) - other.mean(axis=(0, 1))).max()
-    return shift < _MAX_COLOUR_SHIFT and np.linalg.norm(_unit(one) - _unit(other)) < MAX_DISTANCE
+    distance = np.linalg.norm(_unit(one) - _unit(other))
+    return bool(shift < _MAX_COLOUR_SHIFT and distance < MAX_DISTANCE)

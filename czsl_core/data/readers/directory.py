@@ -93,9 +93,9 @@ def _open_tables(
         for file in level:
             try:
                 tables[file] = open_manifests(file, columns)
-            except UserError as refusal:
+            except UserError as error:
                 if file.suffix.lower() != ".txt":  # Most are a read-me.
-                    refusals[file] = refusal
+                    refusals[file] = error
         if tables:
             break
     tables = _one_dataset(tables)

@@ -92,7 +92,7 @@ def _by_name(cells: Iterable[str], files: Iterable[Path], split: Split | None) -
             for name in (_key(file.name), _key(file.stem)):
                 for start in range(len(folders) + 1):
                     index[*folders[start:], name].append(file)
-    found, with_folder, without_folder = {}, set(), set()
+    found, with_folder, without_folder = {}, set[str](), set[str]()
     for cell in cells:
         *folders, name = _parts(cell)
         names = (name, _UPLOAD_PREFIX.sub("", name))
