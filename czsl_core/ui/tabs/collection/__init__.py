@@ -197,7 +197,7 @@ class CollectionTab:
         else:
             show = modes.label if mode == LABEL else modes.review
             body = show(collection, analysis, Place.parse(place))
-        return tag(".stack", body, data_collection=collection.key)
+        return tag(".stack", body, data_collection=collection.key, data_drawn=hash(body))
 
     def _click(self, token: str, event: gr.EventData) -> list[Any]:
         click = commands.Click.of(event._data)

@@ -48,6 +48,11 @@ window.czslGrid = (element, trigger) => {
     else if (button?.name === "deselect") select(selected(), false);
     else if (button) send(button);
   });
+  // Gradio redraws by patching the old elements, whose ticks would then stand on other photos.
+  new MutationObserver(() => {
+    for (const input of all(".tile input")) input.checked = false;
+    for (const input of all(".selection input")) input.value = "";
+  }).observe(element, { subtree: true, attributeFilter: ["data-drawn"] });
   element.addEventListener("keydown", (event) => {
     if (event.key === "Enter" && event.target.matches(".selection input")) send(field("set"));
   });
