@@ -83,7 +83,7 @@ def measure_search(trial: Trial) -> dict:
 
 
 def measure_labelling(trial: Trial) -> dict:
-    """A user types the words, then corrects or accepts a page at a time, with no mistake."""
+    """A user types the words, corrects a page until all of it is right, and accepts the rest."""
     truth = {entry.path: entry.pair for entry in trial.entries}
     words = Vocabulary.of(*map(sorted, map(set, zip(*truth.values(), strict=True))))
     labeller = Labeller(trial.searcher)
@@ -97,7 +97,11 @@ def measure_labelling(trial: Trial) -> dict:
             if 1 - len(wrong) / len(truth) >= TARGET:
                 return corrections, len(confirmed)
             page = next_page(proposals)
-            corrections += len(wrong.intersection(page))
+            while mistakes := wrong.intersection(page):
+                corrections += len(mistakes)
+                confirmed |= {photo: [truth[photo]] for photo in mistakes}
+                proposals = labeller.propose(words, confirmed)
+                wrong = {photo for photo in proposals if proposals[photo].pair != truth[photo]}
             confirmed |= {photo: [truth[photo]] for photo in page}
 
     def at_random(seed: int) -> Callable[[dict], list[Path]]:

@@ -76,7 +76,7 @@ def test_search_label_reload_download_and_train(page, folder):
         _press(tab, "Download the labels")
     table = pd.read_csv(download.value.path())
     assert table.status.value_counts().to_dict() == {"confirmed": 55, "proposed": 41}
-    assert table[table.attribute == "<b>crimson</b>"].image.str.contains("red-fence").all()
+    assert list(table.attribute[table.image.str.contains("red-fence")]) == ["<b>crimson</b>"] * 7
     _press(tab, "Train on them")
     expect(page.locator("#train")).to_be_visible()
     expect(page.locator("#dataset-message")).to_contain_text("55 photos")
