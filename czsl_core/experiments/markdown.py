@@ -13,8 +13,9 @@ from czsl_core.models.card import markdown_text
 _COLUMNS = HEADINGS | {"ece": "ECE"}
 _METHOD = (
     "Figures are percentages: the mean and the standard deviation over seeds. zero-shot and the "
-    "linear probe do not depend on a seed, and are not calibrated. ECE is the expected calibration "
-    "error of the best pair. An interval is a 95% paired bootstrap over photos and seeds."
+    "linear probe do not depend on a seed. zero-shot is not calibrated. ECE is the expected "
+    "calibration error of the best pair. An interval is a 95% paired bootstrap over photos and "
+    "seeds."
 )
 _BLENDED = "† With at least one seed it lost to zero-shot on validation, and was blended with it."
 _PUBLISHED = (

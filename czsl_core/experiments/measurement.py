@@ -12,18 +12,21 @@ from czsl_core.backbones import load_backbone
 from czsl_core.data.dataset import Dataset
 from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.experiments.bootstrap import resampled_aucs
-from czsl_core.experiments.plan import PROBE, Recipe, Row
-from czsl_core.experiments.probe import tune_probe
+from czsl_core.experiments.plan import Recipe, Row
 from czsl_core.experiments.results import Result, Results
+from czsl_core.experiments.tuning import tune_probe
+from czsl_core.methods.settings import LinearProbeSettings
 from czsl_core.models.checkpoint import load_checkpoint
 from czsl_core.models.model import Model
+from czsl_core.training.run import Run
 from czsl_core.training.trainer import train
 
 
 def measure(recipe: Recipe, rows: Iterable[Row], dataset: Dataset, results: Results) -> None:
     if recipe.photos_per_pair:
         dataset = with_few_photos(dataset, recipe.photos_per_pair, recipe.seed)
-    model, tuned = _model(recipe, dataset, results.folder(recipe))
+    model = _model(recipe, dataset, results.folder(recipe))
+    tuned = {name: getattr(model.record.settings, name) for name in recipe.tuned}
     evaluator, device = Evaluator(model, dataset, results.split), model.backbone.device
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     for row in rows:
@@ -48,12 +51,16 @@ def with_few_photos(dataset: Dataset, count: int, seed: int) -> Dataset:
     return replace(dataset, samples=tuple(s for at, s in enumerate(samples) if at not in dropped))
 
 
-def _model(recipe: Recipe, dataset: Dataset, folder: Path) -> tuple[Model, dict[str, float]]:
-    """The run's model, and the settings that were tuned for it."""
-    if recipe.settings:
-        train(dataset, recipe.settings, folder, resume=True)
-        return load_checkpoint(folder, backbone=recipe.backbone), {}
-    backbone = load_backbone(recipe.backbone)
-    if recipe.method == PROBE:
-        return tune_probe(backbone, dataset, recipe.tuned_on)
-    return Model.zero_shot(backbone), {}
+def _model(recipe: Recipe, dataset: Dataset, folder: Path) -> Model:
+    settings = recipe.settings
+    if settings is None:
+        return Model.zero_shot(load_backbone(recipe.backbone))
+    if isinstance(settings, LinearProbeSettings):
+        started = Run(folder).plan()
+        settings = (
+            started.settings
+            if started
+            else tune_probe(dataset, settings, recipe.tuned, recipe.tuned_on)
+        )
+    train(dataset, settings, folder, resume=True)
+    return load_checkpoint(folder, backbone=recipe.backbone)

@@ -1,21 +1,21 @@
 """Which tables a benchmark has, and which runs fill them."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from typing import Any, Literal
 
 from czsl_core.errors import UserError
 from czsl_core.experiments.overrides import Overrides
-from czsl_core.methods import METHODS, TRAINABLE, ZERO_SHOT
+from czsl_core.methods import METHODS, ZERO_SHOT
 from czsl_core.methods.cds_settings import CdsSettings
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import Settings
 from czsl_core.models.record import FilterKind
 
 PROBE = "linear-probe"
-NAMES = tuple(dict.fromkeys([*METHODS, PROBE]))
 CURVE = "photos-per-pair"
+_PROBE_TUNED = ("inverse_penalty", "zero_shot_weight")
 _PAPERS_FILTERS: tuple[FilterKind, ...] = ("none", "similarity", "specificity")
 
 World = Literal["closed", "open"]
@@ -31,8 +31,9 @@ class Recipe:
     settings: Settings | None = None
     photos_per_pair: int | None = None
     seed: int = 0
+    tuned: tuple[str, ...] = ()
     tuned_on: tuple[World, ...] = ()
-    """The worlds whose validation AUC chooses the linear probe's settings."""
+    """The linear probe's settings that validation chooses, and the worlds whose AUC counts."""
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,8 @@ class Plan:
     photos_per_pair: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
-        if unknown := [method for method in self.methods if method not in NAMES]:
-            raise UserError(f"There is no method '{unknown[0]}': use any of {', '.join(NAMES)}.")
+        if unknown := [method for method in self.methods if method not in METHODS]:
+            raise UserError(f"There is no method '{unknown[0]}': use any of {', '.join(METHODS)}.")
         if not (
             self.seeds and self.worlds and self.filters != () and (self.methods or self.ablations)
         ):
@@ -147,24 +148,35 @@ class Plan:
         return Table(CURVE, "Training photos a pair", references + rows, pairs)
 
     def _rows(self, name: str, method: str, photos: int | None = None, **changes: Any) -> list[Row]:
-        trained = method in TRAINABLE and method != PROBE
-        recipes = tuple(
-            Recipe(
-                method,
-                self.backbone,
-                self._settings(method, seed=seed, **changes) if trained else None,
-                photos,
-                seed,
-                tuple(sorted(self.worlds)) if method == PROBE else (),
-            )
-            for seed in (self.seeds if trained or photos else (0,))
-        )
+        seeds = self.seeds if photos or method not in (ZERO_SHOT, PROBE) else (0,)
+        recipes = tuple(self._recipe(method, photos, seed, changes) for seed in seeds)
         return [
             Row(name, recipes, world, filter)
             for world in self.worlds
             for filter in self._filters(world)
             if filter != "specificity" or _has_specificity(recipes[0].settings)
         ]
+
+    def _recipe(
+        self, method: str, photos: int | None, seed: int, changes: dict[str, Any]
+    ) -> Recipe:
+        recipe = Recipe(method, self.backbone, None, photos, seed)
+        if method == ZERO_SHOT:
+            return recipe
+        if method != PROBE:
+            return replace(recipe, settings=self._settings(method, seed=seed, **changes))
+        # The figure to beat must not change with the preset or settings of the other methods.
+        shared = self.overrides.get("*", {})
+        given = {
+            name: shared[name] for name in ("precision", "cache", *_PROBE_TUNED) if name in shared
+        }
+        given |= self.overrides.get(PROBE, {})
+        return replace(
+            recipe,
+            settings=make_settings(PROBE, backbone=self.backbone, **given),
+            tuned=tuple(name for name in _PROBE_TUNED if name not in given),
+            tuned_on=tuple(sorted(self.worlds)),
+        )
 
     def _filters(self, world: World) -> tuple[FilterKind, ...]:
         if world == "closed":

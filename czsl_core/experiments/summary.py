@@ -60,7 +60,7 @@ def _row(row: Row, runs: list[Result], results: Results) -> Json:
     recipe = row.recipes[0]
     columns = {name: [run.figures[name] for run in runs] for name in runs[0].figures}
     known = {name: [v for v in values if v is not None] for name, values in columns.items()}
-    settings = asdict(recipe.settings) if recipe.settings else {}
+    settings = asdict(recipe.settings) | runs[0].tuned if recipe.settings else {}
     return {
         "name": row.name,
         "method": recipe.method,

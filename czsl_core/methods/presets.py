@@ -50,6 +50,8 @@ _PAPER = {
 _PAPER_CDS = {"fusion": "probability", "alpha": 0.5, "dropout": 0.0, "word_dropout": 0.0}
 # CSP's rate is constant, so it is never halved.
 _PAPER_CSP = {"epochs": 20, "batch_size": 128, "word_lr": 5e-5, "halve_every": 1_000}
+# The probe is in no paper, and keeps its own recipe.
+_PAPER_PROBE = {"epochs": 1, "augment": "none", "words": "offsets", "fusion": "log-product"}
 
 
 def _benchmark(
@@ -64,6 +66,7 @@ def _benchmark(
         "baseline": lora,
         "cams": lora | {"beta": beta},
         "cds": _PAPER_CDS,
+        "linear-probe": _PAPER_PROBE,
     }
 
 

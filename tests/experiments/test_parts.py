@@ -1,4 +1,5 @@
 from collections import Counter
+from itertools import product
 
 import numpy as np
 import pytest
@@ -10,33 +11,51 @@ from czsl_core.experiments.bootstrap import paired_interval, pooled_interval, re
 from czsl_core.experiments.measurement import with_few_photos
 from czsl_core.experiments.overrides import parse_overrides
 from czsl_core.experiments.plan import Plan
-from czsl_core.experiments.probe import tune_probe
+from czsl_core.experiments.tuning import tune_probe
+from czsl_core.methods.presets import make_settings
 from czsl_core.metrics import evaluate_scores, find_finalists
 from czsl_core.models.model import TOWER, Model
 
 
-def test_the_probe_is_the_regressions_and_the_weight_that_validate_best(tiny_dataset, monkeypatch):
-    monkeypatch.setattr("czsl_core.experiments.probe._INVERSE_PENALTIES", (1e-4, 100.0))
-    backbone = load_backbone("tiny-siglip")
-    train, val = (Evaluator(Model.zero_shot(backbone), tiny_dataset, s) for s in ("train", "val"))
+def test_the_probe_takes_the_settings_that_validate_best(tiny_dataset, monkeypatch):
+    tried = {"inverse_penalty": (1e-4, 3.0, 100.0), "zero_shot_weight": (2.0, 0.25)}
+    monkeypatch.setattr("czsl_core.experiments.tuning._TRIED", tried)
+    settings = make_settings(
+        "linear-probe", backbone="tiny-siglip", precision="fp32", zero_shot_weight=7
+    )
+    model = Model.zero_shot(load_backbone(settings.backbone))
+    train, val = (Evaluator(model, tiny_dataset, split) for split in ("train", "val"))
     zero_shot = val.run("open")
 
-    def by_hand(inverse_penalty, zero_shot_weight):
+    def auc(trial):
         attributes, objects = (
-            LogisticRegression(C=inverse_penalty, max_iter=2000)
+            LogisticRegression(C=trial[0], max_iter=2000)
             .fit(train.embeddings[TOWER].double(), [sample.pair[role] for sample in train.samples])
             .predict_log_proba(val.embeddings[TOWER].double())
             for role in (0, 1)
         )
         words = (attributes[:, :, None] + objects[:, None, :]).reshape(len(val.samples), -1)
-        return words + zero_shot_weight * next(zero_shot.blocks())
+        scores = words + trial[1] * next(zero_shot.blocks())
+        return evaluate_scores(scores, zero_shot.labels, zero_shot.pairs, zero_shot.seen).auc
 
-    probe, chosen = tune_probe(backbone, tiny_dataset, ("open",))
+    both = tune_probe(tiny_dataset, settings, tried, ("open",))
+    one = tune_probe(tiny_dataset, settings, ["inverse_penalty"], ("open",))
 
-    tuned = Evaluator(probe, tiny_dataset, "val").run("open")
-    assert next(tuned.blocks()) == pytest.approx(by_hand(**chosen), abs=1e-4)
-    untuned = evaluate_scores(by_hand(1e-4, 0.5), tuned.labels, tuned.pairs, tuned.seen)
-    assert tuned.metrics.auc > untuned.auc
+    best = max(product(*tried.values()), key=auc)
+    assert (both.inverse_penalty, both.zero_shot_weight) == best != (1e-4, 2.0)
+    assert one.zero_shot_weight == 7
+
+
+def test_the_probe_ignores_the_other_methods_settings_and_tunes_only_what_is_not_set():
+    overrides = parse_overrides(["epochs=9", "linear-probe.inverse-penalty=5"])
+    plan = Plan(methods=("linear-probe",), seeds=(1, 2), preset="c-gqa", overrides=overrides)
+
+    (recipe,) = plan.tables()[0].rows[0].recipes
+
+    assert recipe.settings == make_settings(
+        "linear-probe", backbone=plan.backbone, inverse_penalty=5
+    )
+    assert recipe.tuned == ("zero_shot_weight",)
 
 
 def test_pairing_finds_a_gain_that_is_smaller_than_the_spread_over_photos():

@@ -1,0 +1,53 @@
+"""Choosing the linear probe's settings on validation, so that it is a fair figure to beat."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import torch
+
+from czsl_core.backbones import load_backbone
+from czsl_core.data.dataset import Dataset
+from czsl_core.evaluation.evaluator import Evaluator, World
+from czsl_core.methods.base import Targets
+from czsl_core.methods.linear_probe import LinearProbe
+from czsl_core.methods.settings import LinearProbeSettings
+from czsl_core.models.model import TOWER, Model
+from czsl_core.training.validation import measure, selection_score
+from czsl_core.training.words import model_vocabulary
+
+# Each starts with the default, which wins a tie.
+_TRIED = {
+    "inverse_penalty": (100.0, 3.0, 10.0, 30.0, 300.0, 1000.0),
+    "zero_shot_weight": (0.5, 0.0, 0.125, 0.25, 1.0, 2.0),
+}
+
+
+def tune_probe(
+    dataset: Dataset,
+    settings: LinearProbeSettings,
+    tuned: Collection[str],
+    worlds: tuple[World, ...],
+) -> LinearProbeSettings:
+    """The settings, with the `tuned` ones set for the best mean validation AUC in these worlds."""
+    if not tuned or not dataset.split("val"):
+        return settings
+    backbone, words = load_backbone(settings.backbone), model_vocabulary(dataset, settings)
+    probe = LinearProbe(backbone, words, settings).to(backbone.device)
+    model = replace(Model.zero_shot(backbone), method=probe)
+    training, validation = Evaluator(model, dataset, "train"), Evaluator(model, dataset, "val")
+    rows, pairs = zip(
+        *((row, pair) for row, photo in enumerate(training.samples) for pair in photo.pairs),
+        strict=True,
+    )
+    attributes, objects = map(torch.from_numpy, words.indices(words.ids(pairs)))
+    targets: Targets = {"attribute": attributes, "object": objects}
+
+    tried = {n: values if n in tuned else (getattr(settings, n),) for n, values in _TRIED.items()}
+    scores = {}
+    for inverse_penalty in tried["inverse_penalty"]:
+        probe.settings = replace(settings, inverse_penalty=inverse_penalty)
+        probe.fit(training.embeddings[TOWER][list(rows)], targets)
+        for weight in tried["zero_shot_weight"]:
+            probe.settings = replace(probe.settings, zero_shot_weight=weight)
+            scores[probe.settings] = selection_score(measure(validation, worlds))
+    return max(scores, key=scores.__getitem__)
