@@ -16,6 +16,10 @@ class Progress:
     total: int
     loss: float | None = None
 
+    def gives_way_to(self, step: "Progress") -> bool:
+        """Whether a single bar should show the step next, as it should not a stage inside this."""
+        return step.stage == self.stage or self.done >= self.total
+
 
 _watcher: ContextVar[Callable[[Progress], None] | None] = ContextVar("watcher", default=None)
 

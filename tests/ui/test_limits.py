@@ -163,7 +163,7 @@ def test_public_training_is_one_small_capped_job_at_a_time(
         with pytest.raises(UserError, match=r"no preset|1 to 30"):
             jobs.settings("cams", preset, epochs)
 
-    def start(*job, max_seconds, real=Job.start):
+    def start(*job, max_seconds, start_from, real=Job.start):
         caps.append(max_seconds)
         return real(*job, max_seconds=max_seconds)
 

@@ -9,6 +9,7 @@ import threading
 import zipfile
 
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
 import czsl_core
@@ -96,6 +97,10 @@ def test_predict_follows_the_photo_model_and_words_and_outlives_mistakes(
     expect(page.locator("#answer [data-branch=composition]")).to_have_count(0)
     use_words(page, "Known")
     expect(page.locator("#answer")).to_contain_text("Baseline chose among 12 pairs")
+
+    enter(page, "Sure from a score of", "100%")
+    expect(page.locator("#answer")).to_contain_text("Not sure.")
+    expect(page.locator("#answer")).to_contain_text("is sure of no photo")
 
     use_words(page, "Typed")
     enter(page, "Attributes", "<u>red</u>")
@@ -334,6 +339,7 @@ def test_upload_train_reload_and_predict_with_the_new_model(app, page, tiny_zip,
     open_tab(page, "Train")
     expect(job).to_contain_text("My-patterns: finished")
     expect(job.locator("img")).to_be_visible()
+    expect(job.locator(".summary").first).to_contain_text("Right on")
 
     press(page, "Predict with this model")
     expect(page.get_by_label("Model", exact=True)).to_have_value("My-patterns (yours)")
@@ -344,6 +350,23 @@ def test_upload_train_reload_and_predict_with_the_new_model(app, page, tiny_zip,
     page.get_by_text("Your models: download and upload").click()
     send(page, "Upload a model’s zip", download(page, "Download the model", tmp_path))
     expect(page.get_by_label("Your model")).to_have_value("My-patterns-2 (yours)")
+    with zipfile.ZipFile(download(page, "Download as ONNX", tmp_path)) as exported:
+        assert {"model.onnx", "labels.json"} < set(exported.namelist())
+
+    for number in range(3):
+        Image.new("RGB", (32, 32), (150 + number, 0, 150)).save(tmp_path / f"{number}.png")
+    rows = "".join(f"{number}.png,purple,net\n" for number in range(3))
+    (table := tmp_path / "new.csv").write_text(f"image,attribute,object\n{rows}")
+    send(page, "Upload your own", [table, *tmp_path.glob("*.png")])
+    expect(page.locator("#dataset-summary")).to_contain_text("Loaded: new.csv")
+    page.get_by_role("radio", name="Add products to a model").check()
+    choose(page, "Add to", "My-patterns (yours)")
+    enter(page, "Name", "more")
+    press(page, "Start training")
+    expect(job).to_contain_text("more: finished")
+    added = czsl_core.load(app.runs / "more").predict(tmp_path / "0.png", vocabulary="model")
+    assert added.pairs[0].name == "purple net"
+
     open_tab(page, "Compare")
     page.locator("#compare").get_by_label("My-patterns-2").check()
     expect(page.locator(".model-answer h2").nth(2)).to_have_text(expected.pairs[0].name)
@@ -361,7 +384,7 @@ def test_an_evaluation_names_its_question_and_goes_with_it(page, registry, tiny_
     result = czsl_core.evaluate(
         registry.shared("cds"), tiny_data, world="open", filter="specificity"
     )
-    expect(shown.locator("h3").first).to_contain_text("CDS on tiny.csv, test photos. Open, spec")
+    expect(shown.locator("h3").first).to_contain_text("CDS on tiny.csv, test, open world, spec")
     expect(shown.locator(".summary")).to_have_text(result.summary())
     figures = [result.accuracy, *result.figures().values()]
     rows = shown.locator("tbody tr")
@@ -370,7 +393,7 @@ def test_an_evaluation_names_its_question_and_goes_with_it(page, registry, tiny_
     expect(shown.locator("img.chart")).to_have_count(3)
     with zipfile.ZipFile(download(page, "Download the report", tmp_path)) as report:
         numbers = json.loads(report.read("report.json"))
-        assert b"tiny.csv, test photos" in report.read("index.html")
+        assert b"tiny.csv, test, open world" in report.read("index.html")
     assert (numbers["auc"], [*numbers["rivals"]]) == (pytest.approx(result.auc), ["Zero-shot"])
 
     # A refused table is kept, to be read in another way.

@@ -30,6 +30,8 @@ T = TypeVar("T")
 class JobRequest:
     dataset: Dataset
     settings: StoredSettings
+    start_from: Path | None = None
+    """A model to add the photos to."""
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,13 @@ class Job:
 
     @classmethod
     def start(
-        cls, dataset: Dataset, settings: Settings, out: Path, *, max_seconds: float | None = None
+        cls,
+        dataset: Dataset,
+        settings: Settings,
+        out: Path,
+        *,
+        start_from: Path | None = None,
+        max_seconds: float | None = None,
     ) -> "Job":
         """Return at once. Past `max_seconds` the job stops itself, and can be resumed."""
         job = cls(out)
@@ -81,8 +89,8 @@ class Job:
         job._folder.mkdir(parents=True, exist_ok=True)
         with job._turn():
             job._require_idle()
-            _write(job._request_file, JobRequest(dataset, settings))
-            job._launch(Status(epochs=settings.epochs), max_seconds)
+            _write(job._request_file, JobRequest(dataset, settings, start_from))
+            job._launch(Status(epochs=0 if start_from else settings.epochs), max_seconds)
         return job
 
     def resume(self, max_seconds: float | None = None) -> None:

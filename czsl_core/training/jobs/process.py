@@ -10,6 +10,7 @@ from pathlib import Path
 
 import czsl_core
 from czsl_core.errors import UserError
+from czsl_core.models.record import Record
 from czsl_core.runtime import progress
 from czsl_core.training.jobs.job import Job, Status, stopped
 
@@ -25,23 +26,21 @@ class Reporter(logging.Handler):
     def __init__(self, job: Job) -> None:
         super().__init__(logging.WARNING)
         self.job, self.status, self.started = job, job.last_report(), time.monotonic()
-        self.training = False
+        self.shown = progress.Progress("", 0, 0)
 
     def emit(self, record: logging.LogRecord) -> None:
         self.status.warnings.append(record.getMessage())
 
     def advance(self, step: progress.Progress) -> None:
-        message, epochs = f"{step.stage.capitalize()}.", self.status.epochs
-        if step.loss is not None:
-            steps, self.training = step.total // epochs, True
+        if not self.shown.gives_way_to(step):
+            return
+        self.shown, message, epochs = step, f"{step.stage.capitalize()}.", self.status.epochs
+        if step.stage == "training" and step.loss is not None:
+            steps = step.total // epochs
             message = f"Training: epoch {(step.done - 1) // steps + 1} of {epochs}."
             if step.done % max(1, steps // _LOSSES_AN_EPOCH) == 0:
                 self.status.losses.append((step.done / steps, step.loss))
-            if step.done == step.total:
-                message = "Validating and calibrating."
-        elif self.training:  # Each epoch's validation would send the bar back to its start.
-            return
-        self.status = replace(self.status, message=message, fraction=step.done / step.total)
+        self.status = replace(self.status, message=message, fraction=step.done / (step.total or 1))
 
     def keep_reporting(self, max_seconds: float) -> None:
         """Run in a thread, so that the cap holds even inside one long step."""
@@ -80,7 +79,11 @@ def main(out: str, max_seconds: str = "inf") -> None:
         request = job.request()
         with progress.watch(reporter.advance):
             trained = czsl_core.train(
-                request.dataset, job.out, resume=True, **asdict(request.settings)
+                request.dataset,
+                job.out,
+                start_from=request.start_from,
+                resume=True,
+                **asdict(request.settings),
             )
     except Exception as error:
         log.removeHandler(reporter)
@@ -88,10 +91,15 @@ def main(out: str, max_seconds: str = "inf") -> None:
         failed = replace(reporter.status, state="failed", message=_cause(error), fraction=None)
         reporter.end(failed)
     else:
-        message = (
-            f"Finished, keeping epoch {trained.model.record.epoch} of {request.settings.epochs}."
-        )
-        reporter.end(replace(reporter.status, state="finished", message=message, fraction=1.0))
+        finished = replace(reporter.status, state="finished", fraction=1.0)
+        message = _ending(trained.model.record)
+        reporter.end(replace(finished, message=message, summary=trained.summary()))
+
+
+def _ending(record: Record) -> str:
+    if record.started_from:
+        return f"Finished adding the photos to a copy of {record.started_from}."
+    return f"Finished, keeping epoch {record.epoch} of {record.settings.epochs}."
 
 
 def _cause(error: Exception) -> str:

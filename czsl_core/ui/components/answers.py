@@ -46,6 +46,10 @@ def mark_of(score: PairScore, model: Model) -> Markup | None:
     return mark(kind) if model.trained else None
 
 
+def doubt(prediction: Prediction) -> Markup | None:
+    return None if prediction.sure else tag("span.mark.unsure", "not sure", title=prediction.doubt)
+
+
 def legend() -> Markup:
     return tag(".legend", *(tag("span", mark(k), " ", text) for k, (_, text) in MARKS.items()))
 

@@ -25,26 +25,25 @@ _PROBLEMS_SHOWN, _NARROW_GRID = 50, 10
 
 def describe_dataset(found: Inspection, service: Service) -> Markup:
     counts = {"photos": found.images, "attributes": found.attributes, "objects": found.objects}
+    has_split = found.splits["train"].images < found.images
     arrange = columns if found.objects <= _NARROW_GRID else stack
     return stack(
         arrange(
             card(
                 f"Loaded: {found.name}",
                 tag(".statistics", *(statistic(f"{n:,}", label) for label, n in counts.items())),
-                *_split(found),
+                *(_split(found) if has_split else [note(_LEARNS_FROM_ALL)]),
                 *(note(service.without_paths(remark)) for remark in found.notes),
                 None if found.problems else note(f"No problems found in {found.name}."),
             ),
             card(None, chart(plots.pair_grid_counts(found), "The photos of each pair")),
         ),
-        *(notice(sentence, "warning") for sentence in found.unmeasurable),
+        *(notice(sentence, "warning") for sentence in found.unmeasurable if has_split),
         _problems(found, service) if found.problems else None,
     )
 
 
 def _split(found: Inspection) -> list[Markup]:
-    if found.splits["train"].images == found.images:
-        return [note(_LEARNS_FROM_ALL)]
     rows = (
         [_SPLITS[split], f"{n.images:,}", f"{n.seen_pairs:,}", f"{n.unseen_pairs:,}"]
         for split, n in found.splits.items()

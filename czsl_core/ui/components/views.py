@@ -5,6 +5,8 @@ sends a request with a new ticket, and it drops any reply that carries another t
 """
 
 import json
+import secrets
+import shutil
 import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -12,19 +14,22 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack
 from contextvars import copy_context
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
 from gradio.events import Dependency
-from gradio.processing_utils import save_bytes_to_cache
 
 from czsl_core.runtime import progress
 from czsl_core.runtime.device import exclusive
 from czsl_core.ui.components.events import QUIET
 from czsl_core.ui.components.markup import notice, progress_bar
 from czsl_core.ui.state.service import Service
+from czsl_core.ui.state.uploads import upload_folder
 
 _PROGRESS_SECONDS = 0.3
+# The browser fetches a download at once, and one may be hundreds of megabytes.
+_DOWNLOADS_KEPT = 4
 _NO_REPLY = notice("The server is too busy, or did not answer: try again.")
 
 
@@ -44,6 +49,7 @@ class Views:
     def __init__(self, service: Service, arrived: Dependency) -> None:
         self._service, self._arrived = service, arrived
         self._abandoned: deque[str] = deque(maxlen=256)
+        self._downloads: deque[Path] = deque()
         self._mailboxes = gr.Column(elem_classes="unseen-field")
 
     def show(
@@ -114,18 +120,25 @@ class Views:
     def download(
         self,
         button: gr.Button,
-        make: Callable[..., tuple[str, bytes]],
+        make: Callable[..., tuple[str, bytes | Path]],
         inputs: Sequence[Any],
         message: gr.HTML,
         **options: Any,
     ) -> None:
-        """A file that is made on the click. `make` gives its name and its content."""
+        """A file that is made on the click. `make` gives its name, and its bytes or a file."""
 
         def store(*values: Any) -> Download:
             name, content = make(*values)
-            path = save_bytes_to_cache(content, name, message.GRADIO_CACHE)
-            message.temp_files.add(path)  # So that Gradio deletes it when it is old.
-            return Download(path, name)
+            (folder := upload_folder() / secrets.token_hex(16)).mkdir(parents=True)
+            file = folder / Path(name).name
+            if isinstance(content, Path):
+                shutil.move(content, file)
+            else:
+                file.write_bytes(content)
+            self._downloads.append(folder)
+            while len(self._downloads) > _DOWNLOADS_KEPT:
+                shutil.rmtree(self._downloads.popleft(), ignore_errors=True)
+            return Download(str(file), name)
 
         self.show(message, store, inputs, start=button, **options)
 
@@ -150,7 +163,7 @@ class Views:
             nonlocal shown
             if request.ticket in self._abandoned:
                 raise _Abandoned
-            if step.stage == shown.stage or shown.done >= shown.total:  # Not a stage inside it.
+            if shown.gives_way_to(step):
                 shown = step
             device.close()  # Between steps, other requests get their turn.
             time.sleep(0)

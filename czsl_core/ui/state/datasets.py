@@ -86,10 +86,10 @@ def require_readable_photos(data: Data, skip_bad: bool) -> None:
         )
 
 
-def for_training(data: Data, skip_bad: bool, *, as_published: bool = False) -> Dataset:
+def for_training(data: Data, skip_bad: bool, *, needs_split: bool = False) -> Dataset:
     """A paper's protocol needs a split, so one is made if the data came without."""
     require_readable_photos(data, skip_bad)
-    dataset = _load(data.source, keep_whole=False) if as_published else data.dataset
+    dataset = _load(data.source, keep_whole=False) if needs_split else data.dataset
     return require_readable(dataset, skip_bad=True) if skip_bad else dataset
 
 

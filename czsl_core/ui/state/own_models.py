@@ -1,6 +1,9 @@
-"""A visitor's own models as zips: downloading, uploading again, and deleting."""
+"""A visitor's own models as zips: downloading, exporting, uploading again, and deleting."""
 
+import secrets
 import shutil
+import tempfile
+import zipfile
 from pathlib import Path
 
 from czsl_core.errors import UserError
@@ -15,6 +18,20 @@ from czsl_core.ui.state.uploads import Upload
 def download(service: Service, token: str, name: str | None) -> tuple[str, bytes]:
     folder = service.own_folder(token, name)
     return f"{folder.name}.zip", zip_checkpoint(folder)
+
+
+def export(service: Service, token: str, name: str | None, int8: bool) -> tuple[str, Path]:
+    """A zip of the ONNX model, its labels and an example. Weights are not worth compressing."""
+    from czsl_core.publishing.onnx_export import export_onnx
+
+    stem = service.own_folder(token, name).name
+    archive = service.scratch / f"{secrets.token_hex(16)}.zip"
+    with tempfile.TemporaryDirectory(dir=service.scratch) as folder:
+        files = export_onnx(service.predictor(token, name), folder, int8=bool(int8))
+        with zipfile.ZipFile(archive, "w") as zipped:
+            for file in files:
+                zipped.write(file, file.name)
+    return f"{stem}-onnx.zip", archive
 
 
 def upload(service: Service, token: str, archive: Upload) -> str:

@@ -3,10 +3,12 @@
 import logging
 import re
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from czsl_core.errors import UserError
+from czsl_core.methods import ZERO_SHOT
 from czsl_core.predictor import Predictor
 from czsl_core.ui.options import Limits
 from czsl_core.ui.state.models import OWN, ModelRegistry, label, own_label
@@ -52,6 +54,12 @@ class Service:
             return folder
         raise UserError(f"There is no model '{label(name)}' here: choose another.")
 
+    def folder(self, token: str | None, name: str | None) -> Path:
+        """The checkpoint of a listed model."""
+        if name == ZERO_SHOT:
+            raise UserError("Zero-shot has learned nothing to add to: train a new model.")
+        return self.registry.folders.get(name or "") or self.own_folder(token, name)
+
     def predictor(self, token: str | None, name: str | None) -> Predictor:
         """Only a listed name is loaded: never a path or a Hub repo."""
         if not name:
@@ -83,6 +91,16 @@ class Service:
         if asked not in range(1, MAX_TOP_K + 1):
             raise UserError(f"Ask for 1 to {MAX_TOP_K} answers, as a whole number.")
         return int(asked)
+
+    @staticmethod
+    def min_score(typed: str | None) -> float | None:
+        """From a percentage. A blank leaves the model's own."""
+        if not (percent := (typed or "").strip("% ")):
+            return None
+        with suppress(ValueError):
+            if 0 <= float(percent) <= 100:
+                return float(percent) / 100
+        raise UserError("The least score of a sure answer is a percentage, from 0 to 100.")
 
     def describe(self, error: Exception) -> str:
         """What a visitor is told. A fault of ours goes to the log, and its details stay there."""

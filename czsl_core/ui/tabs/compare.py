@@ -11,6 +11,7 @@ from markupsafe import Markup
 from czsl_core.errors import UserError
 from czsl_core.explain.disagreement import find_cause
 from czsl_core.methods import ZERO_SHOT
+from czsl_core.models.answers import Tally
 from czsl_core.models.model import Model
 from czsl_core.prediction import Prediction
 from czsl_core.ranking import Ranking
@@ -146,7 +147,7 @@ def _card(answer: ModelAnswer, everyone: list[ModelAnswer]) -> Markup:
     return tag(
         f"section.card.model-answer.{verdict}",
         tag("h3", answer.model.name, tag(f"span.mark.{verdict}", verdict) if verdict else None),
-        tag("h2", answers.words(answer.best)),
+        tag(".headline", tag("h2", answers.words(answer.best)), answers.doubt(answer.prediction)),
         answers.description(answer.prediction),
         answers.pair_bars(answer.prediction.pairs, answer.model),
         tag("p.cause", _cause(answer, rival)) if rival else None,
@@ -194,6 +195,11 @@ def _true_rank(answer: ModelAnswer) -> Markup | str:
     return f"“{name}” was dropped by the filter."
 
 
+def _accuracy(tally: Tally | None, model: Model) -> float | None:
+    right = tally and (tally.right if model.trained else tally.zero_shot_right)
+    return right / tally.photos if tally and right is not None else None
+
+
 def _figures(everyone: list[ModelAnswer]) -> Markup:
     rows = []
     for answer in everyone:
@@ -201,11 +207,19 @@ def _figures(everyone: list[ModelAnswer]) -> Markup:
         measured, prefix = (answer, "") if answer.model.trained else (everyone[0], "zero-shot ")
         record = measured.model.record
         closed, open_ = (record.validation.get(prefix + world, {}) for world in ("closed", "open"))
-        figures = [*(closed.get(key) for key in answers.FIGURES), open_.get("auc")]
+        figures = [
+            _accuracy(record.held_out, answer.model),
+            *(closed.get(key) for key in answers.FIGURES),
+            open_.get("auc"),
+        ]
         name = join([answer.model.name, tag("small", record.dataset)])
         rows.append([name, *map(points, figures)])
     return card(
-        "Measured on each model’s validation photos",
-        table(["Model", *answers.FIGURES.values(), "Open AUC"], rows),
-        note(answers.FIGURES_MEANING, " In the open world, every pair is a candidate."),
+        "Measured on each model’s held-out photos",
+        table(["Model", "Accuracy", *answers.FIGURES.values(), "Open AUC"], rows),
+        note(
+            "Accuracy is how often the first answer was right. ",
+            answers.FIGURES_MEANING,
+            " In the open world, every pair is a candidate.",
+        ),
     )

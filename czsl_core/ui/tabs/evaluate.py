@@ -109,8 +109,8 @@ def _evaluate(
             skip_bad_photos=bool(skip_bad),
             confine_to=data.source.confine_to,
         )
-        # An upload's own path does not carry its name.
-        title = f"{data.dataset.name}, {_SPLITS[split].lower()} photos. {_WORLDS[world]}"
+        # The folder that holds an upload is not named after it.
+        title = result.title.replace(data.source.path.name, data.dataset.name, 1)
         report = write_report(result := replace(result, title=title), Path(folder))
         archive = zip_files(sorted(Path(folder).iterdir()))
         return stack(

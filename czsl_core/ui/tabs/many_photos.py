@@ -30,31 +30,34 @@ from czsl_core.ui.state.uploads import Upload
 _THUMBNAIL = (80, 80)
 
 
-def build(panel: PhotoPanel) -> None:
+def build(panel: PhotoPanel, min_score: gr.Textbox) -> None:
     service = panel.frame.service
     limits = service.limits
     files = gr.File(file_count="multiple", label="Photos", height=150, elem_id="many-photos")
     html(note(f"Up to {limits.batch_photos:,} photos of {limits.photo_bytes // MB} MB each."))
 
-    def predict_all(payloads: Any, token: str, *model_and_words: str) -> Markup:
-        return _predict_all(Question(service, token, "", *model_and_words), payloads or [])
+    def predict_all(payloads: Any, min_percent: Any, token: str, *model_and_words: str) -> Markup:
+        question = Question(service, token, "", *model_and_words)
+        return (
+            _predict_all(question, payloads, service.min_score(min_percent))
+            if payloads
+            else NOTHING
+        )
 
     # The panel's own photo is no input, so choosing another does not start the batch again.
-    inputs = [files, *(control for control in panel.inputs if control is not panel.key)]
+    inputs = [files, min_score, *(control for control in panel.inputs if control is not panel.key)]
     results = html(elem_id="many-answers")
     panel.frame.views.show(results, predict_all, inputs, slow="Naming photos", concurrency_limit=2)
 
 
-def _predict_all(question: Question, payloads: list) -> Markup:
+def _predict_all(question: Question, payloads: list, min_score: float | None) -> Markup:
     service, limit = question.service, question.service.limits.batch_photos
-    if not payloads:
-        return NOTHING
     if len(payloads) > limit:
         raise UserError(f"{len(payloads):,} photos is past the limit of {limit:,}: send fewer.")
     uploads, predictor = [Upload.of(payload) for payload in payloads], question.predictor
     failed, answered, outcomes = [], [], {}
     for upload, photo, answer in service.photos.predict_each(
-        uploads, predictor, 1, **question.words
+        uploads, predictor, 1, min_score=min_score, **question.words
     ):
         if photo and isinstance(answer, Prediction):
             thumbnail = picture(ImageOps.fit(photo.image, _THUMBNAIL), "")
@@ -65,6 +68,8 @@ def _predict_all(question: Question, payloads: list) -> Markup:
             failed.append(_row(tag("span"), upload, tag("span.fault", reason)))
     table = predictions_csv(((upload.name, outcomes[upload]) for upload in uploads), predictor.name)
     tally = f"{predictor.name}: {len(answered):,} answered, {len(failed):,} failed."
+    if unsure := sum(isinstance(each, Prediction) and not each.sure for each in outcomes.values()):
+        tally += f" It is not sure of {unsure:,}."
     return stack(
         notice(tally, "warning" if failed else "good"),
         tag("ul.photo-rows", *failed, *answered),
@@ -75,7 +80,8 @@ def _predict_all(question: Question, payloads: list) -> Markup:
 def _best(prediction: Prediction, model: Model) -> Markup:
     best = prediction.pairs[0]
     named = answers.words(answers.pair_of(best))
-    return join([tag("b", named), f" {percent(best.score)} ", answers.mark_of(best, model)])
+    marks = answers.mark_of(best, model), " ", answers.doubt(prediction)
+    return join([tag("b", named), f" {percent(best.score)} ", *marks])
 
 
 def _row(thumbnail: Markup, upload: Upload, outcome: Markup) -> Markup:

@@ -49,12 +49,12 @@ _ONLY_SEEN = "This drops every unseen pair that the filter can judge, so it cann
 
 def build(panel: PhotoPanel) -> None:
     html(lead(_LEAD))
-    slider = partial(gr.Slider, buttons=[], visible=False, min_width=240, scale=3)
+    slider = partial(gr.Slider, buttons=[], visible=False, min_width=220, scale=3)
     kind = gr.Radio(label="Filter", visible=False, elem_classes="segmented")
     with gr.Row(elem_id="thresholds"):
         low = slider(label="Threshold", elem_id="low-threshold")
         high = slider(label="High threshold", info="…or too much.", elem_id="high-threshold")
-        reset = gr.Button("Reset", visible=False, min_width=80, scale=0)
+        reset = gr.Button("Reset", visible=False, min_width=70, scale=0)
     outcome = html(elem_id="filtered")
     looked_up = gr.Textbox(label="Look up a pair", placeholder="wet dog, then Enter", max_lines=1)
     grid, curve = html(elem_id="pair-grid"), html(elem_id="threshold-curve")

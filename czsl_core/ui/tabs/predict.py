@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain
+from typing import Any
 
 import gradio as gr
 from markupsafe import Markup
@@ -10,7 +11,17 @@ from czsl_core.models.model import Model
 from czsl_core.prediction import PairScore, Prediction
 from czsl_core.ui.components import answers
 from czsl_core.ui.components.events import html
-from czsl_core.ui.components.markup import card, columns, lead, note, percent, stack, tag
+from czsl_core.ui.components.markup import (
+    card,
+    columns,
+    join,
+    lead,
+    note,
+    notice,
+    percent,
+    stack,
+    tag,
+)
 from czsl_core.ui.components.photo_panel import PhotoPanel, Question
 from czsl_core.ui.state.service import MAX_TOP_K
 from czsl_core.ui.tabs import many_photos
@@ -24,23 +35,38 @@ _BRANCHES = (
 
 def build(panel: PhotoPanel) -> None:
     html(lead("What the photo shows, as an attribute and an object, with the runners-up."))
-    answer = html(_predict(panel.opening, TOP_K), elem_id="answer")
-    top_k = gr.Slider(1, MAX_TOP_K, TOP_K, step=1, label="Answers to list", buttons=[])
-    panel.show(answer, _predict, [top_k])
+    answer = html(_predict(panel.opening, TOP_K, None), elem_id="answer")
+    with gr.Row():
+        top_k = gr.Slider(1, MAX_TOP_K, TOP_K, step=1, label="Answers to list", buttons=[], scale=2)
+        min_score = gr.Textbox(
+            label="Sure from a score of (%)", placeholder="The model’s own", max_lines=1
+        )
+    panel.show(answer, _predict, [top_k, min_score])
     with gr.Accordion("Many photos at once", open=False):
-        many_photos.build(panel)
+        many_photos.build(panel, min_score)
 
 
-def _predict(question: Question, top_k: int) -> Markup:
-    count, predictor = question.service.top_k(top_k), question.predictor
-    prediction, model = predictor.predict(question.photo, count, **question.words), predictor.model
+def _predict(question: Question, top_k: Any, min_percent: Any) -> Markup:
+    service, predictor, model = question.service, question.predictor, question.predictor.model
+    count, min_score = service.top_k(top_k), service.min_score(min_percent)
+    prediction = predictor.predict(question.photo, count, min_score=min_score, **question.words)
+    trade_off = prediction.vocabulary == "model" and predictor.trade_off(min_score)
     return stack(
         tag(
             "div",
             _headline(prediction, model),
             answers.description(prediction),
-            note(tag("b", model.name), f" chose among {answers.candidates(prediction)}."),
+            note(
+                tag("b", model.name),
+                f" chose among {answers.candidates(prediction)}.",
+                f" On held-out photos, it {trade_off[0].lower()}{trade_off[1:]}"
+                if trade_off
+                else None,
+            ),
         ),
+        None
+        if prediction.sure
+        else notice(join([tag("b", "Not sure. "), prediction.doubt]), "warning"),
         card(
             None,
             _pairs(prediction.pairs, model),

@@ -22,6 +22,13 @@ from czsl_core.ui.tabs import your_models
 
 _POLL_SECONDS = 2
 _NO_DATASET = notice("Start with a dataset: the sample takes one click.", "info")
+_CROSS_VALIDATION = " If that helps, cross-validation then repeats it a few times."
+_ADDING = (
+    "The model learns the dataset’s pairs without its old photos, and is saved under a new name. "
+    "Five photos of each product are enough."
+)
+_SHOW_FIELDS = """(goal) => ["new", "new", "new", "add"].map(
+    (needed) => ({__type__: "update", visible: goal === needed}))"""
 _OPEN_PREDICT = "() => document.getElementById('predict-button').click()"
 
 
@@ -48,6 +55,12 @@ def build(panel: DatasetPanel, model: gr.Dropdown) -> None:
 def _build_form(panel: DatasetPanel, jobs: TrainingJobs, changed: gr.Textbox) -> None:
     """`changed` gets a new value after each command, so that the jobs are drawn again."""
     frame, service, limits = panel.frame, panel.frame.service, panel.frame.service.limits
+    goal = gr.Radio(
+        [("Train a new model", "new"), ("Add products to a model", "add")],
+        value="new",
+        show_label=False,
+        elem_classes="segmented",
+    )
     with gr.Row():
         choose = partial(gr.Dropdown, filterable=False, min_width=130)
         recipe = [
@@ -55,11 +68,19 @@ def _build_form(panel: DatasetPanel, jobs: TrainingJobs, changed: gr.Textbox) ->
             choose(list(limits.presets), value="quick", label="Preset"),
             gr.Textbox(label="Epochs", placeholder="The preset’s", max_lines=1, min_width=130),
         ]
-        name = gr.Textbox(label="Name", placeholder="my-cams", max_lines=1, min_width=130)
+        base = frame.model_picker(
+            choose, value=service.registry.first, label="Add to", visible=False
+        )
+        name = gr.Textbox(label="Name", placeholder="my-model", max_lines=1, min_width=130)
+    goal.change(None, goal, [*recipe, base], js=_SHOW_FIELDS)
     forecast = html(elem_id="estimate")
     start, message = gr.Button("Start training", variant="primary"), html(elem_id="job-message")
 
-    def forecast_time(token: str, _version: str, skip_bad: bool, *choices: Any) -> Markup:
+    def forecast_time(
+        token: str, _version: str, skip_bad: bool, goal: str, _base: str, *choices: Any
+    ) -> Markup:
+        if goal == "add":
+            return note(_ADDING)
         settings, workspace = jobs.settings(*choices), service.visitors.find(token)
         if not workspace or not workspace.data or workspace.is_training:
             return NOTHING
@@ -69,13 +90,20 @@ def _build_form(panel: DatasetPanel, jobs: TrainingJobs, changed: gr.Textbox) ->
             time = estimate(datasets.for_training(data, skip_bad), settings).describe()
         cap = limits.job_seconds and f" A job stops after {limits.job_seconds / 60:g} minutes here."
         epochs = counted(settings.epochs, "epoch")
-        return tag("p", f"Training for {epochs} will take ", tag("b", time), ".", cap)
+        again = None if data.dataset.split("val") else _CROSS_VALIDATION
+        return tag("p", f"Training for {epochs} will take ", tag("b", time), ".", again, cap)
 
-    def begin(token: str, wanted: str, _version: str, skip_bad: bool, *choices: Any) -> tuple:
-        jobs.start(service.visitors.admit(token), jobs.settings(*choices), wanted, skip_bad)
+    def begin(
+        token: str, wanted: str, _version: str, skip_bad: bool, goal: str, base: str, *choices: Any
+    ) -> tuple:
+        workspace = service.visitors.admit(token)
+        if goal == "add":
+            jobs.add_to(workspace, service.folder(token, base), wanted, skip_bad)
+        else:
+            jobs.start(workspace, jobs.settings(*choices), wanted, skip_bad)
         return NOTHING, secrets.token_hex(4)
 
-    inputs = [panel.version, panel.skip_bad, *recipe]
+    inputs = [panel.version, panel.skip_bad, goal, base, *recipe]
     frame.views.show(forecast, forecast_time, [frame.visitor, *inputs], concurrency_limit=1)
     frame.wiring.on(
         [start.click], begin, [frame.visitor, name, *inputs], [message, changed],

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from czsl_core.ui.components.events import html
 from czsl_core.ui.components.frame import Frame
-from czsl_core.ui.components.markup import notice
+from czsl_core.ui.components.markup import note, notice
 from czsl_core.ui.state import own_models
 from czsl_core.ui.state.models import OWN, label
 from czsl_core.ui.state.uploads import Upload
@@ -25,6 +25,9 @@ def build(frame: Frame) -> None:
         upload = gr.UploadButton("Upload a model’s zip", elem_id="model-file")
         delete = gr.Button("Delete the model", visible=service.limits.public)
     message = html(elem_id="models-message")
+    html(note("As ONNX, the model runs with onnxruntime alone. The zip has an example."))
+    with gr.Row(elem_classes="buttons", equal_height=True):
+        export, int8 = gr.Button("Download as ONNX"), gr.Checkbox(True, label="Smaller, in int8")
 
     def take(token: str, payload: Any) -> tuple[Markup, Any, str]:
         name = own_models.upload(service, token, Upload.of(payload))
@@ -43,6 +46,10 @@ def build(frame: Frame) -> None:
 
     inputs = [frame.visitor, chosen]
     frame.views.download(download, partial(own_models.download, service), inputs, html())
+    frame.views.download(
+        export, partial(own_models.export, service), [*inputs, int8], html(),
+        slow="Exporting", concurrency_limit=1,
+    )  # fmt: skip
     frame.wiring.on(
         [upload.upload], take, [frame.visitor, upload], [message, chosen, frame.models],
         waiting="Loading the model", concurrency_limit=1,
