@@ -163,6 +163,8 @@ def _cause(answer: ModelAnswer, rival: ModelAnswer) -> Markup:
         ours, theirs = (" ".join(pair[part]) for pair in (answer.best, rival.best))
         untrained = cause.branch == ZERO_SHOT or not answer.model.trained
         who = "The frozen backbone" if untrained else f"The {cause.branch} branch"
+        if cause.branch == "classifier":
+            who = "The classifier of each pair’s mean photo"
         odds = f"{percent(cause.winner)} for “{ours}”, {percent(cause.rival)} for “{theirs}”"
         return join([tag("b", who), f" decided: {odds}."])
     reason = {

@@ -31,6 +31,7 @@ _BRANCHES = (
     "A branch is a part of the model that judges the whole pair, the attribute or the object. "
     "The bar combines them."
 )
+_CLASSIFIER = " The classifier compares the photo with the mean of each pair’s training photos."
 
 
 def build(panel: PhotoPanel) -> None:
@@ -71,7 +72,7 @@ def _predict(question: Question, top_k: Any, min_percent: Any) -> Markup:
             None,
             _pairs(prediction.pairs, model),
             answers.legend() if model.trained else None,
-            note(_BRANCHES),
+            note(_BRANCHES, _CLASSIFIER if "classifier" in prediction.pairs[0].branches else None),
         ),
         columns(
             card("Attributes", answers.word_bars(prediction.attributes, "attribute")),
