@@ -1,75 +1,80 @@
-"""Speed, as ratios within one run: `python -m perf --data DATASET`, or `--gpu`."""
+"""Speed and memory, as Markdown tables: `python -m perf --data DATASET`, or `--gpu`."""
 
 import os
 import random
-import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 import torch
 import tyro
 
 from czsl_core.data.loading import load_dataset
+from czsl_core.models.lookup import DEFAULT_MODEL
+from perf import agreement, peers, prediction, startup, training
 from perf import gpu as gpu_mode
-from perf import prediction, training
 from perf.timing import Pass, Row, hardware
 
-Part = Literal["start", "photo", "slider", "app", "folder", "quick", "demo"]
+Part = Literal["peers", "start", "passes", "agreement", "slider", "folder", "quick", "demo"]
 
 
-def main(data: Path | None = None, only: tuple[Part, ...] = (), gpu: bool = False) -> None:
-    """Print a Markdown table. Run nothing else meanwhile.
+def main(
+    data: Path | None = None,
+    only: tuple[Part, ...] = ("peers", "start", "passes", "agreement"),
+    beside: Path | None = None,
+    model: str = DEFAULT_MODEL,
+    photos: int = 300,
+    gpu: bool = False,
+) -> None:
+    """Print Markdown tables. Run nothing else meanwhile.
 
     Args:
         data: labelled photos of the shipped models' own objects.
-        only: run just these parts.
+        only: the parts to run. Those that are left out by default take minutes each.
+        beside: another checkout, such as a release, whose start-up is measured too.
+        model: the model whose agreement with its fast form is measured.
+        photos: how many test photos that is measured on.
         gpu: time the CAMS paper's recipe on a CUDA device instead, which needs no data.
     """
     with tempfile.TemporaryDirectory() as folder:
-        os.environ["CZSL_CACHE"] = str(Path(folder) / "cache")
+        scratch = Path(folder)
+        os.environ["CZSL_CACHE"] = str(scratch / "cache")
         if gpu and torch.cuda.is_available():
             print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}")
-            rows = gpu_mode.paper_recipe(Path(folder))
-        elif data and not gpu:
-            os.environ["CZSL_DEVICE"] = "cpu"
-            print(hardware())
-            rows = _cpu_rows(data, only or get_args(Part), Path(folder))
-        else:
+            _show(_table(gpu_mode.paper_recipe(scratch)))
+            return
+        if gpu or not data:
             sys.exit("Give --data, or --gpu on a machine with a CUDA device.")
-        print("\n| work | measured (in passes, if no unit) | target |\n|---|---|---|")
-        for row in rows:
-            print(row, flush=True)
+        os.environ["CZSL_DEVICE"] = "cpu"
+        dataset = load_dataset(data.resolve())
+        samples = random.Random(0).sample(dataset.split("test"), len(dataset.split("test")))
+        paths = [sample.path for sample in samples]
+        tables = {
+            "peers": lambda: peers.table(paths, scratch),
+            "start": lambda: startup.table(paths[0], scratch, beside),
+            "passes": lambda: _table(prediction.warm(Pass(paths), paths)),
+            "agreement": lambda: agreement.table(model, dataset, samples[:photos]),
+            "slider": lambda: _table(prediction.slider(Pass(paths), paths)),
+            "folder": lambda: _table(prediction.folder(Pass(paths), paths, scratch)),
+            "quick": lambda: _table(training.quick(Pass(paths), dataset, scratch)),
+            "demo": lambda: _table(training.demo_epoch(dataset)),
+        }
+        print(hardware())
+        for part in only:
+            _show(tables[part]())
 
 
-def _cpu_rows(data: Path, parts: tuple[Part, ...], scratch: Path) -> Iterator[Row]:
-    dataset = load_dataset(data)
-    photos = [sample.path for sample in dataset.split("test")]
-    random.Random(0).shuffle(photos)
-    unit = Pass(photos)
-    bulk = unit.in_bulk()
-    yield Row("a pass, alone and in a batch of 8", f"{unit.seconds():.3f} and {bulk:.3f} s")
-    measures = {
-        "start": lambda: _start(data),
-        "photo": lambda: prediction.single_photos(unit, photos),
-        "slider": lambda: prediction.slider(unit, photos),
-        "app": prediction.app,
-        "folder": lambda: prediction.folder(unit, photos, scratch),
-        "quick": lambda: training.quick(unit, dataset, scratch),
-        "demo": lambda: training.demo_epoch(dataset),
-    }
-    for part in parts:
-        yield from measures[part]()
+def _table(rows: Iterable[Row]) -> Iterator[str]:
+    yield "| work | measured (in passes, if no unit) | target |\n|---|--:|--:|"
+    yield from map(str, rows)
 
 
-def _start(data: Path) -> Iterator[Row]:
-    for arguments in (["--help"], ["inspect", "--data", str(data)]):
-        command = [sys.executable, "-X", "importtime", "-m", "czsl_core", *arguments]
-        log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
-        imported = any(line.endswith(" torch") for line in log.splitlines())
-        yield Row(f"`czsl {arguments[0]}` imports torch", "yes" if imported else "no", "no")
+def _show(lines: Iterable[str]) -> None:
+    print()
+    for line in lines:
+        print(line, flush=True)
 
 
 if __name__ == "__main__":

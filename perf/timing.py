@@ -1,23 +1,19 @@
 """The unit of the speed benchmark, and ways to time work against it."""
 
-import os
 import platform
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from statistics import median
 
-import psutil
 import torch
-from transformers import SiglipModel
 
 from czsl_core.backbones import load_backbone
 from czsl_core.data.images import load_photo
 from czsl_core.methods.settings import DEFAULT_BACKBONE
-from czsl_core.runtime.device import pick_dtype
+from czsl_core.runtime.device import cpu_has
 
 
 @dataclass(frozen=True)
@@ -34,6 +30,8 @@ class Pass:
     """transformers' own SigLIP image tower in float32, on pixels that are already prepared."""
 
     def __init__(self, photos: Sequence[Path]) -> None:
+        from transformers import SiglipModel
+
         backbone = load_backbone(DEFAULT_BACKBONE)
         self.pixels = torch.stack([backbone.preprocess(load_photo(path)) for path in photos[:8]])
         self.tower = SiglipModel.from_pretrained(DEFAULT_BACKBONE, dtype=torch.float32).vision_model
@@ -46,9 +44,9 @@ class Pass:
     def in_bulk(self) -> float:
         return median(self.seconds(len(self.pixels)) for _ in range(3))
 
-    def ratio(self, work: Callable[[int], object], repeats: int = 15) -> float:
-        """The median cost of `work(turn)`. Turns alternate with passes, so drift cancels out."""
-        return median(timed(work, turn) / self.seconds() for turn in range(repeats))
+    def ratio(self, work: Callable[[int], object], repeats: int = 9, batch: int = 1) -> float:
+        """A photo's median cost in `work(turn)`. Turns alternate with passes, to cancel drift."""
+        return median(timed(work, turn) / batch / self.seconds(batch) for turn in range(repeats))
 
 
 def timed(work: Callable[..., object], *arguments: object) -> float:
@@ -57,24 +55,11 @@ def timed(work: Callable[..., object], *arguments: object) -> float:
     return time.perf_counter() - started
 
 
-def run_czsl(*arguments: object, cache: Path) -> tuple[float, float]:
-    """The seconds and the peak resident gigabytes of one command, start-up included."""
-    command = [sys.executable, "-m", "czsl_core", *map(str, arguments)]
-    environment = os.environ | {"CZSL_CACHE": str(cache)}
-    started = time.perf_counter()
-    process, peak = psutil.Popen(command, env=environment, stdout=subprocess.DEVNULL), 0
-    while process.poll() is None:
-        peak = max(peak, process.memory_info().rss)
-        time.sleep(0.1)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, command)
-    return time.perf_counter() - started, peak / 1e9
-
-
 def hardware() -> str:
-    cpu = torch.device("cpu")
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    features = ("avx2", "avx512_f", "avx512_vnni", "avx_vnni", "avx512_bf16", "amx_int8", "dot")
+    versions = ", ".join(f"{p} {version(p)}" for p in ("torch", "onnxruntime", "transformers"))
     return (
-        f"{platform.machine()} with {torch.backends.cpu.get_cpu_capability()}, "
-        f"{torch.get_num_threads()} threads, training in {pick_dtype('auto', cpu)}, "
-        f"torch {torch.__version__}"
+        f"{capabilities.get('cpu_name', platform.machine())} with "
+        f"{', '.join(filter(cpu_has, features))}; {torch.get_num_threads()} threads; {versions}"
     )

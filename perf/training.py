@@ -15,7 +15,8 @@ from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import Settings
 from czsl_core.runtime.device import pick_dtype
 from czsl_core.training.loop import Loop
-from perf.timing import Pass, Row, run_czsl, timed
+from perf.commands import run_czsl
+from perf.timing import Pass, Row, timed
 
 _PHOTOS = 1_000
 
@@ -35,7 +36,7 @@ def quick(unit: Pass, dataset: Dataset, scratch: Path) -> Iterator[Row]:
     for work, method, seed, target in runs:
         options = "--data", manifest, "--method", method, "--seed", seed
         before, out = unit.in_bulk(), scratch / f"{method}-{seed}"
-        seconds, _ = run_czsl("train", *options, "--out", out, cache=scratch / "cache-training")
+        seconds = run_czsl("train", *options, "--out", out, cache=scratch / "training").seconds
         ratio = seconds / len(samples) / ((before + unit.in_bulk()) / 2)
         yield Row(work, f"{ratio:.2f} ({seconds:.0f} s)", target)
 

@@ -51,7 +51,7 @@ class _Graph:
 
     def linear(self, inputs: str, *layers: nn.Linear) -> str:
         """The layers' outputs side by side."""
-        weight = torch.cat([layer.weight for layer in layers])
+        weight = torch.cat([layer.weight for layer in layers]).cpu()
         bias = torch.cat([layer.bias for layer in layers])
         rotation = _rotation(math.gcd(weight.shape[1], _GROUP))
         weight = (weight.view(-1, len(rotation)) @ rotation).view(weight.shape)
@@ -98,7 +98,8 @@ class _Graph:
 
     def _constant(self, value: Any) -> str:
         name = f"constant{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.asarray(value), name))
+        array = value.numpy(force=True) if isinstance(value, Tensor) else np.asarray(value)
+        self.constants.append(numpy_helper.from_array(array, name))
         return name
 
 
