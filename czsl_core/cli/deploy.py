@@ -29,14 +29,14 @@ def run(argv: list[str]) -> int:
     check_name(options.repo)
     if options.hardware not in (None, *HARDWARE):
         raise UserError(f"There is no hardware '{options.hardware}': use {', '.join(HARDWARE)}.")
-    bundle, model = space_files(options.model)
+    files, model = space_files(options.model)
     if options.dry_run:
-        bundle.write(options.dry_run)
+        files.write(options.dry_run)
         print(options.dry_run)
         log.info("The Space would also get the variable %s=%s.", MODEL_VARIABLE, model)
         return 0
     url = deploy_space(
-        bundle,
+        files,
         options.repo,
         model,
         hardware=options.hardware,

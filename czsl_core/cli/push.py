@@ -23,11 +23,11 @@ class Options(UploadOptions):
 def run(argv: list[str]) -> int:
     options = tyro.cli(Options, args=argv, prog="czsl push")
     check_name(options.repo)
-    bundle = model_repo_files(options.model, options.repo)
+    files = model_repo_files(options.model, options.repo)
     if options.dry_run:
-        bundle.write(options.dry_run)
+        files.write(options.dry_run)
         print(options.dry_run)
         return 0
-    print(push_model(bundle, options.repo, private=options.private, overwrite=options.overwrite))
+    print(push_model(files, options.repo, private=options.private, overwrite=options.overwrite))
     log.info("Use it with: czsl predict PHOTO --model %s", options.repo)
     return 0

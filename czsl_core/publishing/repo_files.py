@@ -1,4 +1,4 @@
-"""Exactly what leaves this machine: the files of a model's repo, and those of a Space."""
+"""The files that are uploaded to a model's repo, or to a Space."""
 
 import hashlib
 import re

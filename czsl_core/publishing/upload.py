@@ -1,4 +1,4 @@
-"""Uploading a bundle to the Hugging Face Hub, as a model or as a Space."""
+"""Uploading files to the Hugging Face Hub, as a model or as a Space."""
 
 import logging
 from collections.abc import Iterator
@@ -38,19 +38,19 @@ def check_name(repo: str) -> None:
 
 
 def push_model(
-    bundle: RepoFiles, repo: str, *, private: bool = False, overwrite: bool = False
+    upload: RepoFiles, repo: str, *, private: bool = False, overwrite: bool = False
 ) -> str:
     """Create or update the model's repo, and return its address."""
     unpaid = f"Your plan has no room for '{repo}': free some storage on the Hub, or upgrade."
     with _writing(repo, {402: unpaid}) as api:
         url = api.create_repo(repo, private=private or None, exist_ok=True)
-        stale = _stale_files(api, repo, "model", bundle, private=private, overwrite=overwrite)
-        _commit(api, repo, "model", bundle, stale)
+        stale = _stale_files(api, repo, "model", upload, private=private, overwrite=overwrite)
+        _commit(api, repo, "model", upload, stale)
     return str(url)
 
 
 def deploy_space(
-    bundle: RepoFiles,
+    upload: RepoFiles,
     repo: str,
     model: str,
     *,
@@ -75,10 +75,10 @@ def deploy_space(
             private=private or None,
             exist_ok=True,
         )
-        stale = _stale_files(api, repo, "space", bundle, private=private, overwrite=overwrite)
+        stale = _stale_files(api, repo, "space", upload, private=private, overwrite=overwrite)
         if hardware and api.get_space_runtime(repo).requested_hardware != HARDWARE[hardware]:
             api.request_space_hardware(repo, HARDWARE[hardware])
-        _commit(api, repo, "space", bundle, stale)
+        _commit(api, repo, "space", upload, stale)
         # Setting a variable restarts the Space, even to the value that it had.
         selected = api.get_space_variables(repo).get(MODEL_VARIABLE)
         if selected is None or selected.value != model:
@@ -115,7 +115,7 @@ def _writing(repo: str, refusals: dict[int, str]) -> Iterator[HfApi]:
 
 
 def _stale_files(
-    api: HfApi, repo: str, kind: str, bundle: RepoFiles, *, private: bool, overwrite: bool
+    api: HfApi, repo: str, kind: str, upload: RepoFiles, *, private: bool, overwrite: bool
 ) -> list[str]:
     """What an earlier upload left that this one lacks, if the repo is a safe place to write."""
     if private and not api.repo_info(repo, repo_type=kind).private:
@@ -123,25 +123,25 @@ def _stale_files(
             f"'{repo}' exists and is public: make it private in its settings, or use another name."
         )
     present = set(api.list_repo_files(repo, repo_type=kind))
-    ours = any(fnmatchcase(name, bundle.mark) for name in present)
+    ours = any(fnmatchcase(name, upload.mark) for name in present)
     if present - _IN_A_NEW_REPO and not ours and not overwrite:
         raise UserError(
             f"'{repo}' holds something that czsl did not upload: use another name, or add "
             "--overwrite."
         )
-    left = sorted(present - bundle.files.keys())
-    return [name for name in left if any(fnmatchcase(name, owned) for owned in bundle.owned)]
+    left = sorted(present - upload.files.keys())
+    return [name for name in left if any(fnmatchcase(name, owned) for owned in upload.owned)]
 
 
-def _commit(api: HfApi, repo: str, kind: str, bundle: RepoFiles, stale: list[str]) -> None:
+def _commit(api: HfApi, repo: str, kind: str, upload: RepoFiles, stale: list[str]) -> None:
     """One commit, so that an interrupted upload leaves the repo as it was."""
-    megabytes = sum(map(len, bundle.files.values())) / 1e6
-    log.info("Uploading %d files (%.1f MB) to %s.", len(bundle.files), megabytes, repo)
+    megabytes = sum(map(len, upload.files.values())) / 1e6
+    log.info("Uploading %d files (%.1f MB) to %s.", len(upload.files), megabytes, repo)
     if stale:
         log.info("Removing %s.", ", ".join(stale))
     operations: list[CommitOperation] = [
         *map(CommitOperationDelete, stale),
-        *(CommitOperationAdd(name, content) for name, content in bundle.files.items()),
+        *(CommitOperationAdd(name, content) for name, content in upload.files.items()),
     ]
     try:
         api.create_commit(repo, operations, repo_type=kind, commit_message="Upload with czsl")

@@ -1,0 +1,76 @@
+"""An exported model against `predict`."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from PIL import Image
+
+import czsl_core
+from czsl_core.errors import UserError
+from czsl_core.publishing.onnx_export import export_onnx
+
+CLIP_WITH_LORA = {"backbone": "tiny-clip", "lora_rank": 2}
+
+
+@pytest.fixture
+def photos(tiny_data):
+    names = "blue-net-1.png", "red-ladder-0.png", "green-board-2.png"
+    return [tiny_data.with_name(name) for name in names]
+
+
+def assert_same_scores(folder, expected, photos, tolerance):
+    pairs = json.loads((folder / "labels.json").read_bytes())["pairs"]
+    assert [" ".join(pair) for pair in pairs] == list(expected.columns)
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    (scores,) = session.run(["scores"], {"image": np.stack([Image.open(p) for p in photos])})
+    np.testing.assert_allclose(scores, expected, atol=tolerance)
+    assert np.ptp(scores, axis=0).max() > 3 * tolerance
+
+
+# Tracing takes seconds, so these stand for the rest: the other methods are parts of CAMS.
+@pytest.mark.parametrize(("method", "settings"), [("cds", {}), ("cams", {"words": "composed"})])
+def test_it_gives_the_scores_of_predict(trained, photos, tmp_path, method, settings):
+    predictor = czsl_core.load(trained(method, **settings))
+    export_onnx(predictor, tmp_path)
+    assert_same_scores(tmp_path, predictor.scores(photos), photos, 1e-4)
+    assert (
+        str(Path(czsl_core.__file__).parent).encode() not in (tmp_path / "model.onnx").read_bytes()
+    )
+
+
+def test_int8_is_close_and_its_example_needs_no_torch(czsl, trained, photos, tmp_path):
+    folder, out = trained("cams", **CLIP_WITH_LORA), tmp_path / "out"
+    words = {"attributes": "red,blue,green,café"}
+    options = "--model", folder, "--out", out, "--attributes", words["attributes"]
+    assert czsl("export", *options, "--int8").status == 0
+    predictor = czsl_core.load(folder)
+    assert_same_scores(out, predictor.scores(photos, **words), photos, 0.05)
+    assert (out / "model.onnx").read_bytes().count(b"MultiHeadAttention\x2a") >= 4
+
+    wide = Image.new("RGB", (96, 32), "yellow")
+    wide.paste(Image.open(photos[0]), (32, 0))
+    wide.save(tmp_path / "wide.png")
+    for blocked in ("torch", "czsl_core"):
+        (out / f"{blocked}.py").write_text("raise ImportError")
+    command = [sys.executable, out / "example.py", tmp_path / "wide.png"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    assert printed.startswith(
+        predictor.predict(photos[0], vocabulary="model", **words).pairs[0].name
+    )
+
+
+def test_it_replaces_no_file_of_the_users(trained, tmp_path):
+    (tmp_path / "example.py").write_text("mine")
+    with pytest.raises(UserError, match="holds files that an export would replace"):
+        export_onnx(czsl_core.load(trained("cams")), tmp_path)
+    assert (tmp_path / "example.py").read_text() == "mine"
+
+
+def test_a_fast_model_is_refused(trained, tmp_path):
+    with pytest.raises(UserError, match="export it as int8 instead"):
+        export_onnx(czsl_core.load(trained("cams"), fast=True), tmp_path)
