@@ -13,7 +13,13 @@ _DEMO_LORA = {
     "lora_targets": "all",
     "patch_dropout": 0.5,
 }
-_GENERAL = {"vocabulary": "broad", "words": "composed"}
+_GENERAL = {
+    "vocabulary": "broad",
+    "words": "composed",
+    "epochs": 6,
+    "patch_dropout": 0.5,
+    "averaging": 1.0,
+}
 
 _PAPER = {
     "backbone": "ViT-L-14-quickgelu:openai",
@@ -74,7 +80,7 @@ def _benchmark(
 PRESETS: dict[str, dict[str, dict]] = {
     "quick": {},
     "demo": {"baseline": _DEMO_LORA, "cams": _DEMO_LORA | {"latents": 16}},
-    "general": {"*": _GENERAL},
+    "general": {"*": _GENERAL, "cams": {"beta": 0.3, "diversity_loss": 0.1}},
     "mit-states": _benchmark(lr=1e-4, halve_every=5, blocks=8, beta=0.85, rank=128),
     "ut-zappos": _benchmark(
         lr=2.5e-4,

@@ -119,7 +119,8 @@ def _validated(model: Model, dataset: Dataset, run: Run) -> Model:
     validation = (
         _activations(model, paths, with_frozen=not settings.as_published) if paths else None
     )
-    _run_epochs(model, dataset, validation, run, keep_best=True)
+    # Among the broad words most unseen pairs are so by chance, and an epoch's AUC is mostly noise.
+    _run_epochs(model, dataset, validation, run, keep_best=settings.vocabulary != "broad")
     # The model is calibrated as it was saved, in float16, since that is what users will load.
     record = read_record(run.folder)
     kept = build_model(model.backbone, record, *read_tensors(run.folder, record))
