@@ -1,6 +1,7 @@
 """Write the pair counts behind the prior: `python scripts/count_broad_pairs.py COUNTS DATA...`.
 
-COUNTS is a table of attribute, object and photos. Each DATA adds its training photos.
+COUNTS is a table of attribute, object and photos. Each DATA adds one for each training pair,
+since how many photos a dataset has of a pair says nothing of how common it is.
 """
 
 import csv
@@ -19,7 +20,7 @@ def main(table: str, *sources: str) -> None:
     for row in csv.DictReader(Path(table).read_text(encoding="utf-8").splitlines()):
         counts[respell((row["attribute"], row["object"]))] += int(row["photos"])
     for source in sources:
-        counts.update(respell(sample.pair) for sample in load_dataset(source).split("train"))
+        counts.update(map(respell, load_dataset(source).pairs("train")))
     rows = [f"{a},{o},{n}" for (a, o), n in sorted(counts.items()) if (a, o) in broad_vocabulary()]
     text = "\n".join(["attribute,object,photos", *rows, ""])
     (assets_dir() / "vocabularies" / "broad.counts.csv").write_text(text, encoding="utf-8")

@@ -59,7 +59,7 @@ def suited_pairs() -> NDArray[np.bool_]:
 
 
 def pair_counts() -> NDArray[np.float32]:
-    """Over the broad pairs: how many photos' captions or labels state each."""
+    """Over the broad pairs: how many photos' captions state each, plus one if it is trained."""
     with (assets_dir() / "vocabularies" / "broad.counts.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     counts = np.zeros(len(broad_vocabulary()), dtype=np.float32)

@@ -15,11 +15,11 @@ _NEIGHBOURS, _SUITED = 0.3, 0.3
 # An object with this much counted weight relies on its counts half as much as one with very many.
 _HALF_COUNTED = 10.0
 # An attribute that does not suit the object keeps this share of its counts, and this floor.
-_UNSUITED, _FLOOR = 0.2, 2e-4
+_UNSUITED, _FLOOR = 0.05, 5e-5
 _SHARPNESS = 40.0
 _OBJECT_POWER, _LEAST_OBJECT_COUNT = 1 / 3, 5
 # A colour or a condition said of a person would be a judgement of their body.
-_NEVER = -30.0
+_NEVER = -60.0
 
 
 def log_prior(frozen: ZeroShot, vocabulary: Vocabulary) -> Tensor:
