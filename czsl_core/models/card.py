@@ -2,12 +2,13 @@
 
 import re
 import shlex
+from collections.abc import Iterator
 from dataclasses import fields
 
 from tabulate import tabulate
 
 from czsl_core.methods.presets import make_settings
-from czsl_core.methods.settings import flag
+from czsl_core.methods.settings import Settings, flag
 from czsl_core.models.record import Record
 
 _FIGURES = {"seen": "seen", "unseen": "unseen", "hm": "HM", "auc": "AUC"}
@@ -23,7 +24,7 @@ Names the object in a photo and its state: `czsl predict photo.jpg --model THIS_
 
 - Backbone: {{ text(record.backbone) }}, which is not included.
 - Trained on {{ count(record.training_photos) }} photos of {{ count(record.seen_pairs | length) }} \
-pairs. Epoch {{ record.epoch }} of {{ record.settings.epochs }} was kept.
+pairs. The weights are from epoch {{ record.epoch }} of {{ record.settings.epochs }}.
 - Attributes: {{ word_list(record.attributes) }}.
 - Objects: {{ word_list(record.objects) }}.
 
@@ -37,8 +38,8 @@ It was made by:
 
 ## Limits
 
-It names one object and one attribute a photo. Words outside its own are scored by the frozen
-backbone. Its probabilities hold for photos like the validation ones, among its own words.
+It answers for one object in a photo. Words outside its own are scored by the frozen backbone.
+Its probabilities hold for photos like those that it was measured on, among its own words.
 
 """
 
@@ -49,18 +50,25 @@ def markdown_text(text: str) -> str:
 
 
 def training_command(record: Record) -> str:
-    settings = record.settings
+    """The command that made the model, with its data named as in the record and not by path."""
+    sources = record.dataset.split(" + ")
+    if record.started_from:
+        flags = ["--from", record.started_from, "--data", sources[-1], "--out", "DIR"]
+    else:
+        flags = ["--data", *sources, "--out", "DIR", *_setting_flags(record.settings)]
+    return shlex.join(" ".join(word.split()) for word in ["czsl", "train", *flags])
+
+
+def _setting_flags(settings: Settings) -> Iterator[str]:
     preset = make_settings(settings.method, settings.preset)
-    words = ["czsl", "train", "--data", record.dataset, "--out", "DIR"]
     for name in (field.name for field in fields(settings)):
         value = getattr(settings, name)
         if name not in ("method", "preset", "seed") and value == getattr(preset, name):
             continue
         if isinstance(value, bool):
-            words.append(flag(name if value else f"no_{name}"))
+            yield flag(name if value else f"no_{name}")
         else:
-            words += [flag(name), *(value if isinstance(value, tuple) else [str(value)])]
-    return shlex.join(" ".join(word.split()) for word in words)
+            yield from (flag(name), *(value if isinstance(value, tuple) else [str(value)]))
 
 
 def _word_list(words: tuple[str, ...]) -> str:
@@ -68,26 +76,33 @@ def _word_list(words: tuple[str, ...]) -> str:
     return markdown_text(", ".join(words[:_LISTED_WORDS])) + more
 
 
-def _validation(record: Record) -> str:
-    if not record.validation:
-        return "There were no validation photos, so nothing was measured."
-    rows = [
-        [
-            f"{name} world",
-            *(None if (v := figures.get(key)) is None else 100 * v for key in _FIGURES),
-        ]
-        for name, figures in record.validation.items()
-    ]
-    text = (
-        "Percentages, with no filter. These photos chose the epoch, so expect less on others.\n\n"
-    )
-    text += tabulate(rows, ["", *_FIGURES.values()], "pipe", floatfmt=".1f", missingval="n/a")
-    if record.calibration.trust < 1:
-        text += (
-            "\n\nTraining did not beat zero-shot here, so the trained model has only "
-            f"{record.calibration.trust:.0%} of each score, and zero-shot has the rest."
+def _validation(record: Record) -> Iterator[str]:
+    """The paragraphs of that section."""
+    calibration = record.calibration
+    if summary := record.summary():
+        yield " ".join(summary)
+    elif not record.validation:
+        yield "No photos were held out, so nothing was measured."
+    if record.validation:
+        yield "Percentages, with no filter. " + (
+            "They are from a trial that held out whole pairs, before it learned from every photo."
+            if calibration.classifier
+            else "These photos chose the epoch and the calibration, so expect less on others."
         )
-    return text
+        rows = [
+            [f"{name} world", *(_percent(figures.get(key)) for key in _FIGURES)]
+            for name, figures in record.validation.items()
+        ]
+        yield tabulate(rows, ["", *_FIGURES.values()], "pipe", floatfmt=".1f", missingval="n/a")
+    if calibration.trust < 1 and not calibration.classifier:
+        yield (
+            "Training did not beat zero-shot here, so the trained model has only "
+            f"{calibration.trust:.0%} of each score, and zero-shot has the rest."
+        )
+
+
+def _percent(fraction: float | None) -> float | None:
+    return None if fraction is None else 100 * fraction
 
 
 def render_card(record: Record) -> str:
@@ -103,7 +118,7 @@ def render_card(record: Record) -> str:
         template_str=_TEMPLATE,
         record=record,
         command=training_command(record),
-        validation=_validation(record),
+        validation="\n\n".join(_validation(record)),
         text=markdown_text,
         word_list=_word_list,
         count="{:,}".format,

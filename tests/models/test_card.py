@@ -3,8 +3,9 @@ from dataclasses import replace
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
-from czsl_core.models.card import render_card
-from czsl_core.models.record import read_record
+from czsl_core.models.answers import Tally
+from czsl_core.models.card import render_card, training_command
+from czsl_core.models.record import Calibration, ClassifierWeights, read_record
 
 
 def test_the_card_has_the_hubs_metadata_and_the_validation_figures(trained):
@@ -17,6 +18,26 @@ def test_the_card_has_the_hubs_metadata_and_the_validation_figures(trained):
     assert "Trained on 60 photos of 12 pairs." in card.text
     (row,) = (line for line in card.text.splitlines() if "closed world" in line)
     assert row.replace(" ", "") == "|closedworld|50.0|25.5|n/a|100.0|"
+
+
+def test_a_share_for_the_classifier_is_not_called_a_loss_to_zero_shot(trained):
+    record = replace(read_record(trained("cams")), held_out=Tally(100, 91, 59, None, 0))
+    blended = Calibration(trust=0.5)
+    with_classifier = replace(blended, classifier=ClassifierWeights(1, 1, 1))
+
+    cards = [render_card(replace(record, calibration=c)) for c in (blended, with_classifier)]
+
+    assert all("Right on 91 of 100 held-out photos; zero-shot 59." in card for card in cards)
+    assert ["did not beat zero-shot" in card for card in cards] == [True, False]
+    assert ["chose the epoch" in card for card in cards] == [True, False]
+
+
+def test_the_command_names_each_source_or_the_model_that_was_added_to(trained):
+    record = replace(read_record(trained("cams")), dataset="a.csv + new photos")
+
+    assert training_command(record).startswith("czsl train --data a.csv 'new photos' --out DIR --")
+    added = training_command(replace(record, started_from="shop"))
+    assert added == "czsl train --from shop --data 'new photos' --out DIR"
 
 
 def test_users_words_stay_text(trained):
