@@ -17,7 +17,7 @@ _HALF_COUNTED = 10.0
 # An attribute that does not suit the object keeps this share of its counts, and this floor.
 _UNSUITED, _FLOOR = 0.05, 5e-5
 _SHARPNESS = 40.0
-_OBJECT_POWER, _LEAST_OBJECT_COUNT = 1 / 3, 5
+_OBJECT_POWER, _LEAST_OBJECT_COUNT, _CLOTHING_SHARE = 1 / 3, 5, 0.02
 # A colour or a condition said of a person would be a judgement of their body.
 _NEVER = -60.0
 
@@ -45,6 +45,9 @@ def log_prior(frozen: ZeroShot, vocabulary: Vocabulary) -> Tensor:
 def object_log_prior() -> Tensor:
     """A slight preference (O,) for the broad objects that people name often: bus over tram."""
     counts = torch.from_numpy(pair_counts()).view(-1, len(broad_vocabulary().objects)).sum(0)
+    # Captions often name what a person wears, though the person is the photo's subject.
+    worn = broad_words().objects["clothing"]
+    counts[[broad_vocabulary().object_index[word] for word in worn]] *= _CLOTHING_SHARE
     return _OBJECT_POWER * (counts + _LEAST_OBJECT_COUNT).log()
 
 

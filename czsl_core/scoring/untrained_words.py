@@ -4,6 +4,9 @@ import torch
 from torch import Tensor
 
 _ABSENT = -1e4
+# The training photos lean to a few subjects, and alone would call a kitchen a room and a kitten a
+# dog. So among the trained objects, zero-shot's logits have this share.
+_ZERO_SHOT_SAY = 0.4
 
 
 def share_with_untrained(
@@ -21,7 +24,9 @@ def share_with_untrained(
         return zero_shot.flatten(1).log_softmax(1).view_as(zero_shot)
     attributes = attributes[:, None]
     trained = trained.masked_fill(~attributes, _ABSENT)
-    of_objects = _divide(trained.logsumexp(1), zero_shot.logsumexp(1), objects)
+    untrained_objects = zero_shot.logsumexp(1)
+    both = torch.lerp(trained.logsumexp(1), untrained_objects, _ZERO_SHOT_SAY)
+    of_objects = _divide(both, untrained_objects, objects)
     return of_objects[:, None] + _divide(trained, zero_shot, attributes)
 
 

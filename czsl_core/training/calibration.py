@@ -17,7 +17,7 @@ from czsl_core.models.record import Figures, Record
 from czsl_core.scoring.familiarity import Familiarity
 from czsl_core.scoring.filters import available_filters, make_filter
 from czsl_core.scoring.scorer import Ids
-from czsl_core.training.prior_weight import fit_prior_weight
+from czsl_core.training.broad_calibration import fit_broad_temperature
 from czsl_core.training.validation import epoch_worlds, measure, selection_score
 from czsl_core.vocabulary import MAX_SAVED_PAIRS
 
@@ -37,7 +37,7 @@ def calibrate(evaluator: Evaluator) -> Record:
     if record.settings.vocabulary == "broad":
         # The prior does softly what a filter does, and `auto` has no other words to turn to.
         figures = {"closed": evaluator.run("closed").metrics.figures()} | zero_shot
-        return replace(record, validation=figures, calibration=fit_prior_weight(evaluator))
+        return replace(record, validation=figures, calibration=fit_broad_temperature(evaluator))
     model, pool = evaluator.model, _open_world_pool(evaluator)
     wide = evaluator.among(pool)
     figures = {"closed": evaluator.run("closed").metrics.figures()}

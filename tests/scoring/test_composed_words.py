@@ -41,7 +41,8 @@ def test_an_untrained_word_keeps_zero_shots_share_and_what_was_learned_carries_o
     trained = torch.tensor([[9, 1, 1], [3, 3, 3], [50, 50, 50]]).float()
     has_photos = torch.tensor([True, True, False])
     result = share_with_untrained(trained.log()[None], zero_shot.log()[None], *[has_photos] * 2)
-    of_objects = torch.tensor([0.4 * 12 / 16, 0.4 * 4 / 16, 0.6])
+    lemon = 3**0.6 / (3**0.6 + 1)  # The model says 3 to 1. Zero-shot says even, and weighs 0.4.
+    of_objects = torch.tensor([0.4 * lemon, 0.4 * (1 - lemon), 0.6])
     given_object = torch.tensor(
         [[3 / 8, 1 / 8, 1 / 6], [1 / 8, 3 / 8, 1 / 2], [1 / 2, 1 / 2, 1 / 3]]
     )
