@@ -1,6 +1,7 @@
 """Tracing a function of one photo into an ONNX graph, and reshaping that graph."""
 
 import copy
+import logging
 import warnings
 from collections.abc import Callable
 
@@ -18,8 +19,7 @@ _PLACEHOLDER_DOMAIN = "czsl"
 
 
 class _Function(nn.Module):
-    """torch swaps out a traced module's own weights for a while. This has none, so other threads
-    can go on using the model."""
+    """Holds no weights, since torch swaps out a traced module's, and other threads use them."""
 
     def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
@@ -30,6 +30,8 @@ class _Function(nn.Module):
 
 
 def trace(function: Callable[[Tensor], Tensor], example: Tensor) -> onnx.ModelProto:
+    # The exporter warns of its own internals, which a user can do nothing about.
+    logging.getLogger("onnxscript").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             _Function(function).eval(), (example,), opset_version=OPSET, dynamo=True, verbose=False
