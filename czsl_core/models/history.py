@@ -10,6 +10,6 @@ class EpochResult:
     closed_auc: float | None
     open_auc: float | None
     merit: float | None
-    """What the kept epoch is chosen by. None without validation photos."""
+    """The validation score that epochs are compared by. None without validation photos."""
     kept: bool
     seconds: float
