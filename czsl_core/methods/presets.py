@@ -20,6 +20,7 @@ _GENERAL = {
     "patch_dropout": 0.5,
     "averaging": 1.0,
 }
+_GENERAL_CAMS = {"epochs": 4, "lr": 3e-4, "dropout": 0.2, "beta": 0.3, "diversity_loss": 0.1}
 
 _PAPER = {
     "backbone": "ViT-L-14-quickgelu:openai",
@@ -80,7 +81,7 @@ def _benchmark(
 PRESETS: dict[str, dict[str, dict]] = {
     "quick": {},
     "demo": {"baseline": _DEMO_LORA, "cams": _DEMO_LORA | {"latents": 16}},
-    "general": {"*": _GENERAL, "cams": {"beta": 0.3, "diversity_loss": 0.1}},
+    "general": {"*": _GENERAL, "cams": _GENERAL_CAMS},
     "mit-states": _benchmark(lr=1e-4, halve_every=5, blocks=8, beta=0.85, rank=128),
     "ut-zappos": _benchmark(
         lr=2.5e-4,
