@@ -20,7 +20,9 @@ def parse_overrides(assignments: Iterable[str]) -> Overrides:
         target, equals, text = assignment.partition("=")
         method, _, name = target.rpartition(".")
         name = name.replace("-", "_")
-        known = setting_fields(method or "cams") if method in ("", *TRAINABLE) else {}
+        known: dict[str, Any] = (
+            setting_fields(method or "cams") if method in ("", *TRAINABLE) else {}
+        )
         if not equals or name not in known:
             raise UserError(
                 f"'{assignment}' sets nothing: write NAME=VALUE or METHOD.NAME=VALUE, with a name "
