@@ -7,6 +7,7 @@ import re
 import shutil
 import threading
 import zipfile
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -316,7 +317,9 @@ def test_open_world_starts_as_predict_and_follows_its_sliders(page, registry, ph
     expect(low).to_be_hidden()
 
 
-def test_upload_train_reload_and_predict_with_the_new_model(app, page, tiny_zip, photo, tmp_path):
+def test_upload_train_reload_and_predict_with_the_new_model(
+    app, page, tiny_zip, photo, tmp_path, monkeypatch
+):
     open_tab(page, "Train")
     send(page, "Upload your own", tiny_zip)
     expect(page.locator("#dataset-summary .statistic strong")).to_have_text(["96", "4", "4"])
@@ -350,8 +353,14 @@ def test_upload_train_reload_and_predict_with_the_new_model(app, page, tiny_zip,
     page.get_by_text("Your models: download and upload").click()
     send(page, "Upload a model’s zip", download(page, "Download the model", tmp_path))
     expect(page.get_by_label("Your model")).to_have_value("My-patterns-2 (yours)")
+
+    def export(predictor, folder, *, int8):  # Tracing takes seconds, and has its own tests.
+        (file := Path(folder, "model.onnx")).write_text(f"{predictor.name}, {int8}")
+        return [file]
+
+    monkeypatch.setattr("czsl_core.publishing.onnx_export.export_onnx", export)
     with zipfile.ZipFile(download(page, "Download as ONNX", tmp_path)) as exported:
-        assert {"model.onnx", "labels.json"} < set(exported.namelist())
+        assert exported.read("model.onnx") == b"My-patterns-2 (yours), True"
 
     for number in range(3):
         Image.new("RGB", (32, 32), (150 + number, 0, 150)).save(tmp_path / f"{number}.png")
