@@ -1,8 +1,10 @@
 """The shipped models on the real SigLIP, with real photos."""
 
+import numpy as np
 import pytest
 
 import czsl_core
+from czsl_core.data.broad_words import broad_vocabulary, broad_words
 from czsl_core.models.lookup import SHIPPED, find_checkpoint
 from czsl_core.runtime.paths import assets_dir
 
@@ -34,9 +36,27 @@ def test_a_sliced_orange_is_a_sliced_orange(name):
 )
 def test_any_other_photo_is_named_in_the_broad_words(cams, photo, objects):
     answer = cams.predict(EXAMPLES / photo)
-    assert answer.vocabulary == "broad" and answer.pairs[0].object in objects
+    assert answer.pairs[0].object in objects
+    assert (answer.candidates, answer.shortlist) == (len(broad_vocabulary()), None)
+    assert not answer.pairs[0].new and "composition" in answer.pairs[0].branches
 
 
 @pytest.mark.parametrize("name", SHIPPED)
 def test_no_shipped_file_is_over_10_mb(name):
     assert max(path.stat().st_size for path in find_checkpoint(name).glob("*.*")) < 10**7
+
+
+def test_the_latent_units_look_at_different_patches(cams):
+    attention = cams.encode(EXAMPLES / "cat.jpg").encoding(cams.model.method).attention[0]
+    for block in attention.cpu().numpy():
+        assert np.corrcoef(block)[np.triu_indices(len(block), 1)].mean() < 0.9
+
+
+def test_the_prior_knows_what_exists_and_gives_no_person_a_colour(cams):
+    words = broad_vocabulary()
+    values = cams.filter("plausibility", words).values
+    real = words.ids([("sliced", "kiwi"), ("parked", "bus"), ("standing", "woman")])
+    absurd = words.ids([("parked", "elephant"), ("mashed", "bus"), ("baked", "woman")])
+    assert values[real].min() > values[absurd].max() + 2
+    people = broad_words().objects["person"]
+    assert values[words.ids((a, o) for a in ("black", "white") for o in people)].max() < -30
