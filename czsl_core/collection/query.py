@@ -42,7 +42,8 @@ def parse_query(typed: str, attributes: Spellings, objects: Spellings) -> Query:
     text = _OPENING.sub("", normalise(re.sub(r'[,;"“”!?]', " ", typed)))
     if not text:
         raise UserError("The query is empty: type a pair, an attribute or an object.")
-    words, found = text.split(), ()
+    words = text.split()
+    found: tuple[str, ...] = ()
     while words:
         # The object is tried first, so that "hot dog" and "orange" are things.
         if object_ := _known_object(" ".join(words), objects):

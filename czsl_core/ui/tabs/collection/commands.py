@@ -1,6 +1,7 @@
 """What each button among the thumbnails does to the labels."""
 
 import json
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, NonNegativeInt, ValidationError
@@ -47,7 +48,7 @@ def apply(collection: Collection, click: Click) -> None:
             analysis.skip_batch()
         return
 
-    changes = {}
+    changes: dict[Path, tuple[Pair, ...]] = {}
     for at, shown in click.photos:
         photo = labels.photos[at]
         # A photo may have several pairs, and only the one that was shown is changed.

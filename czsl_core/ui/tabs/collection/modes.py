@@ -35,7 +35,8 @@ _DOUBTS = {
 def search(collection: Collection, analysis: Analysis, place: Place, typed: str) -> Markup:
     index, labels = analysis.searcher.index, collection.labels
     query = read_query(typed, index.model.method.vocabulary) if typed.strip() else None
-    like = labels.photos[place.like] if place.like in range(len(labels.photos)) else None
+    at = place.like
+    like = labels.photos[at] if at is not None and 0 <= at < len(labels.photos) else None
     example = index.embeddings[index.row_of[like]] if like in index.row_of else None
     is_asked = query is not None or example is not None
     rows, scores = analysis.searcher.rank(query, example)

@@ -126,7 +126,7 @@ def current(workspace: Workspace | None) -> Collection | None:
         with suppress(ValueError, TypeError):  # A damaged note of it only means opening it again.
             origin = Origin(**json.loads(last.read_bytes())["origin"])
             workspace.collection = Collection(origin, _home(workspace))
-    return workspace and workspace.collection
+    return workspace.collection if workspace else None
 
 
 def open_path(workspace: Workspace, limits: Limits, typed: str, folder_labels: bool) -> None:
