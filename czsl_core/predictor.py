@@ -112,7 +112,8 @@ class Predictor:
 
         if options.get("vocabulary", "auto") == "auto":
             options["vocabulary"] = "model" if self.model.trained else "broad"
-        rows, names, pairs = [], [], []
+        rows, names = [], []
+        pairs: list[tuple[str, str]] = []
         for position, photo in enumerate(self._readable(photos)):
             ranking = self.rank(photo, **options)
             row = np.zeros(len(ranking.kept), dtype=np.float32)

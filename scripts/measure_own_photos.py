@@ -61,9 +61,8 @@ def divide(table: pd.DataFrame, size: int, seed: int, wrong: float) -> tuple[pd.
     random, words = np.random.default_rng(seed), ["attribute", "object"]
     labels = train[words].drop_duplicates().to_numpy()
     for row in random.choice(train.index, round(wrong * len(train)), replace=False):
-        train.loc[row, words] = random.choice(
-            labels[(labels != train.loc[row, words].values).any(1)]
-        )
+        is_other = (labels != train.loc[row, words].to_numpy()).any(1)
+        train.loc[row, words] = random.choice(labels[is_other]).tolist()
     return train, test
 
 

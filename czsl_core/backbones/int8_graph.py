@@ -106,7 +106,7 @@ class _Graph:
 @cache
 def _rotation(size: int) -> Tensor:
     """An orthogonal Hadamard matrix. Its rows have random signs, so that it spreads a mean too."""
-    matrix = np.ones((1, 1))
+    matrix: np.ndarray = np.ones((1, 1))
     while len(matrix) < size:
         matrix = np.kron([[1, 1], [1, -1]], matrix)
     signs = np.random.RandomState(0).choice([-1, 1], (size, 1))

@@ -134,4 +134,5 @@ def _gemma_tokenizer(files: Pretrained) -> tuple[Callable[[str], list[int]], int
     def encode(text: str) -> list[int]:
         return tokenizer.encode(text, add_special_tokens=False).ids
 
-    return encode, tokenizer.token_to_id("<eos>"), tokenizer.token_to_id("<pad>")
+    ids = tokenizer.get_vocab()
+    return encode, ids["<eos>"], ids["<pad>"]

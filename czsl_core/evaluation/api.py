@@ -112,11 +112,13 @@ def evaluate(
                 raise needs_other_photos(each, "these thresholds")
             result = stored_result(each, data, scored, world, own.filter)
             notes.append(how_it_was_measured(each))
-        elif not (
+        elif (
             not each.trained
             and models[0] in stored
-            and (result := stored_zero_shot(models[0], results[0], world, each.name))
+            and (kept := stored_zero_shot(models[0], results[0], world, each.name))
         ):
+            result = kept
+        else:
             evaluator = _evaluator(each, first)
             result = _measure(evaluator, own)
             notes += evaluator.cautions()

@@ -104,4 +104,5 @@ def make_settings(method: str = "cams", preset: str = "quick", **overrides: Any)
     if unknown := sorted(overrides.keys() - setting_fields(method).keys()):
         raise UserError(f"There is no setting '{unknown[0]}': check its spelling.")
     values = PRESETS[preset].get("*", {}) | PRESETS[preset].get(method, {}) | overrides
-    return registration(method).settings(**values | {"method": method, "preset": preset})
+    values.update(method=method, preset=preset)
+    return registration(method).settings(**values)

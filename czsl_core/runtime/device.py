@@ -37,7 +37,8 @@ def cpu_has(feature: str) -> bool:
     if feature.startswith("avx512") and torch.backends.cpu.get_cpu_capability() != "AVX512":
         return False
     # Older releases of torch do not list the features, so they compute in float32.
-    return bool(getattr(torch.cpu, "get_capabilities", dict)().get(feature))
+    features: dict = getattr(torch.cpu, "get_capabilities", dict)()
+    return bool(features.get(feature))
 
 
 def exclusive(device: torch.device | None = None) -> AbstractContextManager:

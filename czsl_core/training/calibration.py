@@ -30,7 +30,8 @@ _MIN_FAMILIAR_PHOTOS = 50
 
 def calibrate(evaluator: Evaluator) -> Record:
     """A copy of the model's record with its validation figures, filters and calibration."""
-    record, zero_shot = evaluator.model.record, {}
+    record = evaluator.model.record
+    zero_shot: dict[str, Figures] = {}
     if not record.settings.as_published:
         trust, zero_shot = _blend_with_zero_shot(evaluator)
         evaluator = evaluator.with_calibration(trust=trust)

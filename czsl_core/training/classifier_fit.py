@@ -63,7 +63,8 @@ def fit_temperature_and_bias(
     folds: Sequence[Evaluator], *, has_unseen: bool
 ) -> tuple[float, float]:
     """From folds in which every pair is seen. The bias is the highest that costs them little."""
-    seen_scores, labels, margins = [], [], []
+    seen_scores: list = []
+    labels, margins = [], []
     for fold in folds:
         seen = fold.among(fold.closed_world())
         seen_scores += map(torch.from_numpy, seen.blocks())

@@ -51,7 +51,9 @@ def measure_and_fit(
     embeddings, pairs = embed_photos(tried, photos), dataset.pairs("train")
     whole, folds = with_pairs(tried, pairs), _enough(folds, _ENOUGH_PHOTOS)
     weights = fit_classifier_weights(whole, dataset.photos("train"), embeddings[FROZEN], folds)
-    trust, figures, filters = float(isinstance(tried.method, LinearProbe)), {}, {}
+    trust = float(isinstance(tried.method, LinearProbe))
+    figures: dict = {}
+    filters: dict = {}
     if trial.split("val"):
         evaluator = _fit(tried.with_calibration(classifier=weights), trial, embeddings)
         trust = trust or _share_of_method(evaluator)

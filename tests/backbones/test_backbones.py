@@ -75,11 +75,15 @@ def test_the_split_image_tower_equals_the_librarys(real, tiny_settings):
     expected = library.image(pixels)
     upper = UpperBlocks(backbone, tiny_settings(lora_rank=2, lora_targets="all"), keep_tokens=True)
     features = backbone.lower(pixels, [*upper.reads, backbone.depth, POOLED])
-    patches, pooled = upper(features)
+    tokens, pooled = upper(features)
     assert_close(features[POOLED], expected, atol=1e-4, rtol=1e-4)
     assert_close(pooled, expected, atol=1e-4, rtol=1e-4)
-    assert_close(patches[-1], backbone.patches(features[backbone.depth]), atol=1e-4, rtol=1e-4)
-    assert patches[0].shape == (1, backbone.grid[0] * backbone.grid[1], backbone.width)
+    assert_close(tokens[-1], features[backbone.depth], atol=1e-4, rtol=1e-4)
+    assert backbone.patches(tokens[0]).shape == (
+        1,
+        backbone.grid[0] * backbone.grid[1],
+        backbone.width,
+    )
 
 
 @torch.no_grad()

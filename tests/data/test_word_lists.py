@@ -59,12 +59,12 @@ def test_a_missing_file_is_named(tmp_path):
 
 
 def test_the_broad_vocabulary_has_everyday_words():
-    for pair in [("yellow", "cup"), ("smiling", "person"), ("white", "rocket"), ("orange", "cat")]:
+    for pair in [("yellow", "cup"), ("smiling", "woman"), ("white", "rocket"), ("orange", "cat")]:
         assert pair in broad_vocabulary()
 
 
-def test_the_broad_vocabulary_covers_mit_states_and_the_shipped_models(shared):
-    sources = [*map(read_vocabulary, (shared / "data/benchmark-pairs/mit-states").iterdir())]
-    for words in (*sources, load_dataset(shared / "data/everyday.csv").vocabulary):
+def test_the_broad_vocabulary_covers_the_labels_of_states(shared):
+    for name in ("everyday.csv", "states.csv"):
+        words = load_dataset(shared / "data" / name).vocabulary
         assert set(words.attributes) <= set(broad_vocabulary().attributes)
         assert set(words.objects) <= set(broad_vocabulary().objects)

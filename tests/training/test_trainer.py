@@ -78,6 +78,17 @@ def test_calibration_returns_a_record_and_leaves_the_model_as_it_was(trained, mi
     assert fitted.calibration.trust < model.record.calibration.trust
 
 
+def test_summed_probabilities_are_blended_with_zero_shot_as_logarithms(trained, tiny_dataset):
+    evaluator = Evaluator(
+        load_model(trained("cams", fusion="probability")), tiny_dataset, with_frozen=True
+    )
+    zero_shot, blended, alone = (
+        torch.tensor(next(evaluator.with_calibration(trust=trust).run("open").blocks()))
+        for trust in (0.0, 0.5, 1.0)
+    )
+    torch.testing.assert_close(blended, (zero_shot + alone.log()) / 2)
+
+
 def test_a_papers_recipe_never_blends_zero_shot_in(tmp_path, misleading, tiny_settings):
     record = train(misleading, tiny_settings("csp", as_published=True), tmp_path)
     assert record.calibration.trust == 1

@@ -103,7 +103,8 @@ class Views:
         receive = f"(reply) => czsl.receive({name}, reply, {len(outputs)})"
         mailbox.change(None, mailbox, outputs, js=receive)
         if slow:
-            mailbox.stop(self._abandon, **QUIET | {"trigger_mode": "multiple"})
+            every_time: dict = QUIET | {"trigger_mode": "multiple"}
+            mailbox.stop(self._abandon, **every_time)
 
         inputs, changes = list(inputs), [event for each in inputs for event in _changes(each)]
         if start:
@@ -201,4 +202,4 @@ def _changes(control: Any) -> list[Callable]:
 def _tab_of(block: Any) -> str | None:
     while block is not None and not isinstance(block, gr.Tab):
         block = block.parent
-    return block and block.elem_id
+    return None if block is None else block.elem_id

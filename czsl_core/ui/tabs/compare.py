@@ -198,8 +198,10 @@ def _true_rank(answer: ModelAnswer) -> Markup | str:
 
 
 def _accuracy(tally: Tally | None, model: Model) -> float | None:
-    right = tally and (tally.right if model.trained else tally.zero_shot_right)
-    return right / tally.photos if tally and right is not None else None
+    if not tally:
+        return None
+    right = tally.right if model.trained else tally.zero_shot_right
+    return None if right is None else right / tally.photos
 
 
 def _figures(everyone: list[ModelAnswer]) -> Markup:

@@ -55,7 +55,8 @@ def _predict_all(question: Question, payloads: list, min_score: float | None) ->
     if len(payloads) > limit:
         raise UserError(f"{len(payloads):,} photos is past the limit of {limit:,}: send fewer.")
     uploads, predictor = [Upload.of(payload) for payload in payloads], question.predictor
-    failed, answered, outcomes = [], [], {}
+    failed, answered = [], []
+    outcomes: dict[Upload, Prediction | str] = {}
     for upload, photo, answer in service.photos.predict_each(
         uploads, predictor, 1, min_score=min_score, **question.words
     ):

@@ -96,7 +96,7 @@ def _controls(thresholds: Thresholds) -> list[Any]:
     kind, kinds, movable = thresholds.kind, thresholds.kinds, bool(thresholds.judged.any())
 
     def slider(value: float, **more: Any) -> Any:
-        ends = {"minimum": min(least, value), "maximum": max(most, value)}
+        ends: dict = {"minimum": min(least, value), "maximum": max(most, value)}
         return gr.update(**ends, step=10.0**-places, value=value, visible=movable, **more)
 
     label = "Low threshold" if thresholds.is_two_sided else f"{kind.capitalize()} threshold"
