@@ -49,8 +49,9 @@ def model_repo_files(model: str, repo: str) -> RepoFiles:
     files = _checkpoint(find_checkpoint(model))
     if CARD_FILE in files:
         files[CARD_FILE] = files[CARD_FILE].replace(b"THIS_FOLDER", repo.encode())
-    tensors = f"-{'[0-9a-f]' * 8}.safetensors"
-    return RepoFiles(files, owned=(f"weights{tensors}", f"text{tensors}"), mark=f"weights{tensors}")
+    digest = "[0-9a-f]" * 8
+    tensors = [f"{role}-{digest}.safetensors" for role in ("weights", "text", "statistics")]
+    return RepoFiles(files, owned=(*tensors, f"photos-{digest}.json"), mark=tensors[0])
 
 
 def space_files(model: str) -> tuple[RepoFiles, str]:
