@@ -111,7 +111,7 @@ class Method(nn.Module):
         logits = {}
         for branch in self.branches:
             if (kind := kind_of(branch)) in tables:
-                own = self.log_scale.exp() * cosines(embeddings[branch], tables[kind])
+                own = cosines(self.log_scale.exp() * embeddings[branch], tables[kind])
                 if unknown:
                     floor = own.detach().amin(1, keepdim=True) - _OUT_OF_THE_RUNNING
                     own = torch.where(unknown[kind], floor, own)
