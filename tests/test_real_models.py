@@ -60,3 +60,10 @@ def test_the_prior_knows_what_exists_and_gives_no_person_a_colour(cams):
     assert values[real].min() > values[absurd].max() + 2
     people = broad_words().objects["person"]
     assert values[words.ids((a, o) for a in ("black", "white") for o in people)].max() < -30
+
+
+def test_an_odd_colour_costs_far_less_than_an_impossible_state(cams):
+    words = broad_vocabulary()
+    ids = words.ids([("ripe", "banana"), ("blue", "banana"), ("parked", "banana")])
+    ripe, blue, parked = cams.filter("plausibility", words).values[ids]
+    assert parked + 5 < blue < ripe < blue + 3

@@ -16,6 +16,7 @@ _NEIGHBOURS, _SUITED = 0.3, 0.3
 _HALF_COUNTED = 10.0
 # An attribute that does not suit the object keeps this share of its counts, and this floor.
 _UNSUITED, _FLOOR = 0.05, 5e-5
+_COLOUR_FLOOR = 0.03
 _SHARPNESS = 40.0
 _OBJECT_POWER, _LEAST_OBJECT_COUNT, _CLOTHING_SHARE = 1 / 3, 5, 0.02
 # A colour or a condition said of a person would be a judgement of their body.
@@ -65,5 +66,8 @@ def _broad_log_prior(backbone: Backbone) -> Tensor:
     closeness = (_SHARPNESS * objects @ objects.T).fill_diagonal_(-torch.inf) + reliance.log()
     neighbours = own @ closeness.softmax(1).T * torch.where(suited, 1, _UNSUITED)
     mixed = reliance * own + _NEIGHBOURS * neighbours + _SUITED * suited / suited.sum(0) + _FLOOR
+    # Anything can be painted or dyed, and a colour is plain to see, so no colour costs much.
+    is_colour = torch.tensor([word in words.attributes["colour"] for word in broad.attributes])
+    mixed[is_colour] = mixed[is_colour].clamp_min(_COLOUR_FLOOR)
     people = torch.tensor([word in words.objects["person"] for word in broad.objects])
     return (mixed / mixed.sum(0)).log().masked_fill(people & ~suited, _NEVER).to(backbone.device)

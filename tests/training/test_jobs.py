@@ -34,7 +34,8 @@ def test_a_stopped_and_resumed_job_gives_the_trainers_own_model(
     start, tiny_dataset, tiny_settings, tmp_path
 ):
     job = start(epochs=40)
-    assert wait(job, lambda status: status.history).state == "running"
+    # An epoch can be resumed from once its state is saved, just after its history is.
+    assert wait(job, lambda status: job.run.state_file.exists()).state == "running"
     with pytest.raises(UserError, match="being trained"):
         job.resume()
 
