@@ -77,5 +77,7 @@ def test_evaluation_agrees_with_one_process_and_only_the_first_prints(
 ):
     alone = czsl("evaluate", "--model", trained("cds"), "--data", tiny_data, "--json").out
     (together,) = (line for line in launched[1].splitlines() if line.startswith("{"))
-    assert json.loads(together) == pytest.approx(json.loads(alone), abs=1e-3)
+    together, alone = json.loads(together), json.loads(alone)
+    assert together.pop("notes") == alone.pop("notes")
+    assert together == pytest.approx(alone, abs=1e-3)
     assert launched[1].count("Saved epoch") == len(JOBS)
