@@ -148,5 +148,6 @@ def diverged(epoch: int) -> UserError:
     kept = "the best model so far is kept" if epoch else "no epoch had finished"
     return UserError(
         f"The loss or the weights became NaN or infinite in epoch {epoch + 1}, and {kept}: lower "
-        "--lr, --word-lr and --lora-lr, or use --precision fp32."
+        "the learning rates, or train in float32.",
+        hint="The flags are --lr, --word-lr, --lora-lr and --precision fp32.",
     )

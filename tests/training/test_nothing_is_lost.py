@@ -158,7 +158,7 @@ def test_nan_stops_with_the_cause_and_keeps_the_best_model(
 ):
     with (
         at_step(7, lambda: monkeypatch.setattr(Csp, *fault)),
-        pytest.raises(UserError, match=r"NaN .* epoch 2, .* kept: lower --lr"),
+        pytest.raises(UserError, match=r"NaN .* epoch 2, .* kept: lower the learning rates"),
     ):
         train(tiny_dataset, tiny_settings("csp"), tmp_path)
     model = czsl_core.load(tmp_path).model

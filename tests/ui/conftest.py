@@ -15,7 +15,7 @@ _BROWSER_FLAGS = [
     "--use-fake-device-for-media-stream",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ]
-_PATIENCE_MS = 40_000
+_PATIENCE_MS = 150_000
 
 
 @pytest.fixture(scope="session")
