@@ -53,6 +53,8 @@ class Options(DataOptions):
     """The --out folders of finished benchmarks on other datasets. Adds the mean differences."""
     split_seed: int = 0
     """Seeds a split that has to be made. All the runs share that one split."""
+    fast: bool = False
+    """On a CPU, encode the photos in int8, which is faster and a little less exact."""
     json: bool = False
     """Print JSON, not Markdown."""
 
@@ -84,6 +86,7 @@ def _plan(options: Options) -> Plan:
         overrides=overrides,
         ablations=options.ablation,
         photos_per_pair=_distinct(options.photos_per_pair),
+        fast=options.fast,
     )
 
 

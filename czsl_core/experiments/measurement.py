@@ -29,6 +29,7 @@ def measure(recipe: Recipe, rows: Iterable[Row], dataset: Dataset, results: Resu
     tuned = {name: getattr(model.record.settings, name) for name in recipe.tuned}
     evaluator, device = Evaluator(model, dataset, results.split), model.backbone.device
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    hardware += " in int8" * bool(model.backbone.runtime)
     for row in rows:
         if results.get(recipe, row):
             continue
@@ -52,15 +53,15 @@ def with_few_photos(dataset: Dataset, count: int, seed: int) -> Dataset:
 
 
 def _model(recipe: Recipe, dataset: Dataset, folder: Path) -> Model:
-    settings = recipe.settings
+    settings, backbone = recipe.settings, load_backbone(recipe.backbone, fast=recipe.fast)
     if settings is None:
-        return Model.zero_shot(load_backbone(recipe.backbone))
+        return Model.zero_shot(backbone)
     if isinstance(settings, LinearProbeSettings):
         started = Run(folder).plan()
         settings = (
             started.settings
             if started
-            else tune_probe(dataset, settings, recipe.tuned, recipe.tuned_on)
+            else tune_probe(backbone, dataset, settings, recipe.tuned, recipe.tuned_on)
         )
-    train(dataset, settings, folder, resume=True)
-    return load_checkpoint(folder, backbone=recipe.backbone)
+    train(dataset, settings, folder, resume=True, fast=recipe.fast)
+    return load_checkpoint(folder, backbone=recipe.backbone, fast=recipe.fast)

@@ -34,6 +34,7 @@ class Recipe:
     tuned: tuple[str, ...] = ()
     tuned_on: tuple[World, ...] = ()
     """The linear probe's settings that validation chooses, and the worlds whose AUC counts."""
+    fast: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Plan:
     overrides: Overrides = field(default_factory=dict)
     ablations: tuple[Ablation, ...] = ()
     photos_per_pair: tuple[int, ...] = ()
+    fast: bool = False
 
     def __post_init__(self) -> None:
         if unknown := [method for method in self.methods if method not in METHODS]:
@@ -160,7 +162,7 @@ class Plan:
     def _recipe(
         self, method: str, photos: int | None, seed: int, changes: dict[str, Any]
     ) -> Recipe:
-        recipe = Recipe(method, self.backbone, None, photos, seed)
+        recipe = Recipe(method, self.backbone, None, photos, seed, fast=self.fast)
         if method == ZERO_SHOT:
             return recipe
         if method != PROBE:

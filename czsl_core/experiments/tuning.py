@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from czsl_core.backbones import load_backbone
+from czsl_core.backbones.base import Backbone
 from czsl_core.data.dataset import Dataset
 from czsl_core.evaluation.evaluator import Evaluator, World
 from czsl_core.methods.base import Targets
@@ -23,6 +23,7 @@ _TRIED = {
 
 
 def tune_probe(
+    backbone: Backbone,
     dataset: Dataset,
     settings: LinearProbeSettings,
     tuned: Collection[str],
@@ -31,7 +32,7 @@ def tune_probe(
     """The settings, with the `tuned` ones set for the best mean validation AUC in these worlds."""
     if not tuned or not dataset.split("val"):
         return settings
-    backbone, words = load_backbone(settings.backbone), model_vocabulary(dataset, settings)
+    words = model_vocabulary(dataset, settings)
     probe = LinearProbe(backbone, words, settings).to(backbone.device)
     model = replace(Model.zero_shot(backbone), method=probe)
     training, validation = Evaluator(model, dataset, "train"), Evaluator(model, dataset, "val")

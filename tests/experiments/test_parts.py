@@ -38,8 +38,10 @@ def test_the_probe_takes_the_settings_that_validate_best(tiny_dataset, monkeypat
         scores = words + trial[1] * next(zero_shot.blocks())
         return evaluate_scores(scores, zero_shot.labels, zero_shot.pairs, zero_shot.seen).auc
 
-    both = tune_probe(tiny_dataset, settings, tried, ("open",))
-    one = tune_probe(tiny_dataset, settings, ["inverse_penalty"], ("open",))
+    both = tune_probe(load_backbone(settings.backbone), tiny_dataset, settings, tried, ("open",))
+    one = tune_probe(
+        load_backbone(settings.backbone), tiny_dataset, settings, ["inverse_penalty"], ("open",)
+    )
 
     best = max(product(*tried.values()), key=auc)
     assert (both.inverse_penalty, both.zero_shot_weight) == best != (1e-4, 2.0)
