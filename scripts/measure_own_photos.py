@@ -128,6 +128,26 @@ def measure_addition(
     }
 
 
+def measure_addition_to_shipped(folder: Path, out: Path) -> dict[str, float]:
+    """Add a product whose name and photos the shipped model has never seen, from five photos."""
+    table = pd.read_csv(folder / "states.csv")
+    table["image"] = [str(folder / path) for path in table.image]
+    is_unseen = ~table.groupby(["attribute", "object"]).split.transform(lambda s: "train" in {*s})
+    old = table[~is_unseen & (table.split == "test")].sample(200, random_state=0)
+    before, runs = answers(czsl_core.load("cams"), old), []
+    for number, (_, new) in enumerate(table[is_unseen].groupby(["attribute", "object"])):
+        if number % 4 == 0:
+            new = new[["image"]].assign(attribute="sku-114", object="widget")
+            grown = czsl_core.train(new[:5], out / str(number), start_from="cams")
+            runs.append((accuracy(answers(grown, new[5:])), accuracy(answers(grown, old))))
+    new_after, old_after = np.mean(runs, axis=0)
+    return {
+        "new pair, after": new_after,
+        "old pairs, before": accuracy(before),
+        "old pairs, after": old_after,
+    }
+
+
 def show(results: dict[tuple, list[dict[str, float]]]) -> None:
     rows = [
         {"catalogue": name, "photos a pair": size, **(100 * pd.DataFrame(runs).mean())}
@@ -161,6 +181,9 @@ def main() -> None:
                         added[name, size].append(measure_addition(train, test, folder, **settings))
     show(trained)
     show(added)
+    with tempfile.TemporaryDirectory() as scratch:
+        shipped = measure_addition_to_shipped(options.folder.absolute(), Path(scratch))
+    show({("the shipped model", 5): [shipped]})
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from czsl_core.evaluation.selection import (
 from czsl_core.evaluation.stored import (
     has_answers_for,
     how_it_was_measured,
-    needs_other_photos,
+    repeat_trial,
     stored_result,
     stored_zero_shot,
 )
@@ -107,14 +107,20 @@ def evaluate(
         own = request if each is models[0] else request.suited_to(each)
         if own != request:
             notes.append(f"{each.name} has no {filter} filter, and is measured with none.")
-        if each in stored:
-            if own.low is not None or own.high is not None:
-                raise needs_other_photos(each, "these thresholds")
+        if each in stored and not own.was_tried_by(each):
+            evaluator = repeat_trial(each, data)
+            result = _measure(evaluator, own)
+            notes.append(
+                f"{each.name} was trained on these photos, so its classifier was fitted again "
+                f"without {len(evaluator.samples):,} of them, and measured on those."
+            )
+            first = evaluator if each is models[0] else first
+        elif each in stored:
             result = stored_result(each, data, scored, world, own.filter)
             notes.append(how_it_was_measured(each))
         elif (
             not each.trained
-            and models[0] in stored
+            and first.model in stored
             and (kept := stored_zero_shot(models[0], results[0], world, each.name))
         ):
             result = kept
@@ -132,6 +138,9 @@ class _Request(NamedTuple):
     filter: FilterKind
     low: float | None = None
     high: float | None = None
+
+    def was_tried_by(self, model: Model) -> bool:
+        return self.low is None and self.high is None and self.filter in model.photos.answers
 
     def suited_to(self, model: Model) -> "_Request":
         lacks = self.filter == "specificity" and self.filter not in available_filters(model)

@@ -187,7 +187,7 @@ class Evaluator:
                 method.backbone,
                 paths,
                 {*method.reads, *frozen},
-                precision=method.settings.precision if self.model.trained else "fp32",
+                precision=method.settings.precision,
                 cached=method.settings.cache,
             )
             activations.fill([View(index) for index in range(len(paths))], f"{self.split} photos")

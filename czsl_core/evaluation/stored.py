@@ -7,14 +7,17 @@ from statistics import mean
 from czsl_core.data.dataset import Dataset, Split
 from czsl_core.data.images import content_hash
 from czsl_core.errors import UserError
-from czsl_core.evaluation.evaluator import World
+from czsl_core.evaluation.evaluator import Evaluator, World
+from czsl_core.evaluation.folds import make_folds, trial_split
 from czsl_core.evaluation.result import Result
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.metrics import Metrics, calibration_error
 from czsl_core.models.answers import Answer
-from czsl_core.models.model import Model
+from czsl_core.models.checkpoint import build_model
+from czsl_core.models.model import FROZEN, Model
 from czsl_core.models.photo_log import figures_key
 from czsl_core.models.record import FilterKind
+from czsl_core.models.statistics import PairStatistics
 from czsl_core.vocabulary import Vocabulary
 
 
@@ -28,8 +31,6 @@ def stored_result(
     model: Model, dataset: Dataset, split: Split, world: World, filter: FilterKind
 ) -> Result:
     """The stored answers, judged by the dataset's labels as they are now."""
-    if filter not in model.photos.answers:
-        raise needs_other_photos(model, f"the {filter} filter")
     stored, own = model.photos.answers[filter], model.method.vocabulary
     answers = [
         replace(stored[content_hash(photo.path)], labels=photo.pairs, path=photo.path)
@@ -69,11 +70,29 @@ def how_it_was_measured(model: Model) -> str:
     return f"{said} The field's metrics are from a trial that also held out whole pairs."
 
 
-def needs_other_photos(model: Model, what: str) -> UserError:
-    return UserError(
-        f"{model.name} was trained on these photos, and was not measured with {what} before "
-        "that: evaluate it on other photos."
+def repeat_trial(model: Model, dataset: Dataset) -> Evaluator:
+    """Training's trial again, for a filter or thresholds that it did not try.
+
+    The classifier is fitted anew without the held-out photos, and gives the whole score, since the
+    method's weights may have learned those photos.
+    """
+    record = model.record
+    if record.started_from:
+        raise UserError(
+            f"{model.name} was given these photos, and was not measured with this filter before "
+            "that: evaluate it on other photos."
+        )
+    samples = (replace(s, split="train") for s in dataset.samples if s.pair in record.seen_pairs)
+    whole, seed = Dataset(dataset.name, tuple(samples)), record.settings.seed
+    trial = trial_split(whole, make_folds(whole, seed), seed)
+    record = replace(record, seen_pairs=tuple(sorted(trial.pairs("train"))))
+    tried = build_model(model.backbone, record, model.weights, model.method.prompts.saved_text)
+    training = Evaluator(
+        replace(tried, name=model.name).with_calibration(trust=0.0), trial, "train"
     )
+    labels = [photo.pairs for photo in training.samples]
+    statistics = PairStatistics.of(training.embeddings[FROZEN], labels)
+    return Evaluator(replace(training.model, statistics=statistics), trial, "val")
 
 
 def _seen_only(answers: list[Answer]) -> Metrics:

@@ -25,12 +25,13 @@ Figures = dict[str, float | None]
 
 @dataclass(frozen=True)
 class ClassifierWeights:
-    """The classifier's logit is nearness * -distance² + zero_shot * zero-shot's logit."""
+    """The weight of each term in the classifier's logit."""
 
     nearness: FiniteFloat
     zero_shot: FiniteFloat
     pair_variance: Annotated[FiniteFloat, Field(gt=0)]
     """How far a pair's mean may stray from what its attribute and its object suggest."""
+    words: FiniteFloat = 0.0
 
 
 @dataclass(frozen=True)
@@ -139,8 +140,7 @@ class Record:
             said.append(f"It then learned from all {self.training_photos:,} photos.")
         if self.calibration.classifier and not self.calibration.trust:
             said.append(
-                f"A classifier of the pairs' mean embeddings answers, since {self.method} did not "
-                "clearly improve on it."
+                f"A linear classifier answers, since {self.method} did not clearly improve on it."
             )
         return said
 

@@ -1,15 +1,17 @@
-"""Scoring pairs by how near a photo lies to their training photos.
+"""Scoring pairs from the statistics of their training photos.
 
-This is linear discriminant analysis on the frozen embedding. It has a closed form, so it can be
-cross-validated in seconds, and it takes new photos by adding their statistics.
+Two linear models of the frozen embedding add up: discriminant analysis of the pairs, and a
+least-squares probe of the words. Both have a closed form, so they can be cross-validated in
+seconds, and they take new photos by adding their statistics.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
+from torch.nn.functional import pad
 
 from czsl_core.models.record import AddedPair, ClassifierWeights
 from czsl_core.models.statistics import PairStatistics
@@ -21,6 +23,7 @@ CLASSIFIER = "classifier"
 
 # The prior variance of each term of a pair's mean, where one photo's noise has a variance of 1.
 _COMMON, _ATTRIBUTE, _OBJECT = 10.0, 0.3, 1.0
+_WORD_PENALTY = 0.1
 # On its own photos, a pair's name may trail another's by this many logits before it is lifted.
 _NAME_SLACK = 1.0
 # The logits for an added pair that a photo at its very mean would get, with no other pair near.
@@ -71,6 +74,10 @@ class PairClassifier:
         # A name such as "sku-114" means nothing to the backbone, and must not count against a pair.
         named = statistics.means.to(device) @ name_table.T
         lifts = (named.amax(1) - named.diagonal() - _NAME_SLACK).clamp_min(0)
+        self._word_probes = [
+            [part.to(device) for part in _least_squares_probe(statistics, _same(own, words))]
+            for own, words in ((attributes, vocabulary.attributes), (objects, vocabulary.objects))
+        ]
         self._lifts = torch.cat([lifts, lifts.new_zeros(1)])
         self._terms = [term.to(device) for term in (of_attribute, of_object, of_pair)]
         self._own_rows, self._squares = own_rows.to(device), squares.to(device)
@@ -82,14 +89,41 @@ class PairClassifier:
         products = attribute[:, ids // width] + object_[:, ids % width]
         return 2 * (products + own[:, self._own_rows[ids]]) - self._squares[ids]
 
+    def word_fit(self, photos: Tensor, ids: Tensor) -> Tensor:
+        """(B, N): about 1 if a pair's attribute is the photo's, plus about 1 if its object is."""
+        attribute, object_ = (photos @ weight + bias for weight, bias in self._word_probes)
+        width = object_.shape[1]
+        return attribute[:, ids // width] + object_[:, ids % width]
+
     def name_lifts(self, ids: Tensor) -> Tensor:
         """What to add (N,) to zero-shot's logits, so that each pair's name suits its own photos."""
         return self._lifts[self._own_rows[ids]]
 
+    def terms(self, photos: Tensor, ids: Tensor, zero_shot: Tensor) -> Tensor:
+        """(B, N, 3) from frozen unit embeddings (B, D) and zero-shot's logits (B, N)."""
+        names = zero_shot + self.name_lifts(ids)
+        return torch.stack([self.nearness(photos, ids), self.word_fit(photos, ids), names], -1)
+
     def __call__(self, photos: Tensor, ids: Tensor, zero_shot: Tensor) -> Tensor:
-        """Logits (B, N), from frozen unit embeddings (B, D) and zero-shot's logits (B, N)."""
-        weights, names = self.weights, zero_shot + self.name_lifts(ids)
-        return weights.nearness * self.nearness(photos, ids) + weights.zero_shot * names
+        """Logits (B, N): the weighted sum of the terms."""
+        weights = self.weights.nearness, self.weights.words, self.weights.zero_shot
+        return self.terms(photos, ids, zero_shot) @ photos.new_tensor(weights)
+
+
+def _least_squares_probe(statistics: PairStatistics, has_word: Tensor) -> tuple[Tensor, Tensor]:
+    """The weight (D, W) and bias (W,) of a ridge regression from a photo to its words (P, W).
+
+    A photo is its pair's mean plus a difference that says nothing of its words, so the means and
+    the directions of spread stand for all the photos. Every pair counts equally, or one that was
+    added from five photos would lose to those with fifty.
+    """
+    centre, usual = statistics.means.mean(0), has_word.mean(0)
+    scale = statistics.counts.mean().sqrt()
+    rows = torch.cat([scale * (statistics.means - centre), statistics.directions]).double()
+    targets = pad(scale * (has_word - usual), (0, 0, 0, len(statistics.directions))).double()
+    kernel = rows @ rows.T + _WORD_PENALTY * torch.eye(len(rows))
+    weight = (rows.T @ torch.linalg.solve(kernel, targets)).float()
+    return weight, usual - centre @ weight
 
 
 class AddedPairs:
@@ -129,5 +163,5 @@ class AddedPairs:
         return logits.index_copy(1, columns, both.logsumexp(0))
 
 
-def _same(words: Sequence[str] | NDArray, others: NDArray) -> Tensor:
-    return torch.from_numpy(np.asarray(words)[:, None] == others).float()
+def _same(words: ArrayLike, others: ArrayLike) -> Tensor:
+    return torch.from_numpy(np.asarray(words)[:, None] == np.asarray(others)).float()

@@ -87,7 +87,7 @@ class PairGrid:
 
     @cached_property
     def classifier(self) -> PairClassifier | None:
-        """The classifier of the pairs' mean embeddings, if it has a share of the scores."""
+        """The linear classifier, if it has a share of the scores."""
         model, fitted = self.model, self.model.record.calibration
         if fitted.classifier is None or model.statistics is None or fitted.trust == 1:
             return None

@@ -19,6 +19,7 @@ from czsl_core.data.listing import count_photos
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
 from czsl_core.evaluation.evaluator import Evaluator, embed_photos
+from czsl_core.evaluation.folds import hold_out, make_folds, rows_of
 from czsl_core.models.answers import Tally
 from czsl_core.models.checkpoint import backbone_source, load_checkpoint
 from czsl_core.models.lookup import find_checkpoint
@@ -29,7 +30,6 @@ from czsl_core.models.statistics import PairStatistics
 from czsl_core.runtime import processes
 from czsl_core.training import held_out
 from czsl_core.training.calibration import fit_familiarity
-from czsl_core.training.folds import hold_out, make_folds, rows_of
 from czsl_core.training.growth import with_pairs
 from czsl_core.training.run import Run
 from czsl_core.training.trainer import save_final

@@ -17,11 +17,9 @@ from czsl_core.models.record import ClassifierWeights
 from czsl_core.models.statistics import PairStatistics
 from czsl_core.scoring.classifier import PairClassifier
 
-# How much a pair's photos may differ from what its two words suggest: little in a grid of colours
-# and shapes, and much in a shop's list of products.
-_PAIR_VARIANCES = (0.03, 0.3)
 # Where the photos are too few to say, the weights stay near these, which suit SigLIP.
-_USUAL = ClassifierWeights(nearness=50.0, zero_shot=0.5, pair_variance=0.1)
+_USUAL = ClassifierWeights(nearness=10.0, words=8.0, zero_shot=0.5, pair_variance=0.3)
+_PULL_TO_USUAL = 3.0
 _WRONG_LABELS = 0.03
 # The pairs with no photo may take this share of the right answers, and start this far behind.
 _LOST_TO_UNSEEN, _UNSEEN_HANDICAP = 0.005, 1.0
@@ -38,25 +36,18 @@ def fit_classifier_weights(
     column = {pair: at for at, pair in enumerate(pairs)}
     ids = torch.from_numpy(words.ids(pairs)).to(frozen.device)
     names = scale * model.frozen.prompts.table("pair", pairs)
-    terms: dict[float, list[Tensor]] = {variance: [] for variance in _PAIR_VARIANCES}
-    labels = []
+    terms, labels = [], []
     for fold in folds:
         is_held = torch.tensor([photo.path in fold for photo in photos], device=frozen.device)
         labels += [column[photo.pair] for photo in photos if photo.path in fold]
         rest = [photo.pairs for photo in photos if photo.path not in fold]
         statistics, held = PairStatistics.of(frozen[~is_held], rest), frozen[is_held]
         own_names = names[[column[pair] for pair in statistics.pairs]]
-        for variance, parts in terms.items():
-            classifier = PairClassifier(
-                statistics, words, replace(_USUAL, pair_variance=variance), own_names
-            )
-            zero_shot = held @ names.T + classifier.name_lifts(ids)
-            parts.append(torch.stack([classifier.nearness(held, ids), zero_shot], -1))
-    usual = _USUAL.nearness, _USUAL.zero_shot
-    fits = {v: fit_weights(torch.cat(parts), labels, usual) for v, parts in terms.items()}
-    variance = min(fits, key=lambda each: fits[each][1])
-    nearness, zero_shot_weight = fits[variance][0]
-    return ClassifierWeights(nearness, zero_shot_weight, variance)
+        classifier = PairClassifier(statistics, words, _USUAL, own_names)
+        terms.append(classifier.terms(held, ids, held @ names.T))
+    usual = _USUAL.nearness, _USUAL.words, _USUAL.zero_shot
+    nearness, word_fit, zero_shot = fit_weights(torch.cat(terms), labels, usual, _PULL_TO_USUAL)
+    return replace(_USUAL, nearness=nearness, words=word_fit, zero_shot=zero_shot)
 
 
 def fit_temperature_and_bias(
@@ -75,15 +66,15 @@ def fit_temperature_and_bias(
             is_right = (best.seen_column[:, None] == wide.labels).any(1)
             margins += (best.seen_score - best.unseen_score)[is_right].tolist()
     usual = 1 / folds[0].model.record.calibration.temperature
-    (scale,), _ = fit_weights(torch.cat(seen_scores)[..., None], labels, [usual])
+    (scale,) = fit_weights(torch.cat(seen_scores)[..., None], labels, [usual])
     slack = np.quantile(margins, _LOST_TO_UNSEEN, method="lower") if margins else 0
     return 1 / scale, min(0.0, float(slack)) - _UNSEEN_HANDICAP / scale
 
 
 def fit_weights(
-    terms: Tensor, labels: Sequence[int], usual: Sequence[float]
-) -> tuple[list[float], float]:
-    """Positive weights for the terms (photos, pairs, T) of a logit, and their loss.
+    terms: Tensor, labels: Sequence[int], usual: Sequence[float], pull: float = 1.0
+) -> list[float]:
+    """Positive weights for the terms (photos, pairs, T) of a logit, pulled towards the usual ones.
 
     A few labels are expected to be wrong, so that those do not flatten every probability.
     """
@@ -95,9 +86,9 @@ def fit_weights(
         logarithms = torch.tensor(guess, requires_grad=True)
         right = (terms @ logarithms.exp()).softmax(1).gather(1, truth)
         likelihood = (1 - _WRONG_LABELS) * right + _WRONG_LABELS / terms.shape[1]
-        loss = (logarithms - start).square().sum() / 2 - likelihood.log().sum()
+        loss = pull * (logarithms - start).square().sum() / 2 - likelihood.log().sum()
         return loss.item(), torch.autograd.grad(loss, logarithms)[0].numpy()
 
     bounds = [(centre - 8, centre + 8) for centre in start.tolist()]
     found = minimize(log_loss, start.numpy(), jac=True, bounds=bounds)
-    return np.exp(found.x).tolist(), float(found.fun)
+    return np.exp(found.x).tolist()

@@ -1,7 +1,7 @@
 """Finishing a model from photos that came with no split: measure it, then fit it on them all.
 
-The model has two parts that can answer: the trained method, and a classifier of the pairs' mean
-embeddings, which is hard to beat with few photos. The method has by now been trained on a trial
+The model has two parts that can answer: the trained method, and a linear classifier of the frozen
+embedding, which is hard to beat with few photos. The method has by now been trained on a trial
 split. It gets a share of each score only if it clearly helps there.
 """
 
@@ -15,6 +15,7 @@ from pathlib import Path
 from czsl_core.backbones.activations import Activations
 from czsl_core.data.dataset import Dataset
 from czsl_core.evaluation.evaluator import Evaluator, embed_photos
+from czsl_core.evaluation.folds import hold_out, recombining_pairs, rows_of
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.methods.linear_probe import LinearProbe
 from czsl_core.models.answers import Tally
@@ -26,7 +27,6 @@ from czsl_core.scoring.filters import available_filters
 from czsl_core.training import held_out
 from czsl_core.training.calibration import fit_familiarity
 from czsl_core.training.classifier_fit import fit_classifier_weights, fit_temperature_and_bias
-from czsl_core.training.folds import hold_out, recombining_pairs, rows_of
 from czsl_core.training.growth import with_pairs
 from czsl_core.vocabulary import MAX_SAVED_PAIRS
 
@@ -107,10 +107,14 @@ def _fit(model: Model, dataset: Dataset, embeddings: Embeddings) -> Evaluator:
 
 
 def _share_of_method(evaluator: Evaluator) -> float:
-    """The share that wins the most photos from the classifier, if a sign test says that it does."""
+    """The share that wins the most photos from the classifier, if a sign test says that it does.
+
+    Only the trained pairs take part. Among the withheld ones too, a method that has learned
+    nothing would win, merely by not yet favouring the others.
+    """
 
     def right(trust: float) -> set[int]:
-        answers = evaluator.with_calibration(trust=trust).run("closed").answers
+        answers = evaluator.with_calibration(trust=trust).run("closed", "known").answers
         return {at for at, (pair, _) in enumerate(answers) if pair in evaluator.samples[at].pairs}
 
     alone, blended = right(0.0), {trust: right(trust) for trust in (0.5, 1.0)}

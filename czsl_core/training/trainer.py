@@ -17,6 +17,7 @@ from czsl_core.backbones.base import POOLED, Backbone
 from czsl_core.data.dataset import Dataset
 from czsl_core.errors import UserError
 from czsl_core.evaluation.evaluator import Evaluator, embed_photos
+from czsl_core.evaluation.folds import make_folds, trial_split
 from czsl_core.methods import method_class
 from czsl_core.methods.settings import Settings
 from czsl_core.metrics import Metrics, NanScoresError
@@ -32,7 +33,6 @@ from czsl_core.runtime.files import write_atomically
 from czsl_core.scoring.scorer import PairGrid
 from czsl_core.training.calibration import calibrate, text_to_save
 from czsl_core.training.cross_validation import measure_and_fit
-from czsl_core.training.folds import make_folds, trial_split
 from czsl_core.training.held_out import with_validation_answers
 from czsl_core.training.loop import Loop, diverged
 from czsl_core.training.run import Run

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from sklearn.linear_model import Ridge
 from torch.testing import assert_close
 
 from czsl_core.models.record import AddedPair, ClassifierWeights
@@ -65,6 +66,18 @@ def test_the_means_are_a_ridge_regression_on_the_words(photos):
     assert found - found[:, :1] == pytest.approx(expected - expected[:, :1], abs=1e-3)
 
 
+def test_the_word_probes_are_ridge_regressions_on_the_photos_themselves(photos):
+    embeddings, rows = (
+        torch.cat([each[photos[1] == row][:15] for row in range(3)]) for each in photos
+    )
+    is_blue, is_cup = (rows < 2).numpy(), (rows != 1).numpy()
+    words = np.stack([is_blue, ~is_blue, is_cup, ~is_cup], 1)
+    fit = Ridge(alpha=0.1).fit(embeddings.numpy(), words).predict(embeddings.numpy())
+    classifier = PairClassifier(statistics_of(embeddings, rows), WORDS, WEIGHTS, torch.zeros(3, 4))
+    found = classifier.word_fit(embeddings, torch.arange(4)).numpy()
+    assert found == pytest.approx(fit[:, [0, 0, 1, 1]] + fit[:, [2, 3, 2, 3]], abs=1e-3)
+
+
 def test_a_name_that_means_nothing_does_not_lose_its_pair_its_photos(photos):
     embeddings, rows = photos
     names = 3 + 5 * torch.eye(4)[1:]
@@ -94,5 +107,5 @@ def test_the_weights_that_drew_the_labels_are_recovered():
     terms = random.normal(size=(3_000, 6, 2))
     labels = (terms @ [3.0, 0.5] + random.gumbel(size=(3_000, 6))).argmax(1)
     labels[:90] = random.integers(6, size=90)
-    weights, _ = fit_weights(torch.from_numpy(terms), labels.tolist(), usual=[1.0, 1.0])
+    weights = fit_weights(torch.from_numpy(terms), labels.tolist(), usual=[1.0, 1.0])
     assert weights == pytest.approx([3.0, 0.5], rel=0.12)

@@ -15,10 +15,10 @@ import czsl_core
 from czsl_core.backbones import load_backbone
 from czsl_core.data.loading import load_dataset
 from czsl_core.errors import UserError
+from czsl_core.evaluation.folds import make_folds, trial_split
 from czsl_core.models.record import checkpoint_files, read_record
 from czsl_core.runtime import progress
 from czsl_core.training import cross_validation
-from czsl_core.training.folds import make_folds, trial_split
 from czsl_core.training.run import Run
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
@@ -78,10 +78,15 @@ def test_the_model_learns_from_every_photo_and_every_pair(shop, later):
     assert shop.summary()[0].startswith(f"Right on {record.held_out.right} of 48 held-out photos")
 
 
-def test_it_keeps_its_reach_to_a_pair_with_no_photo(shop, folder):
-    unseen = draw(folder, PRODUCTS[:1], 4, seed=2)
-    assert accuracy(shop, unseen, vocabulary="model") > 0.2
-    assert accuracy(shop, unseen, filter="known") == 0
+def test_it_keeps_its_reach_to_a_pair_with_no_photo(tmp_path):
+    reached = []
+    for withheld in PRODUCTS[:4]:
+        data = draw(tmp_path, [pair for pair in PRODUCTS if pair != withheld], 6, seed=0)
+        model = czsl_core.train(data, tmp_path / "model", overwrite=True, **TINY, method="csp")
+        unseen = draw(tmp_path, [withheld], 8, seed=2)
+        reached.append(accuracy(model, unseen, vocabulary="model"))
+        assert accuracy(model, unseen, filter="known") == 0
+    assert np.mean(reached) > 0.6
 
 
 def test_labels_that_can_only_be_memorised_give_poor_figures(folder, photos, tmp_path, caplog):
@@ -103,8 +108,18 @@ def test_a_download_evaluates_on_its_own_data_by_cross_validation(shop, folder, 
     assert result.tally == record.held_out and "cross-validation" in result.notes[-1]
     assert result.figures() == record.validation["closed"] and result.auc is not None
     assert result.rivals[0].accuracy == result.zero_shot_accuracy < result.accuracy
-    with pytest.raises(UserError, match="evaluate it on other photos"):
-        czsl_core.evaluate(tmp_path, photos, world="open", filter="similarity", low=0.5)
+
+
+def test_other_thresholds_on_its_own_data_repeat_the_trial(shop, photos):
+    wide, narrow = (
+        czsl_core.evaluate(
+            shop, photos, world="open", filter="similarity", low=low, compare_with=["zero-shot"]
+        )
+        for low in (-1, 2)
+    )
+    assert wide.figures() == pytest.approx(shop.model.record.validation["open"])
+    assert (wide.pairs, narrow.pairs, narrow.unseen) == (9, 7, 0)
+    assert wide.images == wide.rivals[0].images < 48 and "fitted again" in wide.notes[-1]
 
 
 def test_new_photos_are_scored_whole_and_old_ones_among_them_left_out(shop, photos, later):
@@ -199,7 +214,12 @@ def test_each_photo_passes_through_the_tower_once(folder, tmp_path, monkeypatch)
     model = czsl_core.train(data, tmp_path, **TINY | {"precision": "auto"}, method="csp")
     for split in ("train", "val"):
         czsl_core.evaluate(model, data, split=split, compare_with=["zero-shot"])
+    czsl_core.evaluate(czsl_core.load("zero-shot", backbone="tiny-siglip"), data, split="val")
     assert sum(passed) == 8
+    whole = draw(folder, PRODUCTS[:4], 3, seed=11)
+    model = czsl_core.train(whole, tmp_path / "whole", **TINY | {"precision": "auto"})
+    czsl_core.evaluate(model, whole, world="open", filter="similarity", low=0.5)
+    assert sum(passed) == 8 + 12
 
 
 def test_folds_spread_each_pair_and_keep_copies_together(photos, tmp_path):
