@@ -31,7 +31,8 @@ from czsl_core.scoring.filters import (
     make_filter,
     resolve_thresholds,
 )
-from czsl_core.scoring.scorer import PairGrid, Scorer
+from czsl_core.scoring.pair_grid import PairGrid
+from czsl_core.scoring.scorer import Scorer
 from czsl_core.vocabulary import Vocabulary
 
 if TYPE_CHECKING:

@@ -11,7 +11,8 @@ from czsl_core.models.model import Embeddings
 from czsl_core.prediction import GroupScore, PairScore, Prediction, VocabularyName, WordScore
 from czsl_core.scoring.confidence import Confidence
 from czsl_core.scoring.description import describe
-from czsl_core.scoring.scorer import Ids, PairGrid, Scorer
+from czsl_core.scoring.pair_grid import Ids, PairGrid
+from czsl_core.scoring.scorer import Scorer
 from czsl_core.vocabulary import Pair, normalise
 
 SHORTLIST = 24
@@ -54,7 +55,7 @@ class Ranking:
         if top_k < 1:
             raise UserError(f"top-k is {top_k}: ask for at least 1.")
         grid, vocabulary = self.grid, self.grid.vocabulary
-        order = np.argsort(-self.probabilities, kind="stable")[:top_k]
+        order = _highest(self.probabilities, top_k)
         best = self.ids[order]
         pairs = [
             PairScore(
@@ -98,11 +99,21 @@ class Ranking:
     def _words(
         self, words: tuple[str, ...], word_of: Ids, rows: Ids, top_k: int
     ) -> list[WordScore]:
-        totals, present = np.bincount(word_of, self.probabilities), np.unique(word_of)
-        best = present[np.argsort(-totals[present], kind="stable")[:top_k]]
+        totals, present = (
+            np.bincount(word_of, self.probabilities),
+            np.flatnonzero(np.bincount(word_of)),
+        )
+        best = present[_highest(totals[present], top_k)]
         return [
             WordScore(words[at], min(1.0, float(totals[at])), bool(rows[at] < 0)) for at in best
         ]
+
+
+def _highest(values: NDArray, count: int) -> Ids:
+    """The first positions of a stable descending sort, without sorting all the values."""
+    least = np.partition(values, -min(count, len(values)))[-count:][0]
+    contenders = np.flatnonzero(~(values < least))
+    return contenders[np.argsort(-values[contenders], kind="stable")[:count]]
 
 
 def score_exactly(scorer: Scorer, embeddings: Embeddings) -> tuple[NDArray, dict[str, NDArray]]:

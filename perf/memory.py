@@ -23,6 +23,11 @@ from czsl_core.vocabulary import Pair
 
 GB = 10**9
 _COMMAND_CAP, _SCORES_CAP = 4 * GB, 1 * GB
+# The towers are tiny, but the embeddings, which are what grows, have ViT-L/14's width.
+_CZSL = (
+    "from czsl_core.backbones import tiny; tiny.CLIP_EMBEDDING_WIDTH = 768; "
+    "from czsl_core.cli import main; exit(main())"
+)
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,7 @@ class Job:
 _C_GQA = Job(413, 674, 5_592, (5_592, 2_292, 5_098))
 _BASE = Job(130, 214, 700, (2_000, 500, 500))
 _GROWTH = {
+    "almost nothing, for the libraries' own": Job(14, 15, 10, (20, 20, 20)),
     "3,000 photos, 27,820 pairs": _BASE,
     "10 x the photos": replace(_BASE, photos=(20_000, 5_000, 5_000)),
     "10 x the pairs": replace(_BASE, attributes=413, objects=674),
@@ -62,7 +68,7 @@ def main(pair_lists: Path | None = None) -> None:
 def _train_and_evaluate(data: Path) -> Iterator[str]:
     model = data.parent / "model"
     commands = {
-        "one epoch of CAMS": ["train", "--out", model, "--backbone", "tiny-siglip", "--epochs", 1],
+        "one epoch of CAMS": ["train", "--out", model, "--backbone", "tiny-clip", "--epochs", 1],
         "open-world evaluation": ["evaluate", "--model", model, "--world", "open"],
     }
     for name, arguments in commands.items():
@@ -74,7 +80,7 @@ def _train_and_evaluate(data: Path) -> Iterator[str]:
 def _run_capped(arguments: list[object], cache: Path) -> resource.struct_rusage:
     """RLIMIT_DATA caps all that a process allocates, and leaves out the libraries that it maps."""
     process = subprocess.Popen(
-        [sys.executable, "-m", "czsl_core", *map(str, arguments)],
+        [sys.executable, "-c", _CZSL, *map(str, arguments)],
         env=os.environ | {"CZSL_CACHE": str(cache), "CZSL_DEVICE": "cpu"},
         stdout=subprocess.DEVNULL,
     )

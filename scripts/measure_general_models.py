@@ -16,7 +16,8 @@ from czsl_core.data.dataset import Sample
 from czsl_core.data.loading import load_dataset
 from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.models.lookup import load_model
-from czsl_core.scoring.scorer import PairGrid, Scorer
+from czsl_core.scoring.pair_grid import PairGrid
+from czsl_core.scoring.scorer import Scorer
 from czsl_core.training.words import in_broad_words
 
 WORDS = broad_vocabulary()

@@ -11,6 +11,7 @@ from torch import nn
 from czsl_core.backbones.base import Backbone
 
 _WIDTH, _DEPTH, _HEADS, _IMAGE, _PATCH, _CONTEXT, _TOKENS = 48, 4, 4, 32, 8, 24, 4_096
+CLIP_EMBEDDING_WIDTH = _WIDTH
 
 
 def load_tiny(name: str) -> Backbone:
@@ -44,7 +45,7 @@ def _tiny_clip(name: str) -> Backbone:
 
     vision = {"image_size": _IMAGE, "patch_size": _PATCH, "head_width": _WIDTH // _HEADS}
     model = open_clip.CLIP(
-        _WIDTH,
+        CLIP_EMBEDDING_WIDTH,
         vision | {"width": _WIDTH, "layers": _DEPTH},
         {"width": _WIDTH, "layers": 2, "heads": _HEADS, "context_length": _CONTEXT},
     )

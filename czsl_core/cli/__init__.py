@@ -1,5 +1,7 @@
 """The `czsl` command. Each subcommand is a module with `run(argv)`, imported only when called."""
 
+import atexit
+import gc
 import importlib
 import io
 import logging
@@ -37,12 +39,20 @@ def _usage() -> str:
     return f"usage: czsl COMMAND [options]\n\n{rows}\n\n'czsl COMMAND --help' lists the options."
 
 
+def _collect_garbage_rarely() -> None:
+    """Searching torch's many objects for garbage, at the start and the end, takes a second."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def main(argv: list[str] | None = None) -> int:
     """Run one command, and return its exit status."""
     command, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if command in ("-h", "--help"):
         print(_usage())
         return 0
+    if argv is None:  # The process is ours alone.
+        _collect_garbage_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     log, handler = logging.getLogger("czsl_core"), _AboveProgressBars()

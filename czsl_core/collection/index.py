@@ -22,7 +22,8 @@ from czsl_core.errors import UserError
 from czsl_core.models.model import FROZEN, Model, collect_embeddings
 from czsl_core.runtime import caches, progress
 from czsl_core.runtime.device import autocast, exclusive, pick_dtype
-from czsl_core.scoring.scorer import PairGrid, Scorer
+from czsl_core.scoring.pair_grid import PairGrid
+from czsl_core.scoring.scorer import Scorer
 
 log = logging.getLogger(__name__)
 

@@ -35,7 +35,8 @@ from czsl_core.scoring.filters import (
     make_filter,
     resolve_thresholds,
 )
-from czsl_core.scoring.scorer import Ids, PairGrid, Scorer
+from czsl_core.scoring.pair_grid import Ids, PairGrid
+from czsl_core.scoring.scorer import Scorer
 from czsl_core.scoring.thresholds import choose_thresholds
 from czsl_core.vocabulary import Pair, Vocabulary
 

@@ -11,7 +11,8 @@ from czsl_core.methods import ZERO_SHOT
 from czsl_core.methods.settings import Fusion
 from czsl_core.ranking import Ranking
 from czsl_core.scoring.classifier import CLASSIFIER
-from czsl_core.scoring.scorer import ZERO_SHOT_PRIOR_WEIGHT, Ids, PairGrid
+from czsl_core.scoring.pair_grid import Ids, PairGrid
+from czsl_core.scoring.scorer import ZERO_SHOT_PRIOR_WEIGHT
 from czsl_core.vocabulary import Pair
 
 Probabilities = Mapping[str, tuple[float, float]]

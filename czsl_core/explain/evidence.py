@@ -16,7 +16,8 @@ from czsl_core.methods.prompts import Kind
 from czsl_core.models.model import TOWER, Embeddings, Model, collect_embeddings
 from czsl_core.photo import Photo
 from czsl_core.predictor import Predictor
-from czsl_core.scoring.scorer import Scorer, primitive_tables
+from czsl_core.scoring.pair_grid import primitive_tables
+from czsl_core.scoring.scorer import Scorer
 from czsl_core.vocabulary import Pair
 
 _LEAST_BLOCKS = 2

@@ -19,6 +19,8 @@ from czsl_core.models.photo_log import PhotoLog
 from czsl_core.models.record import (
     CARD_FILE,
     CONFIG_FILE,
+    FILE_PATTERNS,
+    FILE_SUFFIXES,
     FORMAT_1_SPLIT_FILE,
     FORMAT_VERSION,
     LOCAL_BACKBONE_FILE,
@@ -29,8 +31,6 @@ from czsl_core.models.record import (
 )
 from czsl_core.models.statistics import PairStatistics
 from czsl_core.runtime.files import write_atomically
-
-_SUFFIXES = dict.fromkeys(("weights", "text", "statistics"), "safetensors") | {"photos": "json"}
 
 
 def save_checkpoint(
@@ -53,14 +53,14 @@ def save_checkpoint(
     files = {}
     for role, content in contents.items():
         digest = hashlib.sha256(content).hexdigest()
-        files[role] = StoredFile(f"{role}-{digest[:8]}.{_SUFFIXES[role]}", digest)
+        files[role] = StoredFile(f"{role}-{digest[:8]}.{FILE_SUFFIXES[role]}", digest)
         write_atomically(folder / files[role].name, content)
     record = replace(record, format_version=FORMAT_VERSION, files=files)
     write_atomically(folder / CONFIG_FILE, record.to_json())
     write_atomically(folder / CARD_FILE, render_card(record))
     current = {stored.name for stored in files.values()}
-    for role, suffix in _SUFFIXES.items():
-        for old in folder.glob(f"{role}-{'[0-9a-f]' * 8}.{suffix}"):
+    for pattern in FILE_PATTERNS.values():
+        for old in folder.glob(pattern):
             if old.name not in current:
                 old.unlink()
     (folder / FORMAT_1_SPLIT_FILE).unlink(missing_ok=True)

@@ -74,6 +74,6 @@ def _record(repo: str, folder: Path) -> Record:
 
 def _not_a_model(repo: str, cause: str) -> UserError:
     return UserError(
-        f"'{repo}' is not a czsl model ({cause}): name a repo that 'czsl push' made, or give a "
-        "backbone with --backbone."
+        f"'{repo}' is not a czsl model ({cause}): name a repo that 'czsl push' made.",
+        hint="If it is a backbone, give it with --backbone.",
     )

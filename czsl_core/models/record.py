@@ -18,6 +18,9 @@ CARD_FILE = "README.md"
 RUN_FOLDER = "run"
 LOCAL_BACKBONE_FILE = f"{RUN_FOLDER}/backbone.json"
 FORMAT_1_SPLIT_FILE = f"{RUN_FOLDER}/split.json"
+FILE_SUFFIXES = dict.fromkeys(("weights", "text", "statistics"), "safetensors") | {"photos": "json"}
+FILE_PATTERNS = {role: f"{role}-{'[0-9a-f]' * 8}.{end}" for role, end in FILE_SUFFIXES.items()}
+"""A file is named by its role and the start of its digest."""
 
 FilterKind = Literal["none", "known", "similarity", "specificity", "plausibility"]
 Figures = dict[str, float | None]

@@ -10,7 +10,7 @@ from huggingface_hub import SpaceCard
 from czsl_core.errors import UserError
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.models.lookup import SHIPPED, find_checkpoint
-from czsl_core.models.record import CARD_FILE, checkpoint_files, damaged, read_record
+from czsl_core.models.record import CARD_FILE, FILE_PATTERNS, checkpoint_files, damaged, read_record
 from czsl_core.runtime.paths import assets_dir, shipped_dir
 
 _SOURCE_SUFFIXES = (".py", ".css", ".js")
@@ -49,9 +49,7 @@ def model_repo_files(model: str, repo: str) -> RepoFiles:
     files = _checkpoint(find_checkpoint(model))
     if CARD_FILE in files:
         files[CARD_FILE] = files[CARD_FILE].replace(b"THIS_FOLDER", repo.encode())
-    digest = "[0-9a-f]" * 8
-    tensors = [f"{role}-{digest}.safetensors" for role in ("weights", "text", "statistics")]
-    return RepoFiles(files, owned=(*tensors, f"photos-{digest}.json"), mark=tensors[0])
+    return RepoFiles(files, owned=tuple(FILE_PATTERNS.values()), mark=FILE_PATTERNS["weights"])
 
 
 def space_files(model: str) -> tuple[RepoFiles, str]:

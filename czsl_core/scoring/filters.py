@@ -10,8 +10,8 @@ from czsl_core.errors import UserError
 from czsl_core.methods.cds import Cds
 from czsl_core.models.model import Model
 from czsl_core.models.record import FilterKind, FilterRecord
+from czsl_core.scoring.pair_grid import primitive_tables
 from czsl_core.scoring.prior import log_prior
-from czsl_core.scoring.scorer import primitive_tables
 from czsl_core.scoring.similarity import similarity_feasibility
 from czsl_core.vocabulary import Vocabulary
 

@@ -14,10 +14,8 @@ from czsl_core.methods.prompts import ComposedPrompts, Kind
 from czsl_core.methods.prompts.terms import Table, cosines
 from czsl_core.models.model import FROZEN, TOWER, Embeddings
 from czsl_core.scoring.classifier import CLASSIFIER, AddedPairs
-from czsl_core.scoring.pair_grid import Ids, PairGrid, primitive_tables
+from czsl_core.scoring.pair_grid import Ids, PairGrid
 from czsl_core.scoring.untrained_words import share_with_untrained
-
-__all__ = ["Ids", "PairGrid", "Scorer", "Scores", "primitive_tables"]
 
 ZERO_SHOT_PRIOR_WEIGHT = 1.5
 """The prior's weight beside zero-shot's logits, chosen on validation photos."""

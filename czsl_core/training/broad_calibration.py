@@ -7,7 +7,8 @@ from scipy.optimize import minimize_scalar
 
 from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.models.record import Calibration
-from czsl_core.scoring.scorer import PairGrid, Scorer
+from czsl_core.scoring.pair_grid import PairGrid
+from czsl_core.scoring.scorer import Scorer
 from czsl_core.training.labels import balance_sources
 
 _PHOTOS = 300

@@ -16,7 +16,7 @@ from czsl_core.models.model import TOWER, Model
 from czsl_core.models.record import Figures, Record
 from czsl_core.scoring.familiarity import Familiarity
 from czsl_core.scoring.filters import available_filters, make_filter
-from czsl_core.scoring.scorer import Ids
+from czsl_core.scoring.pair_grid import Ids
 from czsl_core.training.broad_calibration import fit_broad_temperature
 from czsl_core.training.validation import epoch_worlds, measure, selection_score
 from czsl_core.vocabulary import MAX_SAVED_PAIRS

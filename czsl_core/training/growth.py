@@ -10,7 +10,7 @@ from czsl_core.methods import method_class
 from czsl_core.methods.prompts import ComposedPrompts
 from czsl_core.models.checkpoint import build_model
 from czsl_core.models.model import Model
-from czsl_core.scoring.scorer import PairGrid, primitive_tables
+from czsl_core.scoring.pair_grid import PairGrid, primitive_tables
 from czsl_core.vocabulary import Pair, Vocabulary
 
 _PARTNERS = 6

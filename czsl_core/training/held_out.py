@@ -12,7 +12,7 @@ from czsl_core.models.answers import Answer, Tally
 from czsl_core.models.model import Model
 from czsl_core.models.record import FilterKind, Thresholds
 from czsl_core.scoring.confidence import has_several_right_answers
-from czsl_core.scoring.scorer import PairGrid
+from czsl_core.scoring.pair_grid import PairGrid
 
 # The share of held-out photos that are called unlike the training photos. A model of the broad
 # vocabulary answers for much that it had no photo of, so it refuses only the strangest.

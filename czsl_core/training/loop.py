@@ -21,6 +21,7 @@ from czsl_core.runtime.files import read_checked, write_checked
 from czsl_core.training.held_tables import HeldTables
 from czsl_core.training.labels import Labels, balance_sources
 from czsl_core.training.optimization import Optimization
+from czsl_core.training.run import START_AGAIN
 
 
 class Loop:
@@ -141,7 +142,7 @@ class Loop:
             self.method.load_training_state(method)
             return int(flat["epochs_done"])
         except (KeyError, ValueError, SafetensorError) as error:
-            raise UserError(f"'{path}' is damaged: start again with --overwrite.") from error
+            raise UserError(f"'{path}' is damaged.", hint=START_AGAIN) from error
 
 
 def diverged(epoch: int) -> UserError:

@@ -27,7 +27,7 @@ from czsl_core.models.record import (
 )
 from czsl_core.runtime.files import write_atomically
 
-_START_AGAIN = "Add --overwrite to start again."
+START_AGAIN = "Add --overwrite to start again."
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class Run:
             return TypeAdapter(shape).validate_json(path.read_bytes())
         except ValueError as error:
             raise UserError(
-                f"'{path}' is damaged: delete it, and start the run again.", hint=_START_AGAIN
+                f"'{path}' is damaged: delete it, and start the run again.", hint=START_AGAIN
             ) from error
 
 
@@ -135,11 +135,11 @@ def _check_same(plan: Plan, earlier: Plan) -> None:
         if (was := getattr(earlier.settings, name)) != getattr(plan.settings, name):
             raise UserError(
                 f"This run was started with {name} {was}: resume it with that, or start again.",
-                hint=_START_AGAIN,
+                hint=START_AGAIN,
             )
     if plan.data_digest != earlier.data_digest:
         raise UserError(
             "The photos or labels have changed since this run started: restore them, or start "
             "again.",
-            hint=_START_AGAIN,
+            hint=START_AGAIN,
         )

@@ -30,7 +30,7 @@ from czsl_core.models.statistics import PairStatistics
 from czsl_core.runtime import processes, progress
 from czsl_core.runtime.device import pick_dtype
 from czsl_core.runtime.files import write_atomically
-from czsl_core.scoring.scorer import PairGrid
+from czsl_core.scoring.pair_grid import PairGrid
 from czsl_core.training.calibration import calibrate, text_to_save
 from czsl_core.training.cross_validation import measure_and_fit
 from czsl_core.training.held_out import with_validation_answers

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
+import pandas as pd
 import pytest
 from PIL import Image
 
 import czsl_core
 from czsl_core.errors import UserError
+from czsl_core.predictor import Predictor
 from czsl_core.publishing.onnx_export import export_onnx
 
 CLIP_WITH_LORA = {"backbone": "tiny-clip", "lora_rank": 2}
@@ -41,6 +43,17 @@ def test_it_gives_the_scores_of_predict(trained, photos, tmp_path, method, setti
     assert (
         str(Path(czsl_core.__file__).parent).encode() not in (tmp_path / "model.onnx").read_bytes()
     )
+
+
+def test_a_model_of_ones_own_photos_exports_with_its_classifier(tiny_data, photos, tmp_path):
+    table = pd.read_csv(tiny_data).drop(columns="split")
+    table["image"] = [tiny_data.with_name(name) for name in table.image]
+    czsl_core.train(table[7:], tmp_path / "probe", backbone="tiny-siglip", method="linear-probe")
+    grown = czsl_core.train(table[:7], tmp_path / "grown", start_from=tmp_path / "probe")
+    # Every part then has a share: the probe, the classifier and the added pairs.
+    blended = Predictor(grown.model.with_calibration(trust=0.5, temperature=5.0))
+    export_onnx(blended, tmp_path / "out")
+    assert_same_scores(tmp_path / "out", blended.scores(photos), photos, 1e-4)
 
 
 def test_int8_is_close_and_its_example_needs_no_torch(czsl, trained, photos, tmp_path):

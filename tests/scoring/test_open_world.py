@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import czsl_core
 from czsl_core.errors import UserError
+from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.metrics import evaluate_scores
 from czsl_core.models.lookup import load_model
 from czsl_core.scoring.familiarity import Familiarity
@@ -89,3 +90,15 @@ def test_a_near_synonym_may_lead_as_far_as_it_did_on_validation_and_no_other_wor
     assert least == -1  # The first photo's lead of 4, held to the others' 3.
     margins = familiarity.margin(torch.tensor([[5.0, 8.5, 0], [5, 0, 7]]), allowed)
     assert margins.tolist() == [0.5, -2]
+
+
+@pytest.mark.parametrize("words", ["offsets", "soft"])
+def test_very_many_pairs_take_half_the_memory_and_score_the_same(
+    trained, tiny_dataset, monkeypatch, words
+):
+    evaluator = Evaluator(czsl_core.load(trained("csp", words=words)).model, tiny_dataset)
+    exact = evaluator.run("open")
+    monkeypatch.setattr("czsl_core.methods.prompts.frozen._MANY_PAIRS", 5)
+    sliced = evaluator.run("open")
+    assert sliced.scorer.tables["pair"].nbytes == exact.scorer.tables["pair"].nbytes / 2
+    assert next(sliced.blocks()) == pytest.approx(next(exact.blocks()), abs=0.01)

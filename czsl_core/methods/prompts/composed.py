@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from czsl_core.backbones.base import Backbone
-from czsl_core.methods.prompts.frozen import Kind, Words, to_unit
+from czsl_core.methods.prompts.frozen import Kind, Words
 from czsl_core.methods.prompts.offsets import OffsetPrompts
 from czsl_core.methods.prompts.terms import (
     ComposedTable,
@@ -36,11 +37,13 @@ class ComposedPrompts(OffsetPrompts):
         self.vocabulary = vocabulary
         for name, tensor in WordTerms.zeros(vocabulary, backbone.embedding_width).tensors().items():
             self.register_buffer(name, tensor)
+        # Kept once the weights are final, since each holds the lengths of all its pairs.
         self._final: WordTerms | None = None
+        self._final_frozen: WordTerms | None = None
 
     @property
     def frozen_terms(self) -> WordTerms:
-        return WordTerms(**dict(self.named_buffers()))
+        return self._final_frozen or WordTerms(**dict(self.named_buffers()))
 
     def start_training(self) -> None:
         if not (terms := shipped_terms(self.backbone, self.vocabulary)):
@@ -69,7 +72,7 @@ class ComposedPrompts(OffsetPrompts):
         return [] if kind == "pair" else super().keys(kind, items)
 
     def freeze(self) -> None:
-        self._final = self._terms()
+        self._final, self._final_frozen = self._terms(), self.frozen_terms
 
     def _terms(self) -> WordTerms:
         offsets = self.offsets("pair", "attribute"), self.offsets("pair", "object")
@@ -78,7 +81,7 @@ class ComposedPrompts(OffsetPrompts):
     def _embed(self, pairs: Sequence[Words]) -> Tensor:
         own = self.vocabulary
         indices = (torch.from_numpy(each) for each in own.indices(own.ids(pairs)))  # type: ignore[arg-type]
-        return to_unit(self._terms().embed(*indices).float())
+        return normalize(self._terms().embed(*indices).float(), dim=-1)
 
     def _own_ids(self, vocabulary: Vocabulary, ids: NDArray[np.int64]) -> Tensor:
         return torch.from_numpy(self.vocabulary.ids_of(vocabulary, ids)).to(self.backbone.device)

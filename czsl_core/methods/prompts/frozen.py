@@ -13,12 +13,15 @@ from czsl_core.backbones import text_store
 from czsl_core.backbones.base import Backbone
 from czsl_core.methods.prompts.terms import Table
 from czsl_core.methods.settings import Settings
+from czsl_core.runtime import progress
 from czsl_core.vocabulary import Vocabulary
 
 Role = Literal["attribute", "object"]
 Kind = Literal["pair", "attribute", "object"]
 Words = tuple[str, ...]
 """What one prompt is about: (attribute, object), (attribute,) or (object,)."""
+# In float32, C-GQA's 278,362 pairs would take 855 MB.
+_MANY_PAIRS = 2**14
 
 
 class Prompts(nn.Module):
@@ -39,8 +42,17 @@ class Prompts(nn.Module):
         return self.frozen_table(kind, items)
 
     def pair_table(self, vocabulary: Vocabulary, ids: NDArray[np.int64]) -> Table:
-        """As `table`, for pairs given by their ids."""
-        return self.table("pair", vocabulary.pairs(ids))
+        """As `table`, for pairs given by their ids. Very many are kept in float16."""
+        if len(ids) <= _MANY_PAIRS:
+            return self.table("pair", vocabulary.pairs(ids))
+        width, device = self.backbone.embedding_width, self.backbone.device
+        table = torch.empty(len(ids), width, dtype=torch.half, device=device)
+        with progress.stage("embedding pairs", len(ids), "pair") as advance:
+            for start in range(0, len(ids), _MANY_PAIRS):
+                part = slice(start, start + _MANY_PAIRS)
+                table[part] = self.table("pair", vocabulary.pairs(ids[part]))
+                advance(len(ids[part]))
+        return table
 
     def frozen_table(self, kind: Kind, items: Sequence[Words]) -> Tensor:
         """The untrained embeddings (N, D), each the mean over the templates."""
@@ -61,7 +73,7 @@ class Prompts(nn.Module):
             saved_text=self.saved_text,
         ).to(backbone.device)
         by_item = table.view(len(items), len(self.settings.templates), backbone.embedding_width)
-        return to_unit(by_item.sum(1, dtype=torch.float32))
+        return normalize(by_item.sum(1, dtype=torch.float32), dim=-1)
 
     def keys(self, kind: Kind, items: Sequence[Words]) -> list[str]:
         """The cached embeddings that `table` reads, item after item."""
@@ -96,10 +108,3 @@ class Prompts(nn.Module):
 
     def freeze(self) -> None:
         """Called once the weights are final."""
-
-
-def to_unit(table: Tensor) -> Tensor:
-    """Unit rows, in place where no gradient is needed: a table can be a gigabyte."""
-    if table.requires_grad:
-        return normalize(table, dim=-1)
-    return table.div_(table.norm(dim=-1, keepdim=True))

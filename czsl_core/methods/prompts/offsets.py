@@ -4,15 +4,13 @@ from collections.abc import Collection, Sequence
 
 import torch
 from torch import Tensor
-from torch.nn.functional import embedding
+from torch.nn.functional import embedding, normalize
 
 from czsl_core.backbones.base import Backbone
-from czsl_core.methods.prompts.frozen import Kind, Role, Words, to_unit
+from czsl_core.methods.prompts.frozen import Kind, Role, Words
 from czsl_core.methods.prompts.learned import ROLES, LearnedPrompts
 from czsl_core.methods.settings import Settings
 from czsl_core.vocabulary import Vocabulary
-
-_SLICE = 2**14
 
 
 class OffsetPrompts(LearnedPrompts):
@@ -32,7 +30,7 @@ class OffsetPrompts(LearnedPrompts):
         # Every step asks for the same items, so the last frozen table of each kind is kept.
         if kind not in self._last_frozen or self._last_frozen[kind][0] != items:
             self._last_frozen[kind] = items, self.frozen_table(kind, items)
-        return self._add_offsets(kind, items, self._last_frozen[kind][1].clone())
+        return self._add_offsets(kind, items, self._last_frozen[kind][1])
 
     @torch.no_grad()
     def table(self, kind: Kind, items: Sequence[Words]) -> Tensor:
@@ -44,11 +42,8 @@ class OffsetPrompts(LearnedPrompts):
         return self.words[slot] * self.dropout_mask(slot)
 
     def _add_offsets(self, kind: Kind, items: Sequence[Words], table: Tensor) -> Tensor:
-        """Add to the table in place, a slice at a time: it can be a gigabyte."""
         for position, role in enumerate(ROLES[kind]):
-            offsets, index = self.offsets(kind, role), self.index[role]
-            rows = torch.tensor([index[words[position]] for words in items], dtype=torch.long)
-            for start in range(0, len(items), _SLICE):
-                part = slice(start, start + _SLICE)
-                table[part] += embedding(rows[part].to(table.device), offsets)
-        return to_unit(table)
+            rows = [self.index[role][words[position]] for words in items]
+            lookup = torch.tensor(rows, dtype=torch.long, device=table.device)
+            table = table + embedding(lookup, self.offsets(kind, role))
+        return normalize(table, dim=-1)

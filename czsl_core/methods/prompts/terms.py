@@ -20,6 +20,7 @@ from czsl_core.runtime.paths import assets_dir
 from czsl_core.vocabulary import Vocabulary
 
 RANK = 96
+_ROWS_AT_ONCE = 1_024
 _STEPS, _RATE, _DECAY = 600, 0.02, 0.1
 
 
@@ -83,6 +84,8 @@ def cosines(photos: Tensor, table: Table) -> Tensor:
     """Unit embeddings (B, D) against each row of a table, (B, N)."""
     if isinstance(table, ComposedTable):
         return table.terms.cosines(photos)[:, table.ids]
+    if table.dtype == torch.half:
+        return torch.cat([photos @ rows.float().T for rows in table.split(_ROWS_AT_ONCE)], 1)
     return photos @ table.T
 
 
