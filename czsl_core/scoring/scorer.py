@@ -19,7 +19,7 @@ from czsl_core.scoring.untrained_words import share_with_untrained
 
 ZERO_SHOT_PRIOR_WEIGHT = 1.5
 """The prior's weight beside zero-shot's logits, chosen on validation photos."""
-_BLOCK_CELLS = 2**23
+_BLOCK_CELLS = 2**22
 
 
 @dataclass(frozen=True)

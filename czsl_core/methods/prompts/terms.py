@@ -84,9 +84,14 @@ def cosines(photos: Tensor, table: Table) -> Tensor:
     """Unit embeddings (B, D) against each row of a table, (B, N)."""
     if isinstance(table, ComposedTable):
         return table.terms.cosines(photos)[:, table.ids]
-    if table.dtype == torch.half:
-        return torch.cat([photos @ rows.float().T for rows in table.split(_ROWS_AT_ONCE)], 1)
-    return photos @ table.T
+    if table.dtype != torch.half:
+        return photos @ table.T
+    # Filled in place: a list of small results would pin each float32 copy's memory between them.
+    result = photos.new_empty(len(photos), len(table))
+    for start in range(0, len(table), _ROWS_AT_ONCE):
+        rows = slice(start, start + _ROWS_AT_ONCE)
+        result[:, rows] = photos @ table[rows].float().T
+    return result
 
 
 def sample_pairs(
