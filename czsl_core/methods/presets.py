@@ -7,11 +7,13 @@ from czsl_core.methods import TRAINABLE, registration, setting_fields
 from czsl_core.methods.settings import Settings
 
 _DEMO_LORA = {
-    "epochs": 5,
-    "word_lr": 3e-4,
+    "epochs": 3,
+    "blocks": 1,
     "lora_rank": 8,
-    "lora_targets": "all",
+    "word_lr": 1e-3,
+    "word_dropout": 0.3,
     "patch_dropout": 0.5,
+    "averaging": 1.0,
 }
 _GENERAL = {
     "vocabulary": "broad",
@@ -80,7 +82,7 @@ def _benchmark(
 # Each preset has settings for every method ("*"), then for single methods.
 PRESETS: dict[str, dict[str, dict]] = {
     "quick": {},
-    "demo": {"baseline": _DEMO_LORA, "cams": _DEMO_LORA | {"latents": 16}},
+    "demo": {"baseline": _DEMO_LORA, "cams": _DEMO_LORA | {"dropout": 0.4}},
     "general": {"*": _GENERAL, "cams": _GENERAL_CAMS},
     "mit-states": _benchmark(lr=1e-4, halve_every=5, blocks=8, beta=0.85, rank=128),
     "ut-zappos": _benchmark(
