@@ -1,6 +1,6 @@
 """The fast runtime: a backbone whose image blocks run in int8, in ONNX Runtime."""
 
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
 import numpy as np
@@ -23,7 +23,7 @@ _RUNS_AT_ONCE = 8
 class Int8Block(nn.Module):
     """Stands in for a block whose weights are final. It passes no gradient."""
 
-    def __init__(self, layers: BlockLayers, has_vnni: bool, runners: Executor) -> None:
+    def __init__(self, layers: BlockLayers, has_vnni: bool) -> None:
         super().__init__()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = max(1, torch.get_num_threads() - _RUNS_AT_ONCE + 1)
@@ -32,11 +32,11 @@ class Int8Block(nn.Module):
         options.add_session_config_entry("session.force_spinning_stop", "1")
         model = int8_block(layers, has_vnni=has_vnni).SerializeToString()
         self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-        self._runners = runners
 
     def forward(self, tokens: Tensor) -> Tensor:
         runs = tokens.float().split(max(1, _TOKENS_A_RUN // tokens.shape[1]))
-        return torch.from_numpy(np.concatenate([*self._runners.map(self._run, runs)]))
+        with ThreadPoolExecutor(min(torch.get_num_threads(), _RUNS_AT_ONCE)) as pool:
+            return torch.from_numpy(np.concatenate([*pool.map(self._run, runs)]))
 
     def _run(self, tokens: Tensor) -> NDArray[np.float32]:
         return self._session.run(None, {"tokens": tokens.numpy()})[0]
@@ -47,5 +47,4 @@ def in_int8(backbone: Backbone) -> Backbone:
     onnxruntime.disable_telemetry_events()
     has_vnni = cpu_has("avx512_vnni") or cpu_has("avx_vnni")
     name = "int8-vnni" if has_vnni else "int8"
-    runners = ThreadPoolExecutor(min(torch.get_num_threads(), _RUNS_AT_ONCE))
-    return backbone.with_runtime(name, partial(Int8Block, has_vnni=has_vnni, runners=runners))
+    return backbone.with_runtime(name, partial(Int8Block, has_vnni=has_vnni))
