@@ -188,7 +188,8 @@ class Evaluator:
                 method.backbone,
                 paths,
                 {*method.reads, *frozen},
-                precision=method.settings.precision,
+                # Zero-shot is the figure that others check a pipeline by, so it is not rounded.
+                precision=method.settings.precision if self.model.trained else "fp32",
                 cached=method.settings.cache,
             )
             activations.fill([View(index) for index in range(len(paths))], f"{self.split} photos")

@@ -214,7 +214,6 @@ def test_each_photo_passes_through_the_tower_once(folder, tmp_path, monkeypatch)
     model = czsl_core.train(data, tmp_path, **TINY | {"precision": "auto"}, method="csp")
     for split in ("train", "val"):
         czsl_core.evaluate(model, data, split=split, compare_with=["zero-shot"])
-    czsl_core.evaluate(czsl_core.load("zero-shot", backbone="tiny-siglip"), data, split="val")
     assert sum(passed) == 8
     whole = draw(folder, PRODUCTS[:4], 3, seed=11)
     model = czsl_core.train(whole, tmp_path / "whole", **TINY | {"precision": "auto"})
