@@ -1,11 +1,14 @@
 """The shipped models on the real SigLIP, with real photos."""
 
 import numpy as np
+import onnxruntime
 import pytest
 
 import czsl_core
 from czsl_core.data.broad_words import broad_vocabulary, broad_words
+from czsl_core.data.images import load_photo
 from czsl_core.models.lookup import SHIPPED, find_checkpoint
+from czsl_core.publishing.onnx_export import export_onnx
 from czsl_core.runtime.paths import assets_dir
 
 EXAMPLES = assets_dir() / "examples"
@@ -44,6 +47,14 @@ def test_any_other_photo_is_named_in_the_broad_words(cams, photo, objects):
 @pytest.mark.parametrize("name", SHIPPED)
 def test_no_shipped_file_is_over_10_mb(name):
     assert max(path.stat().st_size for path in find_checkpoint(name).glob("*.*")) < 10**7
+
+
+def test_the_default_model_exports_with_its_prior_and_untrained_words(cams, tmp_path):
+    photo = load_photo(EXAMPLES / "cat.jpg").resize((224, 224))
+    export_onnx(cams, tmp_path)
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    (scores,) = session.run(["scores"], {"image": np.asarray(photo)[None]})
+    np.testing.assert_allclose(scores, cams.scores(photo), atol=1e-4)
 
 
 def test_the_latent_units_look_at_different_patches(cams):

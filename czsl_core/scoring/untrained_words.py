@@ -20,9 +20,8 @@ def share_with_untrained(
     the object, and then for the attribute of each object: what the model learned of "sliced"
     holds for a kiwi too.
     """
-    if not attributes.any():
-        return zero_shot.flatten(1).log_softmax(1).view_as(zero_shot)
-    attributes = attributes[:, None]
+    # With no trained attribute, the model has no say. An `if` on a tensor could not be exported.
+    attributes, objects = attributes[:, None], objects & attributes.any()
     trained = trained.masked_fill(~attributes, _ABSENT)
     untrained_objects = zero_shot.logsumexp(1)
     both = torch.lerp(trained.logsumexp(1), untrained_objects, _ZERO_SHOT_SAY)

@@ -47,6 +47,9 @@ def test_an_untrained_word_keeps_zero_shots_share_and_what_was_learned_carries_o
         [[3 / 8, 1 / 8, 1 / 6], [1 / 8, 3 / 8, 1 / 2], [1 / 2, 1 / 2, 1 / 3]]
     )
     assert_close(result[0].exp(), given_object * of_objects)
+    no_attribute = torch.zeros_like(has_photos), has_photos
+    result = share_with_untrained(trained.log()[None], zero_shot.log()[None], *no_attribute)
+    assert_close(result[0].exp(), zero_shot)
 
 
 def test_a_description_names_the_groups_that_apply_and_are_sure():
