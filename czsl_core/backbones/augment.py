@@ -3,8 +3,6 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.transforms import InterpolationMode
-from torchvision.transforms.functional import perspective, rotate
 
 from czsl_core.backbones.base import POOLED, Backbone, Features
 
@@ -17,6 +15,9 @@ def warp(pixels: Tensor, seed: int) -> Tensor:
 
     It has its own seed, so that loading in threads stays repeatable.
     """
+    # Only the papers' presets warp, and this import takes seconds and much memory.
+    from torchvision.transforms.functional import InterpolationMode, perspective, rotate
+
     random, side = np.random.default_rng(seed), pixels.shape[-1]
     if random.random() < 0.5:
         corners = (_INWARDS < 0) * (side - 1)
