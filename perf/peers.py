@@ -84,7 +84,7 @@ PEERS: dict[str, Callable[[], Classifier]] = {
 
 
 def table(photos: Sequence[Path], scratch: Path) -> Iterator[str]:
-    yield f"| {len(PROMPTS)} pairs | photos a second | first answer, s | peak memory, GB |"
+    yield "| | photos a second | first answer, s | peak memory, GB |"
     yield "|---|--:|--:|--:|"
     for number, name in enumerate(PEERS):
         started = time.time()
