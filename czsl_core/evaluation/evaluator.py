@@ -47,14 +47,19 @@ World = Literal["closed", "open"]
 def embed_photos(model: Model, activations: Activations) -> Embeddings:
     """Every photo's embeddings, in order. Processes share the work, and each gets all of it."""
     views = processes.share([View(index) for index in range(len(activations.paths))])
-    device, parts = model.backbone.device, []
+    device, own, done = model.backbone.device, Embeddings(), 0
     with progress.stage("scoring photos", len(views), "photo") as advance:
         for features in activations.batches(activations.chunks(views)):
             with autocast(device, activations.dtype):
                 embeddings = collect_embeddings(model.method(features), features)
-            parts.append({name: values.cpu() for name, values in embeddings.items()})
-            advance(len(features[activations.wanted[0]]))
-    parts = processes.gather(parts)
+            # Filled in place: many small results would pin several times their size in the heap.
+            own = own or {n: torch.empty(len(views), e.shape[1]) for n, e in embeddings.items()}
+            count = len(embeddings[TOWER])
+            for name, values in embeddings.items():
+                own[name][done : done + count] = values
+            done += count
+            advance(count)
+    parts = processes.gather([own] if own else [])
     return {name: torch.cat([part[name] for part in parts]).to(device) for name in parts[0]}
 
 

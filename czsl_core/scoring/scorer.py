@@ -19,7 +19,8 @@ from czsl_core.scoring.untrained_words import share_with_untrained
 
 ZERO_SHOT_PRIOR_WEIGHT = 1.5
 """The prior's weight beside zero-shot's logits, chosen on validation photos."""
-_BLOCK_CELLS = 2**22
+# Blocks of over 32 MB go back to the system when freed. Smaller ones pile up in the heap.
+_BLOCK_CELLS = 9_000_000
 
 
 @dataclass(frozen=True)

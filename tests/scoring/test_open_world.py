@@ -99,6 +99,7 @@ def test_very_many_pairs_take_half_the_memory_and_score_the_same(
     evaluator = Evaluator(czsl_core.load(trained("csp", words=words)).model, tiny_dataset)
     exact = evaluator.run("open")
     monkeypatch.setattr("czsl_core.methods.prompts.frozen._MANY_PAIRS", 5)
+    monkeypatch.setattr("czsl_core.methods.prompts.frozen._PAIRS_AT_ONCE", 5)
     sliced = evaluator.run("open")
     assert sliced.scorer.tables["pair"].nbytes == exact.scorer.tables["pair"].nbytes / 2
     assert next(sliced.blocks()) == pytest.approx(next(exact.blocks()), abs=0.01)

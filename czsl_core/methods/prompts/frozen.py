@@ -21,7 +21,7 @@ Kind = Literal["pair", "attribute", "object"]
 Words = tuple[str, ...]
 """What one prompt is about: (attribute, object), (attribute,) or (object,)."""
 # In float32, C-GQA's 278,362 pairs would take 855 MB.
-_MANY_PAIRS = 2**14
+_MANY_PAIRS, _PAIRS_AT_ONCE = 2**14, 2**11
 
 
 class Prompts(nn.Module):
@@ -48,8 +48,8 @@ class Prompts(nn.Module):
         width, device = self.backbone.embedding_width, self.backbone.device
         table = torch.empty(len(ids), width, dtype=torch.half, device=device)
         with progress.stage("embedding pairs", len(ids), "pair") as advance:
-            for start in range(0, len(ids), _MANY_PAIRS):
-                part = slice(start, start + _MANY_PAIRS)
+            for start in range(0, len(ids), _PAIRS_AT_ONCE):
+                part = slice(start, start + _PAIRS_AT_ONCE)
                 table[part] = self.table("pair", vocabulary.pairs(ids[part]))
                 advance(len(ids[part]))
         return table
