@@ -99,10 +99,8 @@ class Ranking:
     def _words(
         self, words: tuple[str, ...], word_of: Ids, rows: Ids, top_k: int
     ) -> list[WordScore]:
-        totals, present = (
-            np.bincount(word_of, self.probabilities),
-            np.flatnonzero(np.bincount(word_of)),
-        )
+        totals = np.bincount(word_of, self.probabilities)
+        present = np.flatnonzero(np.bincount(word_of))
         best = present[_highest(totals[present], top_k)]
         return [
             WordScore(words[at], min(1.0, float(totals[at])), bool(rows[at] < 0)) for at in best

@@ -33,10 +33,13 @@ TEST_PHOTOS = range(6, 16)
 """A pair keeps at least the first of these for the test, and gives it no more than the last."""
 
 
+def read_table(path: Path) -> pd.DataFrame:
+    table = pd.read_csv(path)
+    return table.assign(image=[str(path.parent / image) for image in table.image])
+
+
 def catalogues(folder: Path) -> dict[str, pd.DataFrame]:
-    states, goods = (pd.read_csv(folder / name) for name in ("states.csv", "catalogue.csv"))
-    for table in (states, goods):
-        table["image"] = [str(folder / path) for path in table.image]
+    states, goods = (read_table(folder / name) for name in ("states.csv", "catalogue.csv"))
     produce = states[states.source.isin(["fresh-rotten-3", "ripeness-vn"])]
     goods = goods[goods.groupby(["attribute", "object"]).image.transform("size") >= 20]
     shoes = ["casual shoes", "sports shoes", "formal shoes", "flip flops"]
@@ -130,8 +133,7 @@ def measure_addition(
 
 def measure_addition_to_shipped(folder: Path, out: Path) -> dict[str, float]:
     """Add a product whose name and photos the shipped model has never seen, from five photos."""
-    table = pd.read_csv(folder / "states.csv")
-    table["image"] = [str(folder / path) for path in table.image]
+    table = read_table(folder / "states.csv")
     is_unseen = ~table.groupby(["attribute", "object"]).split.transform(lambda s: "train" in {*s})
     old = table[~is_unseen & (table.split == "test")].sample(200, random_state=0)
     before, runs = answers(czsl_core.load("cams"), old), []

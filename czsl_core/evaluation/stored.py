@@ -82,7 +82,8 @@ def repeat_trial(model: Model, dataset: Dataset) -> Evaluator:
             f"{model.name} was given these photos, and was not measured with this filter before "
             "that: evaluate it on other photos."
         )
-    samples = (replace(s, split="train") for s in dataset.samples if s.pair in record.seen_pairs)
+    seen = model.method.vocabulary.seen
+    samples = (replace(s, split="train") for s in dataset.samples if s.pair in seen)
     whole, seed = Dataset(dataset.name, tuple(samples)), record.settings.seed
     trial = trial_split(whole, make_folds(whole, seed), seed)
     record = replace(record, seen_pairs=tuple(sorted(trial.pairs("train"))))

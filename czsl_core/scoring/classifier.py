@@ -74,13 +74,14 @@ class PairClassifier:
         # A name such as "sku-114" means nothing to the backbone, and must not count against a pair.
         named = statistics.means.to(device) @ name_table.T
         lifts = (named.amax(1) - named.diagonal() - _NAME_SLACK).clamp_min(0)
-        self._word_probes = [
-            [part.to(device) for part in _least_squares_probe(statistics, _same(own, words))]
-            for own, words in ((attributes, vocabulary.attributes), (objects, vocabulary.objects))
-        ]
         self._lifts = torch.cat([lifts, lifts.new_zeros(1)])
         self._terms = [term.to(device) for term in (of_attribute, of_object, of_pair)]
         self._own_rows, self._squares = own_rows.to(device), squares.to(device)
+
+        has_word = _same(attributes, vocabulary.attributes), _same(objects, vocabulary.objects)
+        probe = _least_squares_probe(statistics, torch.cat(has_word, 1))
+        self._probe_weight, self._probe_bias = (part.to(device) for part in probe)
+        self._word_counts = [len(vocabulary.attributes), len(vocabulary.objects)]
 
     def nearness(self, photos: Tensor, ids: Tensor) -> Tensor:
         """Minus the squared distance (B, N) to each pair's mean, up to a constant a photo."""
@@ -91,7 +92,8 @@ class PairClassifier:
 
     def word_fit(self, photos: Tensor, ids: Tensor) -> Tensor:
         """(B, N): about 1 if a pair's attribute is the photo's, plus about 1 if its object is."""
-        attribute, object_ = (photos @ weight + bias for weight, bias in self._word_probes)
+        fits = photos @ self._probe_weight + self._probe_bias
+        attribute, object_ = fits.split(self._word_counts, 1)
         width = object_.shape[1]
         return attribute[:, ids // width] + object_[:, ids % width]
 

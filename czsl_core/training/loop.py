@@ -142,7 +142,7 @@ class Loop:
             self.method.load_training_state(method)
             return int(flat["epochs_done"])
         except (KeyError, ValueError, SafetensorError) as error:
-            raise UserError(f"'{path}' is damaged.", hint=START_AGAIN) from error
+            raise UserError(f"'{path}' is damaged: start again.", hint=START_AGAIN) from error
 
 
 def diverged(epoch: int) -> UserError:

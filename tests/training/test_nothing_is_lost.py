@@ -215,5 +215,5 @@ def test_a_resume_refuses_other_settings_other_data_and_a_damaged_state(
         train(fewer, tiny_settings("csp"), interrupted, resume=True)
     state = Run(interrupted).state_file
     state.write_bytes(state.read_bytes()[:-100])
-    with pytest.raises(UserError, match="is damaged"):
+    with pytest.raises(UserError, match="is damaged: start again"):
         train(tiny_dataset, tiny_settings("csp"), interrupted, resume=True)
