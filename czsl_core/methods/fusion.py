@@ -1,8 +1,8 @@
 """How the branches' logits become one score a pair."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import reduce
 
-import torch
 from torch import Tensor
 
 from czsl_core.methods.settings import Fusion
@@ -23,11 +23,17 @@ def fuse(
         primitives: the attribute or object logits (B, words), each with every pair's word (N,).
         primitive_share: the weight of p(a) p(o), or of its logarithm.
     """
-    terms = [
-        shares[branch] * (logits.softmax(-1) if fusion == "probability" else logits)
-        for branch, logits in pair_logits.items()
-    ]
-    if primitives:
-        joint = torch.stack([logits.log_softmax(-1)[:, word] for logits, word in primitives]).sum(0)
-        terms.append(primitive_share * (joint if fusion == "log-product" else joint.exp()))
-    return sum(terms[1:], start=terms[0])
+
+    def terms() -> Iterator[Tensor]:
+        for branch, logits in pair_logits.items():
+            yield shares[branch] * (logits.softmax(-1) if fusion == "probability" else logits)
+        if primitives:
+            joint = _total(each.log_softmax(-1).index_select(1, word) for each, word in primitives)
+            yield primitive_share * (joint if fusion == "log-product" else joint.exp())
+
+    return _total(terms())
+
+
+def _total(terms: Iterator[Tensor]) -> Tensor:
+    """Summed in place as they come: in an open world, each takes tens of megabytes."""
+    return reduce(Tensor.add_, terms)

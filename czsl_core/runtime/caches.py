@@ -38,6 +38,8 @@ _FORMAT = "2:"
 _CHECKSUM_BYTES = 4
 # SQLite's codes for a disk or a lock that is in the way. Any other error means damage.
 _UNAVAILABLE = ("FULL", "IOERR", "BUSY", "LOCKED", "READONLY", "CANTOPEN", "PERM", "NOMEM")
+# Each thread has its own connection, which by default holds up to 96 MB of the database.
+_LITTLE_MEMORY = {"sqlite_mmap_size": 0, "sqlite_cache_size": 512}
 
 _opened: dict[tuple[Path, int], Cache] = {}
 _warned: set[Path] = set()
@@ -122,7 +124,7 @@ def _attempt(name: StoreName, action: Callable[[Cache], T], otherwise: T) -> T:
     try:
         with _lock:
             if where not in _opened:
-                _opened[where] = Cache(where[0], size_limit=where[1])
+                _opened[where] = Cache(where[0], size_limit=where[1], **_LITTLE_MEMORY)
             store = _opened[where]
         return action(store)
     except Exception as error:  # diskcache passes on whatever a damaged row makes it raise.
