@@ -29,7 +29,7 @@ def _pipeline() -> Classifier:
     return lambda paths: classify(paths, candidate_labels=PROMPTS, hypothesis_template="{}")
 
 
-def _transformers() -> Classifier:
+def cached_transformers() -> Classifier:
     import torch
     from PIL import Image
     from transformers import AutoProcessor, SiglipModel
@@ -74,7 +74,7 @@ def _czsl(model: str, *, fast: bool = False) -> Classifier:
 
 PEERS: dict[str, Callable[[], Classifier]] = {
     "transformers' zero-shot pipeline": _pipeline,
-    "transformers, text embeddings cached": _transformers,
+    "transformers, text embeddings cached": cached_transformers,
     "open_clip ViT-B/16, text embeddings cached": _open_clip,
     "czsl zero-shot": partial(_czsl, "zero-shot"),
     "czsl zero-shot, `--fast`": partial(_czsl, "zero-shot", fast=True),

@@ -16,8 +16,9 @@ from czsl_core.models.lookup import SHIPPED
 from czsl_core.photo import Photo
 from czsl_core.predictor import Predictor
 from czsl_core.vocabulary import Vocabulary
+from perf import peers
 from perf.commands import run_czsl
-from perf.timing import Pass, Row
+from perf.timing import Pass, Row, timed
 
 _CGQA_ATTRIBUTES, _CGQA_OBJECTS = 413, 674
 
@@ -40,8 +41,14 @@ def warm(unit: Pass, photos: Sequence[Path]) -> Iterator[Row]:
     ratio = unit.ratio(lambda turn: cams.predict(photos[turn]))
     yield Row("a CAMS prediction, with its attention maps", f"{ratio:.2f}", "≤ 1.25")
     yield Row("baseline, CAMS and CDS on one photo", f"{unit.ratio(all_three):.2f}", "≤ 1.3")
-    ratio = unit.ratio(partial(eight, fast), 5, batch=8)
-    yield Row("a photo in a folder, with CAMS and `--fast`", f"{ratio:.2f}", "≤ 0.33")
+    ratio = unit.ratio(partial(eight, fast), 15, batch=8)
+    yield Row("a photo in a folder, with CAMS and `--fast`", f"{ratio:.2f}")
+    peer = peers.cached_transformers()
+    speed = median(
+        timed(peer, list(map(str, photos[8 * turn : 8 * turn + 8]))) / timed(eight, fast, turn)
+        for turn in range(15)
+    )
+    yield Row("that folder's speed, against transformers with cached text", f"{speed:.2f} x", "≥ 3")
 
 
 def slider(unit: Pass, photos: Sequence[Path]) -> Iterator[Row]:

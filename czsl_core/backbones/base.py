@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
@@ -20,6 +21,8 @@ from czsl_core.runtime import progress
 Features = dict[int, Tensor]
 """Frozen outputs: the tokens (B, T, W) after so many blocks, and the embedding (B, D) at POOLED."""
 POOLED = -1
+BlockRun = Callable[[Tensor], Features]
+"""Takes tokens through some blocks, and gives the outputs that are to be kept."""
 
 Box = tuple[float, float, float, float]
 
@@ -46,6 +49,8 @@ class Runtime:
     convert: Callable[[BlockLayers], nn.Module]
     blocks: list[nn.Module]
     """The frozen blocks, converted."""
+    share_out: Callable[[BlockRun, Tensor], Features]
+    """Does a run on a batch, perhaps in parts."""
 
 
 class Backbone(ABC):
@@ -159,10 +164,15 @@ class Backbone(ABC):
         layers = self.layers_of(block)
         return self.runtime.convert(layers) if self.runtime and layers else block
 
-    def with_runtime(self, name: str, convert: Callable[[BlockLayers], nn.Module]) -> Self:
+    def with_runtime(
+        self,
+        name: str,
+        convert: Callable[[BlockLayers], nn.Module],
+        share_out: Callable[[BlockRun, Tensor], Features] = operator.call,
+    ) -> Self:
         """A twin with the same weights and fingerprint, whose image blocks are converted."""
         twin = copy.copy(self)
-        twin.runtime = Runtime(name, convert, [])
+        twin.runtime = Runtime(name, convert, [], share_out)
         with progress.stage(f"converting to {name}", self.depth, "block") as advance:
             for index in range(self.depth):
                 twin.runtime.blocks.append(twin.for_inference(self.copy_block(index)))
@@ -179,15 +189,22 @@ class Backbone(ABC):
 
     def resume(self, tokens: Tensor, depth: int, wanted: Collection[int]) -> Features:
         """As `lower`, from the tokens after `depth` blocks."""
-        features = {depth: tokens} if depth in wanted else {}
         blocks = self.runtime.blocks if self.runtime else self.blocks
-        for index in range(depth, self.depth if POOLED in wanted else max(wanted)):
-            tokens = self.run_block(blocks[index], tokens)
-            if index + 1 in wanted:
-                features[index + 1] = tokens
+        last = self.depth if POOLED in wanted else max(wanted)
+
+        def run(tokens: Tensor) -> Features:
+            kept = {}
+            for done in range(depth + 1, last + 1):
+                tokens = self.run_block(blocks[done - 1], tokens)
+                if done in wanted or done == last:
+                    kept[done] = tokens
+            return kept
+
+        features = {depth: tokens}
+        features |= self.runtime.share_out(run, tokens) if self.runtime else run(tokens)
         if POOLED in wanted:
-            features[POOLED] = self.pool(tokens)
-        return features
+            features[POOLED] = self.pool(features[last])
+        return {at: values for at, values in features.items() if at in wanted}
 
     @cached_property
     def _frame(self) -> tuple[list[int], list[int], int, int]:
