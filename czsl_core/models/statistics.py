@@ -62,8 +62,9 @@ class PairStatistics:
 
     def distances(self, embeddings: Tensor) -> Tensor:
         """Squared Mahalanobis distances (B, P), allowing for the error of a mean of few photos."""
-        photos, means = self.whiten(embeddings), self._whitened_means.to(embeddings.device)
-        squares = photos.square().sum(1, True) - 2 * photos @ means.T + means.square().sum(1)
+        photos = self.whiten(embeddings)
+        means, mean_squares = (tensor.to(embeddings.device) for tensor in self._whitened_means)
+        squares = photos.square().sum(1, True) - 2 * photos @ means.T + mean_squares
         return squares / (1 + 1 / self.counts.to(embeddings.device))
 
     @cached_property
@@ -73,8 +74,10 @@ class PairStatistics:
         return self.directions / variances.sqrt()[:, None], 1 - (floor / (floor + variances)).sqrt()
 
     @cached_property
-    def _whitened_means(self) -> Tensor:
-        return self.whiten(self.means)
+    def _whitened_means(self) -> tuple[Tensor, Tensor]:
+        """With their squared lengths."""
+        means = self.whiten(self.means)
+        return means, means.square().sum(1)
 
     def to_bytes(self) -> bytes:
         names = torch.frombuffer(bytearray(json.dumps(self.pairs).encode()), dtype=torch.uint8)

@@ -13,6 +13,7 @@ from czsl_core.methods.base import Method
 from czsl_core.methods.prompts import ComposedPrompts, Kind
 from czsl_core.methods.prompts.terms import ComposedTable, Table, WordTerms, shipped_terms
 from czsl_core.models.model import FROZEN, TOWER, Embeddings, Model
+from czsl_core.runtime.indexing import selection
 from czsl_core.scoring.classifier import PairClassifier
 from czsl_core.scoring.prior import log_prior, object_log_prior
 from czsl_core.vocabulary import MAX_SAVED_PAIRS, Vocabulary
@@ -135,9 +136,7 @@ class PairGrid:
         if isinstance(prompts, ComposedPrompts) and not self.has_new_words:
             return prompts.frozen_pair_table(self.vocabulary, ids)
         if self.is_broad and self._shipped_terms:
-            return ComposedTable(
-                self._shipped_terms, torch.tensor(ids, device=self.model.backbone.device)
-            )
+            return ComposedTable(self._shipped_terms, selection(ids, self.model.backbone.device))
         return self.model.frozen.prompts.pair_table(self.vocabulary, ids)
 
     @cached_property

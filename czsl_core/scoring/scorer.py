@@ -13,6 +13,7 @@ from czsl_core.methods.base import kind_of
 from czsl_core.methods.prompts import ComposedPrompts, Kind
 from czsl_core.methods.prompts.terms import Table, cosines
 from czsl_core.models.model import FROZEN, TOWER, Embeddings
+from czsl_core.runtime.indexing import Selection, selection
 from czsl_core.scoring.classifier import CLASSIFIER, AddedPairs
 from czsl_core.scoring.pair_grid import Ids, PairGrid
 from czsl_core.scoring.untrained_words import share_with_untrained
@@ -45,20 +46,24 @@ class Scorer:
 
     def __init__(self, grid: PairGrid, ids: Ids) -> None:
         self.grid, self.ids, self.method = grid, ids, grid.model.method
-        vocabulary, is_learned = grid.vocabulary, grid.is_learned(ids)
-        self.columns = self._tensor(np.flatnonzero(is_learned))
+        vocabulary, device = grid.vocabulary, grid.model.backbone.device
+        is_learned = grid.is_learned(ids)
+        learned = scored = ids[is_learned]
+        self.learned = self._tensor(learned)
+        self.columns = selection(np.flatnonzero(is_learned), device)
+        self.wanted = selection(np.arange(len(learned)), device)
         # Untrained words are weighed against all the learned pairs, whichever are candidates.
-        scored, self.wanted = ids[is_learned], slice(None)  # type: Ids, Tensor | slice
         if grid.trained_words is not None:
             scored = np.flatnonzero(grid.is_learned(np.arange(len(vocabulary))))
-            self.wanted = self._tensor(scored.searchsorted(ids[is_learned]))
+            self.wanted = selection(scored.searchsorted(learned), device)
         attributes, objects = vocabulary.indices(scored)
         self.words = {
             "attribute": self._tensor(grid.attribute_rows[attributes]),
             "object": self._tensor(grid.object_rows[objects]),
         }
         self.own_rows = {kind: self._tensor(rows) for kind, rows in grid.own_rows.items()}
-        self.scored, self.unseen = self._tensor(scored), self._tensor(~vocabulary.seen_mask[scored])
+        self.scored, self.candidates = selection(scored, device), selection(ids, device)
+        self.unseen = self._tensor(~vocabulary.seen_mask[scored])
 
         self.tables: dict[Kind, Table] = {}
         if is_learned.any():
@@ -83,17 +88,17 @@ class Scorer:
         """
         frozen, prior = None, self.grid.prior if calibrated else None
         if self.frozen_table is not None:
-            frozen = self._zero_shot(embeddings, self.frozen_table, prior, self._tensor(self.ids))
-            if not len(self.columns):
+            frozen = self._zero_shot(embeddings, self.frozen_table, prior, self.candidates)
+            if not len(self.learned):
                 return Scores(frozen, {}, frozen)
         logits = self.method.logits(embeddings, self.tables)
         other, classified = None if frozen is None else frozen[:, self.columns], None
         if other is not None and (classifier := self.grid.classifier):
-            other = classified = classifier(embeddings[FROZEN], self.scored[self.wanted], other)
+            other = classified = classifier(embeddings[FROZEN], self.learned, other)
         fused = self._fuse(logits, embeddings, other, calibrated)
-        if frozen is not None and len(self.columns) < len(self.ids):
+        if frozen is not None and len(self.learned) < len(self.ids):
             anchor = frozen[:, self.columns].amax(1, keepdim=True) - fused.amax(1, keepdim=True)
-            fused = frozen.index_copy(1, self.columns, fused + anchor)
+            fused = self._place(fused + anchor, frozen.clone())
         if self.added:
             fused = self.added(embeddings[self.grid.model.statistics_embedding], fused)
         return Scores(fused, logits, frozen, classified)
@@ -131,10 +136,15 @@ class Scorer:
         return shared.flatten(1)[:, self.wanted]
 
     def _zero_shot(
-        self, embeddings: Embeddings, table: Table, prior: Tensor | None, ids: Tensor
+        self, embeddings: Embeddings, table: Table, prior: Tensor | None, ids: Selection
     ) -> Tensor:
         logits = self.method.backbone.logit_scale * cosines(embeddings[FROZEN], table)
         return logits if prior is None else logits + ZERO_SHOT_PRIOR_WEIGHT * prior[ids]
+
+    def _place(self, learned: Tensor, among: Tensor) -> Tensor:
+        """Write the learned candidates' values into those of all the candidates."""
+        among[..., self.columns] = learned
+        return among
 
     def _tensor(self, values: NDArray) -> Tensor:
         return torch.tensor(values, device=self.method.backbone.device)
@@ -153,19 +163,20 @@ class Scorer:
         An attribute or object branch's is among all the model's words, however few were asked for.
         """
         share = scores.fused[0].softmax(-1)[self.columns].sum()
-        result = {}
+        learned = {}
         for branch, logits in scores.logits.items():
             own = logits[0].softmax(-1)
             if kind_of(branch) == "pair":
                 own = own * share
             else:
-                own = own[self.own_rows[branch]][self.words[branch]]
-            blank = torch.full_like(scores.fused[0], torch.nan)
-            result[branch] = blank.index_copy(0, self.columns, own[self.wanted])
+                own = own[self.own_rows[branch]].index_select(0, self.words[branch])
+            learned[branch] = own[self.wanted]
         if scores.classifier is not None:
-            blank = torch.full_like(scores.fused[0], torch.nan)
-            own = scores.classifier[0].softmax(-1) * share
-            result[CLASSIFIER] = blank.index_copy(0, self.columns, own)
+            learned[CLASSIFIER] = scores.classifier[0].softmax(-1) * share
+        result = {
+            branch: self._place(own, torch.full_like(scores.fused[0], torch.nan))
+            for branch, own in learned.items()
+        }
         if scores.frozen is not None:
             result[ZERO_SHOT] = scores.frozen[0].softmax(-1)
         return {branch: values.cpu().numpy() for branch, values in result.items()}

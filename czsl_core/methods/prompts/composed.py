@@ -19,6 +19,7 @@ from czsl_core.methods.prompts.terms import (
     shipped_terms,
 )
 from czsl_core.methods.settings import Settings
+from czsl_core.runtime.indexing import Selection, selection
 from czsl_core.vocabulary import Vocabulary
 
 
@@ -83,5 +84,5 @@ class ComposedPrompts(OffsetPrompts):
         indices = (torch.from_numpy(each) for each in own.indices(own.ids(pairs)))  # type: ignore[arg-type]
         return normalize(self._terms().embed(*indices).float(), dim=-1)
 
-    def _own_ids(self, vocabulary: Vocabulary, ids: NDArray[np.int64]) -> Tensor:
-        return torch.from_numpy(self.vocabulary.ids_of(vocabulary, ids)).to(self.backbone.device)
+    def _own_ids(self, vocabulary: Vocabulary, ids: NDArray[np.int64]) -> Selection:
+        return selection(self.vocabulary.ids_of(vocabulary, ids), self.backbone.device)

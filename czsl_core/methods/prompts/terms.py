@@ -16,6 +16,7 @@ from torch import Tensor
 
 from czsl_core.backbones.base import Backbone
 from czsl_core.data.broad_words import broad_vocabulary
+from czsl_core.runtime.indexing import Selection
 from czsl_core.runtime.paths import assets_dir
 from czsl_core.vocabulary import Vocabulary
 
@@ -74,7 +75,7 @@ class ComposedTable:
     """Stands for the table (N, D) of the pairs `ids`, which could take hundreds of megabytes."""
 
     terms: WordTerms
-    ids: Tensor
+    ids: Selection
 
 
 Table = Tensor | ComposedTable
