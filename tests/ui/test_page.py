@@ -147,6 +147,22 @@ def test_a_photo_comes_from_a_chooser_the_clipboard_or_the_webcam(page, registry
     expect(page.locator("#answer h2")).to_be_visible()
 
 
+def test_the_reply_to_a_clearing_cannot_wipe_a_photo_that_is_pasted_next(page, monkeypatch):
+    replies, reply = queue.Queue(), Views._reply
+
+    def recorded(views, handler, request, outputs):
+        result = reply(views, handler, request, outputs)
+        if outputs[-1].elem_id == "photo":
+            replies.put(json.loads(result)["outputs"][-1])
+        return result
+
+    expect(page.locator("#photo img")).to_have_attribute("src", re.compile("^data:"))
+    monkeypatch.setattr(Views, "_reply", recorded)
+    press(page, "Capture from camera")
+    expect(page.locator("#answer")).to_contain_text("There is no photo yet")
+    assert "value" not in replies.get(timeout=20)
+
+
 def test_a_late_reply_never_stands_for_a_newer_question(page, registry, photo, hold):
     cams, other = registry.shared("cams"), photo.with_name("blue-net-0.png")
     send_photo(page, photo)

@@ -110,6 +110,8 @@ class PhotoPanel:
 
     def _preview(self, key: str) -> tuple[str, Any]:
         """It replaces the upload, which a browser may not be able to show."""
+        if not key:  # A paste clears first, and emptying the picture again could lose its photo.
+            return "", gr.update()
         try:
             shown = image_uri(self.frame.service.photos.get(key).preview)
         except UserError:  # The open tab says why.
