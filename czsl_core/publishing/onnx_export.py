@@ -23,13 +23,13 @@ _MOST_BYTES = 1.9e9
 
 _EXAMPLE = '''\
 """python example.py PHOTO. It needs: pip install onnxruntime numpy pillow"""
-import json, pathlib, sys
-import numpy as np, onnxruntime
+import json, pathlib, sys, numpy as np, onnxruntime
 from PIL import Image, ImageOps
 
 here = pathlib.Path(__file__).parent
 labels = json.loads((here / "labels.json").read_bytes())
-photo, size = ImageOps.exif_transpose(Image.open(sys.argv[1])).convert("RGB"), [labels["size"]] * 2
+photo, size = ImageOps.exif_transpose(Image.open(sys.argv[1])).convert("RGBA"), [labels["size"]] * 2
+photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo).convert("RGB")
 square = ImageOps.fit(photo, size) if labels["resize"] == "crop" else photo.resize(size)
 model = onnxruntime.InferenceSession(here / "model.onnx", providers=["CPUExecutionProvider"])
 scores = model.run(["scores"], {"image": np.asarray(square)[None]})[0][0]

@@ -67,14 +67,17 @@ def test_int8_is_close_and_its_example_needs_no_torch(czsl, trained, photos, tmp
 
     wide = Image.new("RGB", (96, 32), "yellow")
     wide.paste(Image.open(photos[0]), (32, 0))
-    wide.save(tmp_path / "wide.png")
     for blocked in ("torch", "czsl_core"):
         (out / f"{blocked}.py").write_text("raise ImportError")
-    command = [sys.executable, out / "example.py", tmp_path / "wide.png"]
-    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert printed.startswith(
-        predictor.predict(photos[0], vocabulary="model", **words).pairs[0].name
-    )
+
+    def example(photo):
+        photo.save(file := tmp_path / "photo.png")
+        return subprocess.check_output([sys.executable, out / "example.py", file], text=True)
+
+    best = predictor.predict(photos[0], vocabulary="model", **words).pairs[0]
+    assert example(wide).startswith(best.name)
+    transparent = Image.new("RGBA", (32, 32), (255, 0, 0, 0))
+    assert example(transparent) == example(Image.new("RGB", (32, 32), "white"))
 
 
 def test_it_replaces_no_file_of_the_users(trained, tmp_path):
