@@ -27,6 +27,7 @@ from czsl_core.ui.components.markup import (
     notice,
     percent,
     picture,
+    progress_bar,
     tag,
 )
 from czsl_core.ui.components.photo_panel import PhotoPanel, Question
@@ -42,7 +43,7 @@ _explain = lru_cache(8)(heatmaps.explain)
 
 def build(panel: PhotoPanel) -> None:
     html(lead("Where in the photo the model finds the attribute, and where the object."))
-    evidence = html(elem_id="evidence")
+    evidence = html(progress_bar("Drawing the maps"), elem_id="evidence")
     with gr.Row():
         typed = [
             gr.Textbox(label=kind, placeholder="Try another word", max_lines=1, min_width=130)

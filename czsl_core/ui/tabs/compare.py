@@ -27,6 +27,7 @@ from czsl_core.ui.components.markup import (
     notice,
     percent,
     points,
+    progress_bar,
     stack,
     table,
     tag,
@@ -91,7 +92,7 @@ def build(panel: PhotoPanel) -> None:
             min_width=280,
         )
         truth = gr.Textbox(label="True pair (optional)", placeholder="sliced orange", max_lines=1)
-    result = html(elem_id="comparison")
+    result = html(progress_bar("Asking the models"), elem_id="comparison")
     panel.show(result, _compare, [models, truth])
 
 

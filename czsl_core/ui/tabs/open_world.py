@@ -24,6 +24,7 @@ from czsl_core.ui.components.markup import (
     note,
     notice,
     percent,
+    progress_bar,
     stack,
     tag,
 )
@@ -55,7 +56,7 @@ def build(panel: PhotoPanel) -> None:
         low = slider(label="Threshold", elem_id="low-threshold")
         high = slider(label="High threshold", info="…or too much.", elem_id="high-threshold")
         reset = gr.Button("Reset", visible=False, min_width=70, scale=0)
-    outcome = html(elem_id="filtered")
+    outcome = html(progress_bar("Scoring the pairs"), elem_id="filtered")
     looked_up = gr.Textbox(label="Look up a pair", placeholder="wet dog, then Enter", max_lines=1)
     grid, curve = html(elem_id="pair-grid"), html(elem_id="threshold-curve")
 
