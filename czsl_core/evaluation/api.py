@@ -165,12 +165,11 @@ def _evaluator(model: Model, first: Evaluator) -> Evaluator:
 def _measure(evaluator: Evaluator, request: _Request) -> Result:
     """The protocol's figures. The answers are `predict`'s, if the model has the data's words."""
     evaluation = evaluator.run(*request)
-    result, candidates = evaluation.result(), evaluation.scorer.ids
-    del evaluation  # Its pairs' embeddings can take hundreds of megabytes.
+    result = evaluation.result()
     if not evaluator.model.trained:
         return result
     if not evaluator.grid.has_new_words:
         return replace(result, answers=answer_each(evaluator, *request[1:]))
-    untrained = zero_shot_pairs(evaluator, evaluator.grid.vocabulary.pairs(candidates))
+    untrained = zero_shot_pairs(evaluator, evaluation.vocabulary.pairs(evaluation.scorer.ids))
     both = zip(result.answers, untrained, strict=True)
     return replace(result, answers=[replace(answer, zero_shot=other) for answer, other in both])
