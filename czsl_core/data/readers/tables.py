@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from charset_normalizer import from_bytes
 
 from czsl_core.data.readers.records import json_cells, parquet_cells
+from czsl_core.data.readers.text import decode
 from czsl_core.errors import UserError
 from czsl_core.vocabulary import normalise
 
@@ -28,7 +28,6 @@ _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 MANIFEST_SUFFIXES = (*TABLE_SUFFIXES, *_JSON_SUFFIXES, ".parquet", ".txt")
 UNREAD_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers")
 
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _SPREADSHEET_ERRORS = ("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NULL!", "#NUM!")
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_ROWS = 50
@@ -67,15 +66,8 @@ def heading(cell: str) -> str:
 
 def read_text(path: Path) -> str:
     _check_size(path, path.stat().st_size)
-    readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=1)
-    # In our order and not the library's, which can prefer "â‚¬" to "€".
-    decoded = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
-    if decoded is None:
-        raise UserError(
-            f"{path.name} is not text in UTF-8, UTF-16 or Windows-1252: save it again as "
-            "'CSV UTF-8' or as .xlsx."
-        )
-    return re.sub(r"\r\n?", "\n", str(decoded).removeprefix("\ufeff"))
+    text, _ = decode(path.read_bytes(), path.name)
+    return re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
 
 
 def read_tables(path: Path, score: HeaderScore) -> list[Table]:
