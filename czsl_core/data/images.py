@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import IO, TypeVar
 
 import numpy as np
-import pi_heif
+import pillow_heif
 from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
+from czsl_core.data.boxes import Box, as_box, box_text, clamped
 from czsl_core.data.colours import to_srgb
 from czsl_core.data.repair import JPEG_START, PNG_START, repairs
 from czsl_core.errors import UserError
@@ -54,7 +55,7 @@ _TO_UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
-pi_heif.register_heif_opener()
+pillow_heif.register_heif_opener()
 # Pillow's own limit would refuse the photos of a 200-megapixel phone.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -76,22 +77,26 @@ class PhotoError(UserError):
         return f"Cannot read {self.name}: {self.reason}."
 
 
-def load_photo(source: PhotoSource, min_side: int | None = None) -> Image.Image:
+def load_photo(
+    source: PhotoSource, min_side: int | None = None, box: Sequence[float] | None = None
+) -> Image.Image:
     """A new, upright sRGB image with no metadata, and with any transparency laid on white.
 
     An array is (height, width) or (height, width, channels), in RGB order. An open file is read
     from its start, and left open. With `min_side`, a large photo comes at a reduced size no
-    smaller than that, which is faster and takes less memory.
+    smaller than that, which is faster and takes less memory. With `box`, only that part of the
+    upright, full-size picture comes, without whatever overhangs an edge.
     """
+    part = None if box is None else as_box(box)
     name = str(source) if isinstance(source, str | Path) else "the photo"
     try:
         if isinstance(source, np.ndarray):
             source = _from_array(source, name)
         if isinstance(source, Image.Image):
             _check_size(source, name)
-            return _upright_rgb(source)
+            return _cut(_upright_rgb(source), part, name)
         with _open(source, name) as stream:
-            return _read(stream, name, min_side)
+            return _read(stream, name, min_side, part)
     except PhotoError:
         raise
     except Exception as error:  # Each decoder has its own exceptions for a damaged file.
@@ -208,11 +213,11 @@ def _reason(error: Exception) -> str:
     return f"the file is damaged or cut short ({str(error).strip()})"
 
 
-def _read(stream: IO[bytes], name: str, min_side: int | None) -> Image.Image:
+def _read(stream: IO[bytes], name: str, min_side: int | None, box: Box | None) -> Image.Image:
     if not stream.seekable():
         stream = io.BytesIO(stream.read())
     try:
-        return _decode(stream, name, min_side)
+        return _decode(stream, name, min_side, box)
     except (OSError, ValueError, SyntaxError):
         stream.seek(0)
         if not stream.read(len(PNG_START)).startswith((JPEG_START, PNG_START)):
@@ -221,22 +226,27 @@ def _read(stream: IO[bytes], name: str, min_side: int | None) -> Image.Image:
         with _large_photo, suppress(OSError, ValueError, SyntaxError):
             copies = [io.BytesIO(copy) for copy in repairs(stream.read())]
             # At full size, since a reduced decoding does not read every detail.
-            pictures = (zlib.crc32(_decode(copy, name, None).tobytes()) for copy in copies)
+            pictures = (zlib.crc32(_decode(copy, name).tobytes()) for copy in copies)
             if len(copies) == 1 or len(set(pictures)) == 1:
-                return _decode(copies[0], name, min_side)
+                return _decode(copies[0], name, min_side, box)
         raise
 
 
-def _decode(stream: IO[bytes], name: str, min_side: int | None) -> Image.Image:
+def _decode(
+    stream: IO[bytes], name: str, min_side: int | None = None, box: Box | None = None
+) -> Image.Image:
     image = Image.open(stream, formats=FORMATS)
     _check_size(image, name)
     whole = image.width * image.height
-    if min_side:
+    if min_side and not box:
         image.draft(None, (min_side, min_side))
     # A progressive JPEG is held whole, however small it is decoded.
     held = whole if image.info.get("progressive") else image.width * image.height
     with _large_photo if held > _LARGE_PIXELS else nullcontext():
-        upright = _upright_rgb(image, min_side)
+        if box:
+            upright = _shrunk(_cut(_upright_rgb(image), box, name), min_side)
+        else:
+            upright = _upright_rgb(image, min_side)
         del image  # Its pixels must be freed before the next thread's turn.
     return upright
 
@@ -247,13 +257,25 @@ def _upright_rgb(image: Image.Image, min_side: int | None = None) -> Image.Image
     with suppress(Exception):  # Unparsable EXIF raises almost anything, and browsers ignore it.
         # ImageOps.exif_transpose also rewrites the metadata, which fails on some cameras' tags.
         turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    if min_side and image.width * image.height > _LARGE_PIXELS:
-        # Any other filter would copy it whole. Enough pixels stay for a later resize to smooth.
-        scale = max(
-            (_SHRUNK_PIXELS / image.width / image.height) ** 0.5, min_side / min(image.size)
-        )
-        size = round(image.width * min(scale, 1)), round(image.height * min(scale, 1))
-        image = image.resize(size, Image.Resampling.NEAREST)
-    rgb = to_srgb(image)
+    rgb = to_srgb(_shrunk(image, min_side))
     rgb.info = {}
     return rgb if turn is None else rgb.transpose(turn)
+
+
+def _shrunk(image: Image.Image, min_side: int | None) -> Image.Image:
+    if not min_side or image.width * image.height <= _LARGE_PIXELS:
+        return image
+    # Any other filter would copy it whole. Enough pixels stay for a later resize to smooth.
+    scale = max((_SHRUNK_PIXELS / image.width / image.height) ** 0.5, min_side / min(image.size))
+    size = round(image.width * min(scale, 1)), round(image.height * min(scale, 1))
+    return image.resize(size, Image.Resampling.NEAREST)
+
+
+def _cut(image: Image.Image, box: Box | None, name: str) -> Image.Image:
+    if box is None:
+        return image
+    if inside := clamped(box, image.size):
+        return image.crop(inside)
+    raise PhotoError(
+        name, f"the box {box_text(box)} lies outside its {image.width} x {image.height} pixels"
+    )

@@ -11,6 +11,7 @@ from PIL import Image, ImageCms, ImageOps
 from czsl_core.data import images
 from czsl_core.data.examples import example_photos
 from czsl_core.data.images import PhotoError, content_hash, find_photos, load_photo
+from czsl_core.errors import UserError
 
 
 def quadrants(size=(96, 64)):
@@ -236,3 +237,29 @@ def test_a_large_photo_is_shrunk_only_where_a_size_is_asked_for(monkeypatch):
     monkeypatch.setattr(images, "_SHRUNK_PIXELS", 96)
     data = encoded(quadrants(), "PNG")
     assert [load_photo(data, side).size for side in (None, 1, 32)] == [(96, 64), (12, 8), (48, 32)]
+
+
+def test_a_box_is_cut_from_the_upright_full_size_picture():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    upright = quadrants((960, 640))
+    data = encoded(upright.transpose(Image.Transpose.ROTATE_90), "JPEG", exif=exif)
+    green = Image.new("RGB", (480, 320), (30, 160, 60))
+    for source in (data, upright, np.asarray(upright)):
+        assert_looks_like(load_photo(source, min_side=32, box=(480, 0, 960, 320)), green)
+        assert_looks_like(load_photo(source, box=(479.6, -50, 2000, 320.2)), green)
+
+
+@pytest.mark.parametrize(
+    ("box", "message"),
+    [
+        ((10, 10, 10, 20), "10,10,10,20 is empty"),
+        ((30, 10, 20, 20), "is empty"),
+        ((96, 0, 200, 20), "96,0,200,20 lies outside its 96 x 64 pixels"),
+        ((0, 0, 5), "four numbers"),
+        ((0, 0, 5, float("nan")), "four numbers"),
+    ],
+)
+def test_a_box_with_no_pixel_of_the_photo_is_refused(box, message):
+    with pytest.raises(UserError, match=message):
+        load_photo(encoded(quadrants(), "PNG"), box=box)
