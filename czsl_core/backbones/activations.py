@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -107,7 +108,7 @@ class Activations:
         with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
             waiting: tuple[Sequence[View], list[Future]] | None = None
             for views in batches:
-                reading = views, [pool.submit(self._read, view) for view in views]
+                reading = views, [pool.submit(copy_context().run, self._read, v) for v in views]
                 if waiting:
                     yield self._complete(*waiting)
                 waiting = reading

@@ -1,7 +1,9 @@
 """`czsl cache`."""
 
+import re
 import shutil
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 import tyro
@@ -9,6 +11,9 @@ import tyro
 from czsl_core.cli.text import aligned
 from czsl_core.runtime import caches
 from czsl_core.runtime.paths import cache_dir
+
+# A zip's digest and size, or what a killed unpacking left. Any other folder is the user's.
+_UNPACKED_ZIP = re.compile(r"[0-9a-f]{32}-\d+|\.(unpacking|removing)-\w{8}")
 
 
 @dataclass
@@ -22,21 +27,27 @@ class Options:
 
 def run(argv: list[str]) -> int:
     options = tyro.cli(Options, args=argv, prog="czsl cache")
-    unpacked = cache_dir() / "datasets"
     if options.action == "clear":
         for name in caches.STORES:
             if options.only in (None, name):
                 caches.clear(name)
-        if options.only in (None, "datasets") and unpacked.exists():
-            shutil.rmtree(unpacked)
+        if options.only in (None, "datasets"):
+            for folder in _unpacked_zips():
+                shutil.rmtree(folder)
     rows = [["cache", "entries", "GB", "limit"]]
     for name in caches.STORES:
         entries, size = caches.usage(name)
         rows.append([name, f"{entries:,}", _gb(size), _gb(caches.limit(name))])
-    size = sum(path.stat().st_size for path in unpacked.rglob("*") if path.is_file())
-    rows.append(["datasets", f"{len(list(unpacked.glob('*/'))):,}", _gb(size), ""])
+    zips = _unpacked_zips()
+    files = [path for folder in zips for path in folder.rglob("*") if path.is_file()]
+    rows.append(["datasets", f"{len(zips):,}", _gb(sum(f.stat().st_size for f in files)), ""])
     print(f"{cache_dir()}\n{aligned(rows)}")
     return 0
+
+
+def _unpacked_zips() -> list[Path]:
+    folders = (cache_dir() / "datasets").glob("*/")
+    return [folder for folder in folders if _UNPACKED_ZIP.fullmatch(folder.name)]
 
 
 def _gb(size: int) -> str:

@@ -210,7 +210,7 @@ def test_pair_embeddings_are_remembered_but_never_for_other_weights(trained):
 def test_the_command_lists_and_clears(czsl, photos, tmp_path):
     read(photos)
     caches.put("text", {"word": b"12"})
-    (tmp_path / "cache" / "datasets" / "unpacked").mkdir(parents=True)
+    (tmp_path / "cache" / "datasets" / f"{'0' * 32}-12").mkdir(parents=True)
 
     def entries(*arguments):
         return [line.split()[1] for line in czsl("cache", *arguments).out.splitlines()[2:]]
@@ -218,6 +218,46 @@ def test_the_command_lists_and_clears(czsl, photos, tmp_path):
     assert entries() == ["10", "1", "0", "1"]
     assert entries("clear", "--only", "activations") == ["0", "1", "0", "1"]
     assert entries("clear") == ["0", "0", "0", "0"]
+
+
+def test_clearing_and_mending_delete_only_what_the_cache_wrote(czsl, tmp_path):
+    caches.put("text", {"word": b"x" * 100_000})
+    close_caches()
+    names = "text/novel.txt", "text/ab/cd/notes.val", "index/2024/a.html", "datasets/shoes-1/a.jpg"
+    own = {tmp_path / "cache" / name for name in names}
+    for file in own:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("mine")
+
+    overwrite(tmp_path / "cache" / "text" / "cache.db", 0, bytes(16_384))
+    assert caches.get("text", "word") is None
+    assert {path for path in (tmp_path / "cache").rglob("*") if path.is_file()} == own
+    czsl("cache", "clear")
+    assert all(file.read_text() == "mine" for file in own)
+
+
+@pytest.mark.parametrize("error", [sqlite3.OperationalError("locking protocol"), KeyError("odd")])
+def test_an_error_that_is_not_damage_deletes_nothing(monkeypatch, error):
+    def fail(*_):
+        raise error
+
+    caches.put("text", {"word": b"12"})
+    with monkeypatch.context() as patch:
+        patch.setattr(diskcache.Cache, "get", fail)
+        assert caches.get("text", "word") is None
+    assert caches.get("text", "word") == b"12"
+
+
+def test_private_work_reads_the_shared_cache_and_adds_nothing_to_it(photos, encoded, tmp_path):
+    caches.put("text", {"owner": b"1"})
+    with caches.only_private_writes():
+        caches.put("text", {"stray": b"2"})
+        with caches.private(tmp_path / "visitor"):
+            assert caches.get("text", "owner") == b"1"
+            read(photos)
+            read(photos)
+    assert sum(encoded) == len(photos)
+    assert (caches.usage("text")[0], caches.usage("activations")[0]) == (1, 0)
 
 
 @pytest.mark.parametrize("limit", ["lots", "inf", "-1"])
