@@ -8,6 +8,7 @@ import tyro
 
 import czsl_core
 from czsl_core.models.lookup import DEFAULT_MODEL
+from czsl_core.publishing.export_folder import EXAMPLE_FILE
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +35,7 @@ def run(argv: list[str]) -> int:
     options = tyro.cli(Options, args=argv, prog="czsl export")
     predictor = czsl_core.load(options.model, backbone=options.backbone, device="cpu")
 
-    from czsl_core.publishing.onnx_export import EXAMPLE_FILE, export_onnx
+    from czsl_core.publishing.onnx_export import export_onnx
 
     words = {"attributes": options.attributes, "objects": options.objects}
     print(*export_onnx(predictor, options.out, int8=options.int8, **words), sep="\n")

@@ -1,6 +1,5 @@
 """A model as one ONNX file, from pixels to pair probabilities. docs/export.md has the format."""
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -12,29 +11,13 @@ from czsl_core.errors import UserError
 from czsl_core.methods.base import Method
 from czsl_core.models.model import collect_embeddings
 from czsl_core.predictor import Predictor, Words
+from czsl_core.publishing.export_folder import check_free, write_export
 from czsl_core.publishing.onnx_graph import Int8Blocks, over_a_batch, trace
 from czsl_core.runtime import progress
-from czsl_core.runtime.files import write_atomically
 from czsl_core.scoring.scorer import Scorer
 
-MODEL_FILE, LABELS_FILE, EXAMPLE_FILE = FILES = "model.onnx", "labels.json", "example.py"
 # One ONNX file holds 2 GiB, of which the blocks may take this much.
 _MOST_BYTES = 1.9e9
-
-_EXAMPLE = '''\
-"""python example.py PHOTO. It needs: pip install onnxruntime numpy pillow"""
-import json, pathlib, sys, numpy as np, onnxruntime
-from PIL import Image, ImageOps
-
-here = pathlib.Path(__file__).parent
-labels = json.loads((here / "labels.json").read_bytes())
-photo, size = ImageOps.exif_transpose(Image.open(sys.argv[1])).convert("RGBA"), [labels["size"]] * 2
-photo = Image.alpha_composite(Image.new("RGBA", photo.size, "white"), photo).convert("RGB")
-square = ImageOps.fit(photo, size) if labels["resize"] == "crop" else photo.resize(size)
-model = onnxruntime.InferenceSession(here / "model.onnx", providers=["CPUExecutionProvider"])
-scores = model.run(["scores"], {"image": np.asarray(square)[None]})[0][0]
-print(*labels["pairs"][scores.argmax()], f"{scores.max():.0%}")
-'''
 
 
 def export_onnx(
@@ -52,7 +35,8 @@ def export_onnx(
         attributes, objects: words to use in place of the model's own, as in `Predictor.rank`.
     """
     out, model = Path(out), predictor.model
-    _check(model.backbone, out, int8=int8)
+    _check(model.backbone, int8=int8)
+    check_free(out)
     name, words = predictor.choose_vocabulary(
         {}, "model" if model.trained else "broad", attributes, objects
     )
@@ -76,12 +60,9 @@ def export_onnx(
             "resize": model.backbone.resize,
             "pairs": words.pairs(scorer.ids),
         }
-        out.mkdir(parents=True, exist_ok=True)
-        contents = graph.SerializeToString(), json.dumps(labels), _EXAMPLE
-        for file, content in zip(FILES, contents, strict=True):
-            write_atomically(out / file, content)
+        files = write_export(out, graph.SerializeToString(), labels)
         advance(1)
-    return [out / file for file in FILES]
+    return files
 
 
 @torch.no_grad()
@@ -93,7 +74,7 @@ def _probabilities(method: Method, scorer: Scorer, image: Tensor) -> Tensor:
     return scorer(embeddings, calibrated=True).fused[0].softmax(-1)
 
 
-def _check(backbone: Backbone, out: Path, *, int8: bool) -> None:
+def _check(backbone: Backbone, *, int8: bool) -> None:
     if backbone.runtime:
         raise UserError("A model loaded as fast cannot be exported: export it as int8 instead.")
     if sum(p.numel() for p in backbone.blocks.parameters()) * (1 if int8 else 4) > _MOST_BYTES:
@@ -101,6 +82,3 @@ def _check(backbone: Backbone, out: Path, *, int8: bool) -> None:
             f"{backbone.name} is too large for one ONNX file, which holds 2 GB.",
             hint="" if int8 else "Add --int8.",
         )
-    present = [file for file in FILES if (out / file).exists()]
-    if out.is_file() or 0 < len(present) < len(FILES):
-        raise UserError(f"'{out}' holds files that an export would replace: use another folder.")

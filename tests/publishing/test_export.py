@@ -1,19 +1,25 @@
 """An exported model against `predict`."""
 
+import errno
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pandas as pd
 import pytest
 from PIL import Image
 
 import czsl_core
+from czsl_core.data.images import load_photo
 from czsl_core.errors import UserError
 from czsl_core.predictor import Predictor
+from czsl_core.publishing.export_folder import check_free, write_export
+from czsl_core.publishing.onnx_example import read_rgb
 from czsl_core.publishing.onnx_export import export_onnx
 
 CLIP_WITH_LORA = {"backbone": "tiny-clip", "lora_rank": 2}
@@ -39,6 +45,7 @@ def assert_same_scores(folder, expected, photos, tolerance):
 def test_it_gives_the_scores_of_predict(trained, photos, tmp_path, method, settings):
     predictor = czsl_core.load(trained(method, **settings))
     export_onnx(predictor, tmp_path)
+    check_free(tmp_path)  # It can be exported again.
     assert_same_scores(tmp_path, predictor.scores(photos), photos, 1e-4)
     assert (
         str(Path(czsl_core.__file__).parent).encode() not in (tmp_path / "model.onnx").read_bytes()
@@ -78,6 +85,60 @@ def test_int8_is_close_and_its_example_needs_no_torch(czsl, trained, photos, tmp
     assert example(wide).startswith(best.name)
     transparent = Image.new("RGBA", (32, 32), (255, 0, 0, 0))
     assert example(transparent) == example(Image.new("RGB", (32, 32), "white"))
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "white"),
+    [("a.png", np.uint16, 65_535), ("a.tif", np.float32, 1), ("a.tif", np.int32, 65_535)],
+)
+def test_the_example_reads_a_deep_picture_as_predict_does(tmp_path, name, dtype, white):
+    grey = np.arange(256).reshape(16, 16)
+    Image.fromarray((grey * white / 255).astype(dtype)).save(path := tmp_path / name)
+    np.testing.assert_array_equal(np.asarray(read_rgb(path))[..., 0], grey)
+    np.testing.assert_array_equal(read_rgb(path), load_photo(path))
+
+
+def write_named(folder, name):
+    graph = onnx.ModelProto(ir_version=10, producer_name="czsl", doc_string=name)
+    write_export(folder, graph.SerializeToString(), {"pairs": name})
+
+
+def names_in(folder):
+    """What the graph and, if they are there, the labels were written as."""
+    labels = [json.loads(file.read_bytes())["pairs"] for file in folder.glob("labels.json")]
+    return [onnx.load(folder / "model.onnx").doc_string, *labels]
+
+
+def test_a_kill_at_any_step_never_mixes_two_exports(tmp_path, monkeypatch):
+    write_named(tmp_path, "old")
+    left, replace = [], Path.replace
+
+    def watched(source, target):
+        left.append(names_in(tmp_path))
+        check_free(tmp_path)  # What a kill would leave can be exported over.
+        return replace(source, target)
+
+    monkeypatch.setattr(Path, "replace", watched)
+    write_named(tmp_path, "new")
+    assert {tuple(names) for names in left} == {("old", "old"), ("old",), ("new",)}
+    assert names_in(tmp_path) == ["new", "new"]
+
+
+@pytest.mark.parametrize("files_that_fit", [0, 1, 2])
+def test_a_full_disk_leaves_the_earlier_export(tmp_path, monkeypatch, files_that_fit):
+    write_named(tmp_path, "old")
+    room = [None] * files_that_fit
+
+    def flush(_):
+        if not room:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        room.pop()
+
+    monkeypatch.setattr(os, "fsync", flush)
+    with pytest.raises(UserError, match="No space left"):
+        write_named(tmp_path, "new")
+    assert names_in(tmp_path) == ["old", "old"]
+    assert len(list(tmp_path.iterdir())) == 3
 
 
 def test_it_replaces_no_file_of_the_users(trained, tmp_path):
