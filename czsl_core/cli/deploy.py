@@ -29,7 +29,7 @@ def run(argv: list[str]) -> int:
     check_name(options.repo)
     if options.hardware not in (None, *HARDWARE):
         raise UserError(f"There is no hardware '{options.hardware}': use {', '.join(HARDWARE)}.")
-    files, model = space_files(options.model)
+    files, model = space_files(options.model, with_photo_data=options.with_photo_data)
     if options.dry_run:
         files.write(options.dry_run)
         print(options.dry_run)

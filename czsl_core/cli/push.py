@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import tyro
 
 from czsl_core.cli.upload_options import UploadOptions
+from czsl_core.errors import UserError
 from czsl_core.publishing.repo_files import model_repo_files
 from czsl_core.publishing.upload import check_name, push_model
 
@@ -18,16 +19,27 @@ class Options(UploadOptions):
 
     model: str
     """A checkpoint folder, or a shipped model."""
+    public: bool = False
+    """Make a new repo public. It is private otherwise."""
 
 
 def run(argv: list[str]) -> int:
     options = tyro.cli(Options, args=argv, prog="czsl push")
     check_name(options.repo)
-    files = model_repo_files(options.model, options.repo)
+    if options.public and options.private:
+        raise UserError("--public and --private contradict each other: give one.")
+    files = model_repo_files(options.model, options.repo, with_photo_data=options.with_photo_data)
     if options.dry_run:
         files.write(options.dry_run)
         print(options.dry_run)
         return 0
-    print(push_model(files, options.repo, private=options.private, overwrite=options.overwrite))
+    url = push_model(
+        files,
+        options.repo,
+        public=options.public,
+        private=options.private,
+        overwrite=options.overwrite,
+    )
+    print(url)
     log.info("Use it with: czsl predict PHOTO --model %s", options.repo)
     return 0

@@ -13,6 +13,8 @@ class UploadOptions:
     """Where it goes on the Hub."""
     private: bool = False
     """Make a new repo private, and refuse one that is public."""
+    with_photo_data: bool = False
+    """Also upload the list of training photos, and means that give away a photo's embedding."""
     overwrite: bool = False
     """Write to a repo that holds something else."""
     dry_run: Annotated[Path | None, tyro.conf.arg(metavar="DIR")] = None

@@ -1,17 +1,23 @@
 """The files that are uploaded to a model's repo, or to a Space."""
 
 import hashlib
+import logging
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from huggingface_hub import SpaceCard
+from huggingface_hub import HfApi, SpaceCard
 
 from czsl_core.errors import UserError
 from czsl_core.methods import ZERO_SHOT
+from czsl_core.models.hub import explained
 from czsl_core.models.lookup import SHIPPED, find_checkpoint
 from czsl_core.models.record import CARD_FILE, FILE_PATTERNS, checkpoint_files, damaged, read_record
+from czsl_core.publishing.privacy import without_photo_data
 from czsl_core.runtime.paths import assets_dir, shipped_dir
+
+log = logging.getLogger(__name__)
 
 _SOURCE_SUFFIXES = (".py", ".css", ".js")
 _ROOT_FILES = ("app.py", "requirements.txt", "LICENSE")
@@ -42,17 +48,17 @@ class RepoFiles:
             (folder / name).write_bytes(content)
 
 
-def model_repo_files(model: str, repo: str) -> RepoFiles:
+def model_repo_files(model: str, repo: str, *, with_photo_data: bool = False) -> RepoFiles:
     """A checkpoint whose card says how to use it from `repo`."""
     if model == ZERO_SHOT:
         raise UserError("zero-shot has no weights of its own to push: give a trained model.")
-    files = _checkpoint(find_checkpoint(model))
+    files = _checkpoint(find_checkpoint(model), with_photo_data=with_photo_data)
     if CARD_FILE in files:
         files[CARD_FILE] = files[CARD_FILE].replace(b"THIS_FOLDER", repo.encode())
     return RepoFiles(files, owned=tuple(FILE_PATTERNS.values()), mark=FILE_PATTERNS["weights"])
 
 
-def space_files(model: str) -> tuple[RepoFiles, str]:
+def space_files(model: str, *, with_photo_data: bool = False) -> tuple[RepoFiles, str]:
     """The app with the shipped models and `model`, and the name that the latter has there."""
     root = shipped_dir()
     card = SpaceCard((root / "README.md").read_text(encoding="utf-8"))
@@ -66,17 +72,21 @@ def space_files(model: str) -> tuple[RepoFiles, str]:
     files = {file: path.read_bytes() for file, path in paths.items()}
     files["README.md"] = f"---\n{card.data.to_yaml()}\n---\n{_SPACE_TEXT}".encode()
     for each, folder in folders.items():
-        files |= {f"assets/models/{each}/{f}": data for f, data in _checkpoint(folder).items()}
+        # The shipped models were trained on public photos, and are public already.
+        checkpoint = _checkpoint(folder, with_photo_data=with_photo_data or each in SHIPPED)
+        for file, content in checkpoint.items():
+            files[f"assets/models/{each}/{file}"] = content
     return RepoFiles(files, owned=("czsl_core/*", "assets/*"), mark="czsl_core/__init__.py"), name
 
 
-def _checkpoint(folder: Path) -> dict[str, bytes]:
+def _checkpoint(folder: Path, *, with_photo_data: bool) -> dict[str, bytes]:
     """Checked here, since a damaged upload would only be found by whoever fetches it."""
     files = {path.name: path.read_bytes() for path in checkpoint_files(folder)}
-    for stored in read_record(folder).files.values():
+    record = read_record(folder)
+    for stored in record.files.values():
         if hashlib.sha256(files.get(stored.name, b"")).hexdigest() != stored.sha256:
             raise damaged(folder, f"{stored.name} is missing or fails its checksum")
-    return files
+    return files if with_photo_data else without_photo_data(files, record)
 
 
 def _sources() -> dict[str, Path]:
@@ -103,7 +113,9 @@ def _assets() -> dict[str, Path]:
 
 def _name_in_space(model: str) -> str:
     name = re.sub(r"[^A-Za-z0-9_]+", "-", Path(model).expanduser().resolve().name).strip("-")
-    return f"my-{name or 'model'}" if name.lower() in (*SHIPPED, ZERO_SHOT, "") else name
+    if not name:
+        return "my-model"
+    return f"my-{name}" if name.lower() in (*SHIPPED, ZERO_SHOT) else name
 
 
 def _preload(card: SpaceCard, backbone: str) -> None:
@@ -114,5 +126,21 @@ def _preload(card: SpaceCard, backbone: str) -> None:
             "where a Space cannot reach it: train with a backbone that is on the Hub."
         )
     preloaded = card.data["preload_from_hub"]
-    if "/" in backbone.partition(":")[0] and backbone not in (p.split()[0] for p in preloaded):
+    is_hub_repo = "/" in backbone.partition(":")[0]
+    if not is_hub_repo or backbone in (entry.split()[0] for entry in preloaded):
+        return
+    if _anyone_may_download(backbone):
         preloaded.append(backbone)
+    else:
+        log.warning(
+            "The backbone %s was not found to be public, so the Space fetches it as it starts. If "
+            "it is private or gated, give the Space a read token as the secret HF_TOKEN.",
+            backbone,
+        )
+
+
+def _anyone_may_download(repo: str) -> bool:
+    """A Space's build has no token, and fails on a repo that needs one."""
+    with suppress(UserError), explained(repo, {}):
+        return not HfApi().model_info(repo, token=False).gated
+    return False

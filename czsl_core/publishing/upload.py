@@ -38,14 +38,24 @@ def check_name(repo: str) -> None:
 
 
 def push_model(
-    upload: RepoFiles, repo: str, *, private: bool = False, overwrite: bool = False
+    upload: RepoFiles,
+    repo: str,
+    *,
+    public: bool = False,
+    private: bool = False,
+    overwrite: bool = False,
 ) -> str:
-    """Create or update the model's repo, and return its address."""
+    """Create or update the model's repo, and return its address.
+
+    A new repo is private unless `public`. One that exists stays as it is, and `private` refuses
+    it if it is public.
+    """
     unpaid = f"Your plan has no room for '{repo}': free some storage on the Hub, or upgrade."
     with _writing(repo, {402: unpaid}) as api:
-        url = api.create_repo(repo, private=private or None, exist_ok=True)
+        url = api.create_repo(repo, private=not public, exist_ok=True)
         stale = _stale_files(api, repo, "model", upload, private=private, overwrite=overwrite)
         _commit(api, repo, "model", upload, stale)
+        _say_who_can_read(api, repo, "model")
     return str(url)
 
 
@@ -83,7 +93,15 @@ def deploy_space(
         selected = api.get_space_variables(repo).get(MODEL_VARIABLE)
         if selected is None or selected.value != model:
             api.add_space_variable(repo, MODEL_VARIABLE, model)
+        _say_who_can_read(api, repo, "space")
     return str(url)
+
+
+def _say_who_can_read(api: HfApi, repo: str, kind: str) -> None:
+    if api.repo_info(repo, repo_type=kind).private:
+        log.info("%s is private. Its settings on the Hub can make it public.", repo)
+    else:
+        log.info("%s is public: anyone can download its files.", repo)
 
 
 def _plan_remedy(hardware: str) -> str:
@@ -138,7 +156,7 @@ def _commit(api: HfApi, repo: str, kind: str, upload: RepoFiles, stale: list[str
     megabytes = sum(map(len, upload.files.values())) / 1e6
     log.info("Uploading %d files (%.1f MB) to %s.", len(upload.files), megabytes, repo)
     if stale:
-        log.info("Removing %s.", ", ".join(stale))
+        log.info("Removing %s. The repo's earlier commits still hold them.", ", ".join(stale))
     operations: list[CommitOperation] = [
         *map(CommitOperationDelete, stale),
         *(CommitOperationAdd(name, content) for name, content in upload.files.items()),

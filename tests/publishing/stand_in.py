@@ -25,6 +25,7 @@ class Repo:
     commits: list = field(default_factory=lambda: [{".gitattributes": b""}])
     variables: dict = field(default_factory=dict)
     restarts: int = 0
+    gated: bool = False
 
     @property
     def files(self):
@@ -131,7 +132,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def info(self, kind, name):
         repo = self.readable(kind, name)
-        return {"id": name, "sha": repo.head, "private": repo.private}
+        return {"id": name, "sha": repo.head, "private": repo.private, "gated": repo.gated}
 
     def tree(self, kind, name):
         return [

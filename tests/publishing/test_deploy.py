@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -40,7 +41,8 @@ def test_a_new_space_gets_zero_gpu_and_exactly_the_dry_runs_files(hub, czsl, own
     assert space.files == written("dry") | {".gitattributes": b""}
     assert (space.hardware, space.variables) == ("zero-a10g", {"CZSL_MODEL": "patterns"})
     assert models_in(space.files) == {*SHIPPED, "patterns"}
-    assert czsl_core.load("dry/assets/models/patterns").model.record == read_record(own)
+    copy = czsl_core.load("dry/assets/models/patterns").model.record
+    assert replace(copy, files={}) == replace(read_record(own), files={})
 
 
 def test_a_space_holds_the_whole_app_and_nothing_of_a_run(czsl, own):
@@ -88,7 +90,8 @@ def test_a_model_on_the_hub_is_copied_into_the_space(hub, czsl, own):
 
     space = hub.repos["space", SPACE]
     assert (space.private, space.variables) == (True, {"CZSL_MODEL": "fruit-v2"})
-    assert space.files["assets/models/fruit-v2/config.json"] == (own / "config.json").read_bytes()
+    pushed = hub.repos["model", "me/fruit.v2"].files
+    assert space.files["assets/models/fruit-v2/config.json"] == pushed["config.json"]
 
 
 def test_a_folder_named_like_a_shipped_model_does_not_replace_it(czsl, own):
@@ -97,7 +100,8 @@ def test_a_folder_named_like_a_shipped_model_does_not_replace_it(czsl, own):
     assert "CZSL_MODEL=my-cams" in result.err
 
 
-def test_the_models_backbone_is_preloaded_too(czsl, own):
+def test_the_models_backbone_is_preloaded_too(hub, czsl, own):
+    hub.repos["model", "google/siglip-large-patch16-256"] = Repo()
     rename_backbone(own, "google/siglip-large-patch16-256")
     czsl("deploy", SPACE, "--model", own, "--dry-run", "dry")
 
@@ -105,6 +109,14 @@ def test_the_models_backbone_is_preloaded_too(czsl, own):
     preloaded = [entry.split()[0] for entry in card["preload_from_hub"]]
     assert preloaded == [DEFAULT_BACKBONE, "google/siglip-large-patch16-256"]
     assert (card.sdk, card.python_version) == ("gradio", ours.data.python_version)
+
+
+@pytest.mark.parametrize("backbone", [Repo(private=True), Repo(gated=True)])
+def test_a_backbone_that_needs_a_token_is_not_preloaded(hub, czsl, own, backbone):
+    hub.repos["model", "me/siglip"] = backbone
+    rename_backbone(own, "me/siglip")
+    assert "secret HF_TOKEN" in czsl("deploy", SPACE, "--model", own, "--dry-run", "dry").err
+    assert "me/siglip" not in Path("dry/README.md").read_text()
 
 
 def test_a_backbone_that_a_space_cannot_reach_is_refused(hub, refusal, own):

@@ -23,7 +23,7 @@ def uploaded(hub):
 
 
 def tensor_files(folder):
-    return {stored.name for stored in read_record(folder).files.values()}
+    return {stored.name for role, stored in read_record(folder).files.items() if role != "photos"}
 
 
 def test_a_pushed_model_predicts_the_same_by_its_name_and_then_offline(hub, czsl, own, photo):
@@ -77,16 +77,23 @@ def test_a_repo_that_holds_something_else_needs_overwrite(hub, czsl, refusal, ow
     assert "--overwrite" in refusal("push", REPO, "--model", own)
     assert len(repo.commits) == 1
     assert czsl("push", REPO, "--model", own, "--overwrite").status == 0
-    assert repo.files["config.json"] == (own / "config.json").read_bytes()
+    assert json.loads(repo.files["config.json"])["method"] == "cams"
 
 
 def test_a_private_model_needs_a_token_to_fetch(hub, czsl, refusal, own, photo, monkeypatch):
-    czsl("push", REPO, "--model", own, "--private")
+    assert "is private" in czsl("push", REPO, "--model", own).err
 
     monkeypatch.delenv("HF_TOKEN")
     assert "hf auth login" in refusal("predict", photo, "--model", REPO)
     monkeypatch.setenv("HF_TOKEN", READ_TOKEN)
     assert czsl("predict", photo, "--model", REPO).status == 0
+
+
+def test_public_is_asked_for_once_and_then_stays(hub, czsl, refusal, own):
+    assert "contradict" in refusal("push", REPO, "--model", own, "--public", "--private")
+    czsl("push", REPO, "--model", own, "--public")
+    assert "anyone can download" in czsl("push", REPO, "--model", own).err
+    assert not hub.repos["model", REPO].private
 
 
 def test_private_never_uploads_to_a_public_repo(hub, refusal, own):
