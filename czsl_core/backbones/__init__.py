@@ -15,6 +15,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 _TINY = ("tiny-siglip", "tiny-clip")
+_ACTIVATION = "the wrong activation"
+_PIXELS = "photos resized otherwise than its configuration says"
+_SPACING = "no spaces between words"
 _loading = threading.Lock()
 
 
@@ -24,6 +27,7 @@ def load_backbone(
     *,
     fast: bool = False,
     fingerprint: str | None = None,
+    image_size: int = 0,
 ) -> "Backbone":
     """Load a backbone, or return the one that is already loaded.
 
@@ -32,7 +36,8 @@ def load_backbone(
             `NAME[:TAG|FILE]`, `tiny-siglip` or `tiny-clip`.
         fast: on a CPU, run the image blocks in int8. On a GPU it changes nothing.
         fingerprint: that of a model trained on this source. Some were trained before CLIP's
-            activation or SigLIP 2's spacing was corrected, and they get what they trained on.
+            activation or SigLIP 2's input was corrected, and they get what they trained on.
+        image_size: the side in pixels at which photos are read, if not the backbone's own.
     """
     from czsl_core.runtime.device import pick_device
 
@@ -40,20 +45,33 @@ def load_backbone(
     with _loading:
         backbone = _load(source, device)
         if fingerprint not in (None, backbone.fingerprint):
-            uncorrected = _load(source, device, corrected=False)
-            if uncorrected.fingerprint == fingerprint:
-                log.warning(
-                    "This model was trained on %s with %s. It still gives the same answers, and "
-                    "training it anew should give better ones.",
-                    backbone.name,
-                    "the wrong activation" if _is_open_clip(source) else "no spaces between words",
-                )
-                backbone = uncorrected
+            backbone = _as_trained(source, device, fingerprint) or backbone
         if fast and backbone.device.type == "cpu":
             from czsl_core.backbones.fast import in_int8
 
-            return in_int8(backbone)
-        return backbone
+            backbone = in_int8(backbone)
+        return _at_size(backbone, image_size)
+
+
+def _as_trained(source: str, device: str, fingerprint: str | None) -> "Backbone | None":
+    """The backbone with the mistake that gives it this fingerprint, if one does."""
+    for mistake in (_ACTIVATION,) if _is_open_clip(source) else (_PIXELS, _SPACING):
+        backbone = _load(source, device, mistake)
+        if backbone.fingerprint == fingerprint:
+            log.warning(
+                "This model was trained on %s with %s. It still gives the same answers, and "
+                "training it anew should give better ones.",
+                backbone.name,
+                mistake,
+            )
+            return backbone
+    return None
+
+
+@cache
+def _at_size(backbone: "Backbone", image_size: int) -> "Backbone":
+    is_own = image_size in (0, backbone.image_size)
+    return backbone if is_own else backbone.at_image_size(image_size)
 
 
 def local_source(source: str) -> str | None:
@@ -74,7 +92,7 @@ def _is_open_clip(source: str) -> bool:
 
 
 @cache
-def _load(source: str, device: str, corrected: bool = True) -> "Backbone":
+def _load(source: str, device: str, mistake: str | None = None) -> "Backbone":
     name = public_name(source)
     try:
         if source in _TINY:
@@ -84,9 +102,9 @@ def _load(source: str, device: str, corrected: bool = True) -> "Backbone":
         elif _is_open_clip(source):
             from czsl_core.backbones.clip import load_clip, with_right_activation
 
-            backbone = load_clip(with_right_activation(source) if corrected else source, name)
+            backbone = load_clip(source if mistake else with_right_activation(source), name)
         else:
-            backbone = _load_transformers_format(source, name, corrected)
+            backbone = _load_transformers_format(source, name, mistake)
     except UserError:
         raise
     except Exception as error:  # Three libraries and their HTTP clients, each with its own.
@@ -100,7 +118,7 @@ def _load(source: str, device: str, corrected: bool = True) -> "Backbone":
     return backbone
 
 
-def _load_transformers_format(source: str, name: str, corrected: bool) -> "Backbone":
+def _load_transformers_format(source: str, name: str, mistake: str | None) -> "Backbone":
     from czsl_core.backbones.pretrained import Pretrained
 
     files = Pretrained(source)
@@ -108,7 +126,7 @@ def _load_transformers_format(source: str, name: str, corrected: bool) -> "Backb
     if kind == "siglip":
         from czsl_core.backbones.siglip import load_siglip
 
-        return load_siglip(files, name, space_words=corrected)
+        return load_siglip(files, name, own_pixels=mistake is None, space_words=mistake != _SPACING)
     if kind == "clip":
         from czsl_core.backbones.clip_conversion import load_transformers_clip
 

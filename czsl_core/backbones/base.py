@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
@@ -13,6 +14,7 @@ from typing import ClassVar, Literal, Self
 import torch
 from PIL import Image
 from torch import Tensor, nn
+from torch.nn.functional import interpolate
 
 from czsl_core.backbones.layers import copy_sharing_weights
 from czsl_core.errors import UserError
@@ -70,6 +72,8 @@ class Backbone(ABC):
     preprocessing: str
     resize: Literal["squash", "crop"] = "squash"
     """How a photo is made square: stretched, or cut down to its centre."""
+    interpolation = "bicubic"
+    """The name of Pillow's filter for that."""
     pixel_mean: tuple[float, ...] = (0.5, 0.5, 0.5)
     pixel_std: tuple[float, ...] = (0.5, 0.5, 0.5)
     word_gap = ""
@@ -178,6 +182,31 @@ class Backbone(ABC):
                 twin.runtime.blocks.append(twin.for_inference(self.copy_block(index)))
                 advance(1)
         return twin
+
+    def at_image_size(self, size: int) -> Self:
+        """A twin with the same weights and fingerprint, which reads photos at another size."""
+        patch = self.image_size // self.grid[0]
+        if size % patch:
+            raise UserError(
+                f"{self.name} cuts photos into patches of {patch} pixels: make image_size a "
+                f"multiple of that, which {size} is not."
+            )
+        twin, side = copy.copy(self), size // patch
+        twin.image_size, twin.grid = size, (side, side)
+        twin.tokens_per_photo = self.class_tokens + side * side
+        twin._fit_to_size()
+        return twin
+
+    @abstractmethod
+    def _fit_to_size(self) -> None:
+        """Give a twin its own preprocessing and position embeddings, for its size and grid."""
+
+    def _interpolated(self, positions: Tensor) -> nn.Parameter:
+        """Position embeddings (T, W) of a square grid, stretched over this backbone's grid."""
+        of_class, of_patches = positions[: self.class_tokens], positions[self.class_tokens :]
+        plane = of_patches.T.unflatten(1, (math.isqrt(len(of_patches)), -1))
+        stretched = interpolate(plane[None], self.grid, mode="bicubic")[0].flatten(1).T
+        return nn.Parameter(torch.cat([of_class, stretched]), requires_grad=False)
 
     def patches(self, tokens: Tensor) -> Tensor:
         """The tokens without any class token: (B, grid rows * grid columns, W)."""

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from czsl_core.backbones.base import Backbone, BlockLayers, Box
-from czsl_core.backbones.layers import linear_from, replace_layers
+from czsl_core.backbones.layers import copy_sharing_weights, linear_from, replace_layers
 from czsl_core.errors import UserError
 
 
@@ -39,12 +40,22 @@ class Clip(Backbone):
         self.grid = tuple(self._vision.grid_size)
         self.tokens_per_photo = len(self._vision.positional_embedding)
         given = getattr(self._vision, "preprocess_cfg", {"size": self.image_size})
-        config = PreprocessCfg(**given)
-        self._transform = image_transform_v2(config, is_train=False)
-        self.preprocessing, self.pixel_mean, self.pixel_std = repr(config), config.mean, config.std
-        self.resize = "squash" if config.resize_mode == "squash" else "crop"
+        self._preprocess_as(PreprocessCfg(**given))
         self._pool_type = getattr(self._text, "text_pool_type", None) or self._text.pool_type
         self._end = getattr(self._text, "text_eos_id", None) or getattr(self._text, "eos_id", None)
+
+    def _preprocess_as(self, config: PreprocessCfg) -> None:
+        self._config, self._transform = config, image_transform_v2(config, is_train=False)
+        self.preprocessing, self.pixel_mean, self.pixel_std = repr(config), config.mean, config.std
+        self.interpolation = "bilinear" if config.interpolation == "bilinear" else "bicubic"
+        self.resize = "squash" if config.resize_mode == "squash" else "crop"
+
+    def _fit_to_size(self) -> None:
+        self.model = copy_sharing_weights(self.model)
+        self._vision = self.model.visual
+        self.blocks = self._vision.transformer.resblocks
+        self._vision.positional_embedding = self._interpolated(self._vision.positional_embedding)
+        self._preprocess_as(replace(self._config, size=self.image_size))
 
     def preprocess(self, photo: Image.Image) -> Tensor:
         # Scaling a long, thin photo by its short side before the crop would take gigabytes.
@@ -140,7 +151,8 @@ def with_right_activation(source: str) -> str:
     config = open_clip.get_pretrained_cfg(architecture, weights)
     if not config and Path(weights).is_file() and beside.is_file():
         config = json.loads(beside.read_bytes())["model_cfg"]
-    right = architecture.removesuffix("-quickgelu") + "-quickgelu" * config.get("quick_gelu", False)
+    plain = architecture.removesuffix("-quickgelu")
+    right = f"{plain}-quickgelu" if config.get("quick_gelu") else plain
     changes = config and right != architecture and open_clip.get_model_config(right)
     return f"{right}:{weights}" if changes else source
 
@@ -167,12 +179,14 @@ def load_clip(source: str, name: str) -> Clip:
         or "multimodal_cfg" in config
     ):
         raise _not_a_vit(architecture)
+    # Some tokenizers are downloads of their own, which should fail before that of the weights.
+    tokenizer = open_clip.get_tokenizer(architecture)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         model = open_clip.create_model(architecture, None if weights == "random" else weights)
     if not isinstance(getattr(model, "visual", None), VisionTransformer):
         raise _not_a_vit(architecture)
-    return Clip(name, model, open_clip.get_tokenizer(architecture), architecture)
+    return Clip(name, model, tokenizer, architecture)
 
 
 def _not_a_vit(architecture: str) -> UserError:

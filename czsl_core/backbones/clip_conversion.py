@@ -50,7 +50,7 @@ def load_transformers_clip(files: Pretrained, name: str) -> Clip:
     with torch.random.fork_rng(devices=[]):
         model = open_clip.CLIP(**config)
     model.load_state_dict(weights)
-    given = files.json("preprocessor_config.json")
+    given = files.image_processor()
     preprocessing = PreprocessCfg(
         model.visual.image_size, mean=tuple(given["image_mean"]), std=tuple(given["image_std"])
     )
@@ -98,4 +98,5 @@ def _architecture(config: dict[str, Any]) -> str:
     vision = config["vision_cfg"]
     size = {768: "B", 1_024: "L", 1_280: "H", 1_408: "g", 1_664: "bigG"}.get(vision["width"], "X")
     resolution = "" if vision["image_size"] == 224 else f"-{vision['image_size']}"
-    return f"ViT-{size}-{vision['patch_size']}{resolution}" + "-quickgelu" * config["quick_gelu"]
+    activation = "-quickgelu" if config["quick_gelu"] else ""
+    return f"ViT-{size}-{vision['patch_size']}{resolution}{activation}"

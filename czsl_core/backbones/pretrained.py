@@ -33,6 +33,13 @@ class Pretrained:
     def json(self, name: str) -> dict[str, Any]:
         return json.loads(self.find(name).read_bytes())
 
+    def image_processor(self) -> dict[str, Any]:
+        """The settings for photos, which transformers 5 saves inside those of the processor."""
+        config = json.loads(
+            self.find("preprocessor_config.json", "processor_config.json").read_bytes()
+        )
+        return config.get("image_processor", config)
+
     def tensors(self, prefix: str = "") -> dict[str, Tensor]:
         """The float32 tensors under a prefix, without it. They are read from disk when used."""
         found = {}

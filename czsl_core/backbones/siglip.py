@@ -2,6 +2,7 @@
 
 import string
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import TypeVar
 
@@ -11,11 +12,24 @@ from PIL import Image
 from torch import Tensor, nn
 
 from czsl_core.backbones.base import Backbone, BlockLayers, Box
+from czsl_core.backbones.layers import copy_sharing_weights
 from czsl_core.backbones.pretrained import Pretrained
 from czsl_core.backbones.siglip_towers import Block, ImageTower, TextTower, TowerConfig
 
 Tower = TypeVar("Tower", ImageTower, TextTower)
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+
+@dataclass(frozen=True)
+class Pixels:
+    """How a photo becomes the tower's input. The defaults are those of the first SigLIP."""
+
+    interpolation: str = "bicubic"
+    mean: tuple[float, ...] = (0.5, 0.5, 0.5)
+    std: tuple[float, ...] = (0.5, 0.5, 0.5)
+
+
+_FIRST_SIGLIPS = Pixels()
 
 
 class Siglip(Backbone):
@@ -32,9 +46,15 @@ class Siglip(Backbone):
         logit_scale: Tensor,
         weights: Iterable[Tensor],
         word_gap: str = "",
+        pixels: Pixels = _FIRST_SIGLIPS,
     ) -> None:
         image_tower.logit_scale = nn.Parameter(logit_scale)
-        super().__init__(name, image_tower, "siglip2" if word_gap else "siglip", weights)
+        architecture = "siglip2" if word_gap else "siglip"
+        if pixels != _FIRST_SIGLIPS:  # So a checkpoint's fingerprint says how it was trained.
+            architecture += f" {pixels.interpolation} {pixels.mean} {pixels.std}"
+        super().__init__(name, image_tower, architecture, weights)
+        self.interpolation = pixels.interpolation
+        self.pixel_mean, self.pixel_std = pixels.mean, pixels.std
         self._vision, self._tokenize, self.word_gap = image_tower, tokenize, word_gap
         self._text = cache(lambda device: load_text_tower().to(device).requires_grad_(False))
         config = image_tower.config
@@ -43,14 +63,22 @@ class Siglip(Backbone):
         self.image_size = config.image_size
         side = config.image_size // config.patch_size
         self.grid, self.tokens_per_photo = (side, side), side * side
-        self.preprocessing = f"squash-bicubic-{self.image_size}"
+        self.preprocessing = f"squash-{self.interpolation}-{self.image_size}"
 
     @property
     def token_embedding(self) -> nn.Embedding:  # type: ignore[override]
         return self._text(self.device).embeddings.token_embedding
 
+    def _fit_to_size(self) -> None:
+        self.model = self._vision = copy_sharing_weights(self._vision)
+        self.blocks = self._vision.encoder.layers
+        table = self._vision.embeddings.position_embedding
+        table.weight = self._interpolated(table.weight)
+        self.preprocessing = f"squash-{self.interpolation}-{self.image_size}"
+
     def preprocess(self, photo: Image.Image) -> Tensor:
-        square = photo.resize((self.image_size, self.image_size), Image.Resampling.BICUBIC)
+        resampling = Image.Resampling[self.interpolation.upper()]
+        square = photo.resize((self.image_size, self.image_size), resampling)
         return self.normalize(torch.from_numpy(np.array(square)))
 
     def visible_box(self, size: tuple[int, int]) -> Box:
@@ -88,8 +116,15 @@ class Siglip(Backbone):
         return self._text(self.device)(embeddings)
 
 
-def load_siglip(files: Pretrained, name: str, *, space_words: bool = True) -> Siglip:
-    """Without `space_words`, SigLIP 2 reads "a photo ofredhat", as some models were trained to."""
+def load_siglip(
+    files: Pretrained, name: str, *, own_pixels: bool = True, space_words: bool = True
+) -> Siglip:
+    """Load the model as it is configured, or as some stored checkpoints were trained on it.
+
+    Args:
+        own_pixels: if not, photos are prepared as for the first SigLIP.
+        space_words: if not, SigLIP 2 reads "a photo ofredhat".
+    """
     is_siglip2 = files.json("tokenizer_config.json")["eos_token"] == "<eos>"
     encode, end, padding = (_gemma_tokenizer if is_siglip2 else _siglip_tokenizer)(files)
     image, text = (TowerConfig.of(files.config.get(f"{t}_config", {})) for t in ("vision", "text"))
@@ -102,6 +137,22 @@ def load_siglip(files: Pretrained, name: str, *, space_words: bool = True) -> Si
         files.tensors("logit_scale")[""],
         files.each_tensor(),
         word_gap=" " if is_siglip2 and space_words else "",
+        pixels=_configured_pixels(files) if own_pixels else _FIRST_SIGLIPS,
+    )
+
+
+def _configured_pixels(files: Pretrained) -> Pixels:
+    # These are known, so a machine that already has their weights needs no network.
+    if files.source.startswith("google/siglip-"):
+        return _FIRST_SIGLIPS
+    try:
+        given = files.image_processor()
+    except FileNotFoundError:  # A folder that a model alone was saved in.
+        return _FIRST_SIGLIPS
+    return Pixels(
+        Image.Resampling(given.get("resample", Image.Resampling.BICUBIC)).name.lower(),
+        tuple(given.get("image_mean", _FIRST_SIGLIPS.mean)),
+        tuple(given.get("image_std", _FIRST_SIGLIPS.std)),
     )
 
 

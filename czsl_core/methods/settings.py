@@ -35,11 +35,15 @@ class Settings:
     """quick, demo or general on a CPU; mit-states, ut-zappos or c-gqa for a paper's recipe."""
     backbone: str = DEFAULT_BACKBONE
     """A SigLIP repo or folder, or an open_clip ViT as NAME, NAME:TAG or NAME:FILE."""
+    image_size: Annotated[int, Field(ge=0, le=1_024)] = 0
+    """Read photos at this many pixels a side; 0 is the backbone's own. Time follows the area."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Seeds the weights, the order of photos and a split that has to be made."""
 
     epochs: Count = 6
     """Passes over the training photos."""
+    photos_per_pair: Annotated[int, Field(ge=0, le=100_000)] = 0
+    """An epoch takes at most this many photos of a pair, and the next goes on; 0 takes all."""
     batch_size: Count = 32
     """Photos a step, over all processes."""
     accumulation: Count = 1

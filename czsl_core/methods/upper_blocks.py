@@ -1,5 +1,7 @@
 """The last M blocks of the image tower: a model's own copy with LoRA, or the frozen outputs."""
 
+from collections.abc import Mapping
+
 from torch import Tensor, nn
 
 from czsl_core.backbones.base import POOLED, Backbone, Features
@@ -19,7 +21,8 @@ class UpperBlocks(nn.Module):
             )
         self.backbone, self.cut = backbone, backbone.depth - settings.blocks
         self.token_depths = tuple(range(self.cut + 1, backbone.depth + 1)) if keep_tokens else ()
-        self.blocks = _with_lora(backbone, self.cut, settings) if settings.lora_rank else None
+        self.settings, self.has_adapters = settings, False
+        self.blocks = self._copies() if settings.lora_rank else None
 
     @property
     def reads(self) -> tuple[int, ...]:
@@ -35,23 +38,33 @@ class UpperBlocks(nn.Module):
             outputs.append(tokens)
         return outputs, self.backbone.pool(tokens)
 
-    def merge(self) -> None:
-        """Fold LoRA into the copies' weights, after which it costs nothing."""
+    def start_training(self) -> None:
+        """Give the copies their LoRA tensors."""
         if self.blocks is not None:
-            merge_lora(self.blocks)
-            self.blocks = nn.ModuleList(map(self.backbone.for_inference, self.blocks))
+            rank, scale = self.settings.lora_rank, self.settings.lora_scale
+            dropout = self.settings.lora_dropout
+            add_lora(self.blocks, self._lora_layers, rank=rank, scale=scale, dropout=dropout)
+            self.has_adapters = True
 
+    def merge(self, tensors: Mapping[str, Tensor]) -> None:
+        """Take plain copies with these LoRA tensors folded in, after which they cost nothing."""
+        rank, scale = self.settings.lora_rank, self.settings.lora_scale
+        blocks = self._copies()
+        merge_lora(blocks, self._lora_layers, tensors, rank=rank, scale=scale)
+        self.blocks, self.has_adapters = blocks, False
 
-def _with_lora(backbone: Backbone, cut: int, settings: Settings) -> nn.ModuleList:
-    layers = backbone.attention_layers
-    if settings.lora_targets == "all":
-        layers += backbone.mlp_layers
-    blocks = nn.ModuleList(backbone.copy_block(index) for index in range(cut, backbone.depth))
-    add_lora(
-        blocks,
-        layers,
-        rank=settings.lora_rank,
-        scale=settings.lora_scale,
-        dropout=settings.lora_dropout,
-    )
-    return blocks
+    def freeze(self) -> None:
+        if self.blocks is None:
+            return
+        if self.has_adapters:
+            self.merge({n: p for n, p in self.blocks.named_parameters() if ".lora_" in n})
+        self.blocks = nn.ModuleList(map(self.backbone.for_inference, self.blocks))
+
+    @property
+    def _lora_layers(self) -> tuple[str, ...]:
+        if self.settings.lora_targets == "all":
+            return self.backbone.attention_layers + self.backbone.mlp_layers
+        return self.backbone.attention_layers
+
+    def _copies(self) -> nn.ModuleList:
+        return nn.ModuleList(map(self.backbone.copy_block, range(self.cut, self.backbone.depth)))

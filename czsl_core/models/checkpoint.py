@@ -100,7 +100,13 @@ def load_checkpoint(
     weights, text = read_tensors(folder, record)
     photos = read_photo_log(folder, record)
     source = backbone or backbone_source(folder, record)
-    loaded = load_backbone(source, device, fast=fast, fingerprint=record.backbone_fingerprint)
+    loaded = load_backbone(
+        source,
+        device,
+        fast=fast,
+        fingerprint=record.backbone_fingerprint,
+        image_size=record.settings.image_size,
+    )
     if loaded.fingerprint != record.backbone_fingerprint:
         raise UserError(
             f"'{folder.name}' was trained on other backbone weights than '{loaded.name}' has: "

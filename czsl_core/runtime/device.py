@@ -1,10 +1,14 @@
 """Which device and which precision to compute with."""
 
+import logging
 import os
 import threading
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 
 import torch
+
+log = logging.getLogger(__name__)
 
 _DTYPES = {"no": torch.float32, "fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.half}
 _mps_lock = threading.RLock()
@@ -15,8 +19,26 @@ def pick_device() -> torch.device:
     if chosen := os.environ.get("CZSL_DEVICE"):
         return torch.device(chosen)
     if torch.cuda.is_available():
-        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        gpu = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        # Processes that train together cannot each choose a kind of device.
+        return gpu if "LOCAL_RANK" in os.environ or _runs_torch(gpu) else torch.device("cpu")
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+@cache
+def _runs_torch(gpu: torch.device) -> bool:
+    """torch calls a GPU available even if it was built with no kernels for it."""
+    try:
+        torch.ones(1, device=gpu).sum().item()
+    except RuntimeError as error:
+        log.warning(
+            "The CPU is used, since torch %s cannot run on this GPU (%s). For an older card, "
+            "install a build of torch that supports it.",
+            torch.__version__,
+            str(error).strip().partition("\n")[0],
+        )
+        return False
+    return True
 
 
 def pick_dtype(precision: str, device: torch.device) -> torch.dtype:
@@ -47,6 +69,20 @@ def exclusive(device: torch.device | None = None) -> AbstractContextManager:
     It can be nested, and does nothing on other devices.
     """
     return _mps_lock if (device or pick_device()).type == "mps" else nullcontext()
+
+
+def random_state(device: torch.device) -> torch.Tensor:
+    """The state of the generator that dropout on this device draws from."""
+    if device.type == "cpu":
+        return torch.get_rng_state()
+    return torch.get_device_module(device).get_rng_state(device)
+
+
+def set_random_state(device: torch.device, state: torch.Tensor) -> None:
+    if device.type == "cpu":
+        torch.set_rng_state(state)
+    else:
+        torch.get_device_module(device).set_rng_state(state, device)
 
 
 def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager:

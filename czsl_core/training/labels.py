@@ -75,6 +75,21 @@ class Labels:
         return [photo.pairs[pick] for photo, pick in zip(self.photos, picks, strict=True)]
 
 
+def take_turns(photos: Sequence[Sample], per_pair: int, epoch: int) -> NDArray[np.int64]:
+    """The indices of an epoch's photos: of each pair, the next `per_pair` in a queue, or all.
+
+    A common pair then weighs little more than a rare one. The queues do not follow the seed, so
+    runs share their cached photos.
+    """
+    if not per_pair:
+        return np.arange(len(photos))
+    queues = defaultdict(list)
+    for index in np.random.default_rng(0).permutation(len(photos)):
+        queues[photos[index].pair].append(index)
+    turns = [np.roll(queue, -epoch * per_pair)[:per_pair] for queue in queues.values()]
+    return np.sort(np.concatenate(turns))
+
+
 def balance_sources(photos: Sequence[Sample], random: np.random.Generator) -> NDArray[np.int64]:
     """An epoch's photos: every one, with the smaller sources repeated to the largest's size."""
     by_source = defaultdict(list)

@@ -1,12 +1,14 @@
 """One epoch of training. A method supplies the losses."""
 
 import math
+import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import safetensors.torch
 import torch
+from numpy.typing import NDArray
 from safetensors import SafetensorError
 from torch import Tensor
 
@@ -16,12 +18,24 @@ from czsl_core.data.dataset import Sample
 from czsl_core.errors import UserError
 from czsl_core.methods.base import Method
 from czsl_core.runtime import processes
-from czsl_core.runtime.device import autocast
-from czsl_core.runtime.files import read_checked, write_checked
+from czsl_core.runtime.device import autocast, random_state, set_random_state
+from czsl_core.runtime.tensor_files import read_checked, write_checked
 from czsl_core.training.held_tables import HeldTables
-from czsl_core.training.labels import Labels, balance_sources
+from czsl_core.training.labels import Labels, balance_sources, take_turns
 from czsl_core.training.optimization import Optimization
 from czsl_core.training.run import START_AGAIN
+
+SECONDS_BETWEEN_SAVES = 300
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far an unfinished epoch has come."""
+
+    steps: int
+    summed_loss: float
+    generators: Mapping[str, Tensor]
+    """The random state that all processes share, at "common", and each one's own."""
 
 
 class Loop:
@@ -37,29 +51,44 @@ class Loop:
         cached = self.settings.cache and self.settings.augment != "full"
         paths = [sample.path for sample in samples]
         self.photos = Activations(method.backbone, paths, method.reads, cached=cached, dtype=dtype)
-        photos_per_epoch = len(balance_sources(samples, np.random.default_rng(0)))
+        photos_per_epoch = len(self._order(0, np.random.default_rng(0)))
         self.steps_per_epoch = math.ceil(photos_per_epoch / self.settings.batch_size)
-        self.optimization = Optimization(method, self.steps_per_epoch, dtype)
         method.prompts.start_training()
         method.start_training(self.labels.targets([s.pair for s in samples], self.device))
+        self.optimization = Optimization(method, self.steps_per_epoch, dtype)
+        self._resumed: Position | None = None
+
+    @property
+    def steps_into_epoch(self) -> int:
+        """The steps of the next epoch that a loaded state had already taken."""
+        return self._resumed.steps if self._resumed else 0
 
     def fill_cache(self) -> None:
-        sides = (False, True) if self.settings.augment == "flip" else (False,)
-        views = [View(index, side) for side in sides for index in range(len(self.photos.paths))]
+        """Encode the photos that any epoch will show."""
+        settings = self.settings
+        shown = take_turns(self.samples, settings.photos_per_pair * settings.epochs, 0)
+        sides = (False, True) if settings.augment == "flip" else (False,)
+        views = [View(index, side) for side in sides for index in shown.tolist()]
         self.photos.fill(views, "training photos")
 
-    def run_epoch(self, epoch: int, advance: Callable[[int, float], None]) -> float:
-        """Train on every photo once, and return the mean loss. Epochs count from 0."""
+    def run_epoch(
+        self, epoch: int, advance: Callable[[int, float], None], state_file: Path | None = None
+    ) -> float:
+        """Train on an epoch's photos, and return the mean loss. Epochs count from 0.
+
+        A long epoch is saved in `state_file` every few minutes, for `load_state` to go on from.
+        """
         settings, method = self.settings, self.method.train()
         shuffle = np.random.default_rng([settings.seed, epoch])
         common = torch.Generator().manual_seed(int(shuffle.integers(2**62)))
         torch.manual_seed(int(shuffle.integers(2**62)) + processes.state().process_index)
-        batches = self._batches(shuffle)
+        batches = self._batches(epoch, shuffle)
         pairs = self.labels.draw(shuffle)
-        pieces = [self._pieces(batch) for batch in batches]
+        start, total = self._take_up(common)
+        pieces = [self._pieces(batch) for batch in batches[start:]]
         features = self.photos.batches(views for step in pieces for views, _ in step)
-        total = 0.0
-        for number, (batch, step) in enumerate(zip(batches, pieces, strict=True)):
+        last_saved = time.monotonic()
+        for number, (batch, step) in enumerate(zip(batches[start:], pieces, strict=True), start):
             tables, step_loss = self.text.tables(), 0.0
             for views, share in step:
                 rows = [view.index for view in views]
@@ -78,11 +107,16 @@ class Loop:
             step_loss = sum(processes.gather([step_loss]))
             if not math.isfinite(step_loss):
                 raise diverged(epoch)
-            if (number + 1) % settings.hold_steps == 0 or number + 1 == len(batches):
+            releases = (number + 1) % settings.hold_steps == 0
+            if releases or number + 1 == len(batches):
                 self.text.release()
             self.optimization.step(epoch * self.steps_per_epoch + number)
             method.after_step(common)
             total += step_loss * len(batch)
+            # Gradients that held tables have gathered are in no state, so a save waits for them.
+            if state_file and releases and _is_time_to_save(last_saved):
+                self._save_position(state_file, epoch, number + 1, total, common)
+                last_saved = time.monotonic()
             advance(1, step_loss)
         if not all(tensor.half().isfinite().all() for tensor in method.weights().values()):
             raise diverged(epoch)
@@ -90,8 +124,12 @@ class Loop:
         method.eval()
         return total / sum(map(len, batches))
 
-    def _batches(self, shuffle: np.random.Generator) -> list[list[View]]:
-        order = balance_sources(self.samples, shuffle)
+    def _order(self, epoch: int, shuffle: np.random.Generator) -> NDArray[np.int64]:
+        taken = take_turns(self.samples, self.settings.photos_per_pair, epoch)
+        return taken[balance_sources([self.samples[index] for index in taken], shuffle)]
+
+    def _batches(self, epoch: int, shuffle: np.random.Generator) -> list[list[View]]:
+        order = self._order(epoch, shuffle)
         count, augment, size = len(order), self.settings.augment, self.settings.batch_size
         draws = order, shuffle.random(count), shuffle.integers(2**31, size=count)
         views = [
@@ -109,40 +147,65 @@ class Loop:
         pieces = [mine[start : start + size] for start in range(0, len(mine), size)]
         return [(piece, len(piece) / len(batch)) for piece in pieces]
 
-    def _state(self) -> dict[str, Mapping[str, Tensor]]:
-        return {
+    def save_state(self, path: Path, epochs_done: int, position: Position | None = None) -> None:
+        parts = {
             "weights": self.method.weights(),
             "optimization": self.optimization.state(),
             "method": self.method.training_state(),
+            "generators": dict(position.generators) if position else {},
         }
-
-    def save_state(self, path: Path, epochs_done: int) -> None:
-        flat = {
-            f"{part}/{name}": t
-            for part, named in self._state().items()
-            for name, t in named.items()
-        }
+        flat = {f"{part}/{name}": t for part, named in parts.items() for name, t in named.items()}
         flat["epochs_done"] = torch.tensor(epochs_done)
-        write_checked(
-            path, safetensors.torch.save({n: t.cpu().contiguous() for n, t in flat.items()})
-        )
+        if position:
+            flat["steps_done"] = torch.tensor(position.steps)
+            flat["summed_loss"] = torch.tensor(position.summed_loss, dtype=torch.double)
+        write_checked(path, flat)
 
     def load_state(self, path: Path) -> int:
-        """Take up where the last whole epoch ended, and return how many there were."""
+        """Take up where the state was saved, and return how many whole epochs were done."""
         if not path.exists():
             return 0
         try:
-            flat = safetensors.torch.load(read_checked(path))
-            weights, optimization, method = (
+            flat = read_checked(path)
+            weights, optimization, method, generators = (
                 {n.removeprefix(f"{part}/"): t for n, t in flat.items() if n.startswith(f"{part}/")}
-                for part in self._state()
+                for part in ("weights", "optimization", "method", "generators")
             )
             self.method.load_weights(weights)
             self.optimization.load_state(optimization)
             self.method.load_training_state(method)
+            if generators:
+                steps, summed_loss = int(flat["steps_done"]), float(flat["summed_loss"])
+                self._resumed = Position(steps, summed_loss, generators)
             return int(flat["epochs_done"])
         except (KeyError, ValueError, SafetensorError) as error:
             raise UserError(f"'{path}' is damaged: start again.", hint=START_AGAIN) from error
+
+    def _save_position(
+        self, path: Path, epoch: int, steps: int, summed_loss: float, common: torch.Generator
+    ) -> None:
+        states = enumerate(processes.gather([random_state(self.device)]))
+        generators = {f"{index}.{self.device.type}": state for index, state in states}
+        generators["common"] = common.get_state()
+        if processes.state().is_main_process:
+            self.save_state(path, epoch, Position(steps, summed_loss, generators))
+
+    def _take_up(self, common: torch.Generator) -> tuple[int, float]:
+        """Restore the generators of an unfinished epoch, and give its steps and summed loss."""
+        position, self._resumed = self._resumed, None
+        if position is None:
+            return 0, 0.0
+        common.set_state(position.generators["common"])
+        # A run may go on with more processes, or on another device, which keep the epoch's seed.
+        own = f"{processes.state().process_index}.{self.device.type}"
+        if own in position.generators:
+            set_random_state(self.device, position.generators[own])
+        return position.steps, position.summed_loss
+
+
+def _is_time_to_save(last_saved: float) -> bool:
+    """The processes' clocks differ, and all must give one answer."""
+    return any(processes.gather([time.monotonic() - last_saved >= SECONDS_BETWEEN_SAVES]))
 
 
 def diverged(epoch: int) -> UserError:

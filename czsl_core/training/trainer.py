@@ -74,7 +74,9 @@ def train(
         raise UserError(f"'{dataset.name}' has training photos of fewer than two pairs: add more.")
     is_saved = resume and run.history()
     fingerprint = read_record(run.folder).backbone_fingerprint if is_saved else None
-    backbone = load_backbone(settings.backbone, fast=fast, fingerprint=fingerprint)
+    backbone = load_backbone(
+        settings.backbone, fast=fast, fingerprint=fingerprint, image_size=settings.image_size
+    )
     folds = make_folds(dataset, settings.seed) if cross_validate else []
     split = trial_split(dataset, folds, settings.seed) if cross_validate else dataset
     model = _untrained(split, settings, backbone)
@@ -230,9 +232,10 @@ def _run_epochs(
         )
 
     steps = loop.steps_per_epoch
-    with progress.stage("training", settings.epochs * steps, "step", done * steps) as advance:
+    taken = done * steps + loop.steps_into_epoch
+    with progress.stage("training", settings.epochs * steps, "step", taken) as advance:
         for epoch in range(done, settings.epochs):
-            started, loss = time.monotonic(), loop.run_epoch(epoch, advance)
+            started, loss = time.monotonic(), loop.run_epoch(epoch, advance, run.state_file)
             with loop.optimization.averaged():
                 metrics = _validate(model, dataset, validation, epoch) if validation else {}
                 score = selection_score(metrics) if metrics else None

@@ -25,9 +25,9 @@ _on_gpu: dict[str, Backbone] = {}
 
 
 @torch.no_grad()
-def _run_tower(fingerprint: str, pixels: NDArray) -> dict[int, NDArray]:
+def _run_tower(cache_key: str, pixels: NDArray) -> dict[int, NDArray]:
     """Arrays go in and out, since a tensor would cross between the processes as shared memory."""
-    backbone = _on_gpu[fingerprint]
+    backbone = _on_gpu[cache_key]
     features = backbone.lower(torch.from_numpy(pixels), {*range(backbone.depth + 1), POOLED})
     return {depth: values.cpu().numpy() for depth, values in features.items()}
 
@@ -46,16 +46,16 @@ def enable(backbone: Backbone) -> None:
         # A copy: packing takes the weights away from this process, which still needs its own.
         twin = copy.deepcopy(backbone)
         twin.model.to("cuda")
-        _on_gpu[backbone.fingerprint] = twin
+        _on_gpu[backbone.cache_key] = twin
 
 
 def prepare(photos: Sequence[Photo], backbone: Backbone) -> None:
     """Give new photos their frozen outputs. Any left without are encoded on the CPU when used."""
-    if not photos or backbone.fingerprint not in _on_gpu:
+    if not photos or backbone.cache_key not in _on_gpu:
         return
     pixels = np.stack([backbone.preprocess(photo.image).numpy() for photo in photos])
     try:
-        features = _run_tower(backbone.fingerprint, pixels)
+        features = _run_tower(backbone.cache_key, pixels)
     except Exception as error:  # A spent quota, a full queue or a lost worker: the CPU is enough.
         log.warning("ZeroGPU did not run, so the CPU will: %s", error)
         return

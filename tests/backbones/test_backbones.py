@@ -74,6 +74,7 @@ def test_the_split_image_tower_equals_the_librarys(real, tiny_settings):
     assert_close(pixels[0], library.pixels(photo))
     expected = library.image(pixels)
     upper = UpperBlocks(backbone, tiny_settings(lora_rank=2, lora_targets="all"), keep_tokens=True)
+    upper.start_training()
     features = backbone.lower(pixels, [*upper.reads, backbone.depth, POOLED])
     tokens, pooled = upper(features)
     assert_close(features[POOLED], expected, atol=1e-4, rtol=1e-4)
@@ -111,10 +112,8 @@ def test_a_first_answer_needs_no_text_tower_and_no_slow_import():
     )
     command = [sys.executable, "-c", script, example_photos()[0]]
     imported = set(subprocess.run(command, capture_output=True, check=True).stdout.split())
-    slow = (
-        b"transformers torch._dynamo torchvision open_clip accelerate sklearn pandas gradio".split()
-    )
-    assert b"torch" in imported and not imported.intersection(slow)
+    slow = b"peft transformers torch._dynamo torchvision open_clip accelerate sklearn pandas gradio"
+    assert b"torch" in imported and not imported.intersection(slow.split())
 
 
 def test_clip_reads_only_as_much_context_as_the_prompt_needs():
@@ -185,9 +184,15 @@ def test_a_model_trained_with_the_wrong_activation_keeps_its_backbone(clip_file,
 
 
 @torch.no_grad()
-@pytest.mark.parametrize("activation", ["quick_gelu", "gelu"])
-def test_clip_in_transformers_format_equals_transformers(tmp_path, activation):
-    from transformers import CLIPConfig, CLIPModel
+@pytest.mark.parametrize(("activation", "in_processor"), [("quick_gelu", False), ("gelu", True)])
+def test_clip_in_transformers_format_equals_transformers(tmp_path, activation, in_processor):
+    from transformers import (
+        CLIPConfig,
+        CLIPImageProcessorPil,
+        CLIPModel,
+        CLIPProcessor,
+        CLIPTokenizer,
+    )
 
     tower = {"num_hidden_layers": 2, "num_attention_heads": 2, "hidden_act": activation}
     config = CLIPConfig(
@@ -200,8 +205,8 @@ def test_clip_in_transformers_format_equals_transformers(tmp_path, activation):
     for parameter in model.parameters():
         parameter.add_(0.2 * torch.randn_like(parameter))
     model.save_pretrained(tmp_path, max_shard_size="1MB")
-    colours = {"image_mean": [0, 0, 0], "image_std": [0.5, 0.5, 0.5]}
-    (tmp_path / "preprocessor_config.json").write_text(json.dumps(colours))
+    photos = CLIPImageProcessorPil(image_mean=[0, 0, 0], image_std=[0.5, 0.5, 0.5])
+    (CLIPProcessor(photos, CLIPTokenizer()) if in_processor else photos).save_pretrained(tmp_path)
 
     backbone, pixels = load_backbone(str(tmp_path), "cpu"), torch.randn(2, 3, 64, 64)
     ids = backbone.prompt_ids([("a photo of", "red", "hat"), ("a photo of", "navy blue", "hat")])
@@ -211,11 +216,18 @@ def test_clip_in_transformers_format_equals_transformers(tmp_path, activation):
     assert_close(normalize(text), expected.text_embeds)
     assert backbone.preprocess(Image.new("RGB", (90, 70), "white")).unique().tolist() == [2]
 
+    larger = load_backbone(str(tmp_path), "cpu", image_size=96)
+    pixels = larger.preprocess(Image.open(example_photos()[0]).convert("RGB"))[None]
+    expected = model(input_ids=ids, pixel_values=pixels, interpolate_pos_encoding=True)
+    features = larger.lower(pixels, [1, POOLED])
+    assert_close(normalize(features[POOLED]), expected.image_embeds)
+    assert features[1].shape[1] == larger.tokens_per_photo == 10
+
 
 @torch.no_grad()
-def test_siglip_2_reads_the_spaces_between_words(tmp_path, caplog):
+def test_siglip_2_reads_photos_and_words_as_it_was_trained_to(tmp_path, caplog):
     from tokenizers import Tokenizer, models, pre_tokenizers
-    from transformers import SiglipConfig, SiglipModel
+    from transformers import SiglipConfig, SiglipImageProcessorPil, SiglipModel
 
     tower = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
     tower["num_hidden_layers"] = 1
@@ -227,6 +239,8 @@ def test_siglip_2_reads_the_spaces_between_words(tmp_path, caplog):
     tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="never")
     tokenizer.save(str(tmp_path / "tokenizer.json"))
     (tmp_path / "tokenizer_config.json").write_text('{"eos_token": "<eos>"}')
+    processor = SiglipImageProcessorPil(resample=Image.Resampling.BILINEAR)
+    processor.save_pretrained(tmp_path)
 
     backbone, prompt = load_backbone(str(tmp_path), "cpu"), [("a photo", "red", "hat")]
     ids = backbone.prompt_ids(prompt)
@@ -234,7 +248,24 @@ def test_siglip_2_reads_the_spaces_between_words(tmp_path, caplog):
     expected = model.float().text_model(ids).pooler_output
     assert_close(backbone.encode_text(ids, backbone.token_embedding(ids)), expected)
 
-    unspaced = load_siglip(Pretrained(str(tmp_path)), "old", space_words=False).fingerprint
+    photo = Image.open(example_photos()[0]).convert("RGB")
+    assert_close(backbone.preprocess(photo), processor(photo, return_tensors="pt").pixel_values[0])
+
+    smaller = load_backbone(str(tmp_path), "cpu", image_size=128)
+    pixels = smaller.preprocess(photo)[None]
+    expected = model.vision_model(pixels, interpolate_pos_encoding=True).pooler_output
+    assert_close(smaller.lower(pixels, [POOLED])[POOLED], expected)
+    assert smaller.fingerprint == backbone.fingerprint and smaller.cache_key != backbone.cache_key
+    assert backbone.lower(backbone.preprocess(photo)[None], [1])[1].shape[1] == 196
+
+    files = Pretrained(str(tmp_path))
+    bicubic = load_siglip(files, "old", own_pixels=False).fingerprint
+    kept = load_backbone(str(tmp_path), "cpu", fingerprint=bicubic)
+    expected = processor(photo, resample=Image.Resampling.BICUBIC, return_tensors="pt")
+    assert_close(kept.preprocess(photo), expected.pixel_values[0])
+    assert torch.equal(kept.prompt_ids(prompt), ids) and "resized otherwise" in caplog.text
+
+    unspaced = load_siglip(files, "old", own_pixels=False, space_words=False).fingerprint
     kept = load_backbone(str(tmp_path), "cpu", fingerprint=unspaced)
     assert kept.prompt_ids(prompt).tolist() == [[2, 4, 5, 7, 1, 0, 0, 0]]
     assert unspaced != backbone.fingerprint and "no spaces between words" in caplog.text
@@ -266,6 +297,21 @@ def test_a_folder_that_is_no_backbone_is_refused(tmp_path, config, message):
 def test_an_unknown_backbone_is_refused(source, message):
     with pytest.raises(UserError, match=message):
         load_backbone(source)
+
+
+def test_a_size_that_is_not_whole_patches_is_refused():
+    with pytest.raises(UserError, match="patches of 8 pixels"):
+        load_backbone("tiny-clip", image_size=20)
+
+
+def test_a_tokenizer_that_cannot_be_had_fails_before_the_weights_are_fetched(monkeypatch):
+    def missing(_):
+        raise ImportError("No module named 'transformers'")
+
+    monkeypatch.setattr(open_clip, "get_tokenizer", missing)
+    monkeypatch.setattr(open_clip, "create_model", None)
+    with pytest.raises(UserError, match="No module named 'transformers'"):
+        load_backbone("ViT-L-14-CLIPA")
 
 
 def test_a_failed_download_gives_the_cause_and_the_remedy(monkeypatch):

@@ -14,6 +14,8 @@ def build(tiny_dataset, tiny_settings):
         torch.manual_seed(0)
         backbone = load_backbone(settings.backbone, "cpu")
         made = method_class(method)(backbone, tiny_dataset.vocabulary, settings)
+        if settings.lora_rank:
+            made.tower.start_training()
         for parameter in made.parameters():
             if perturbed and parameter.requires_grad:
                 parameter.data += 0.1 * torch.randn_like(parameter)

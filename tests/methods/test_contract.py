@@ -110,6 +110,13 @@ def test_models_share_the_backbone_and_leave_it_unchanged(trained, tiny_data):
     assert plain.predict(photo) == answer
 
 
+@pytest.mark.parametrize("backbone", ["tiny-siglip", "tiny-clip"])
+def test_a_model_keeps_the_image_size_that_it_trained_at(trained, tiny_data, backbone):
+    model = czsl_core.load(trained("cams", backbone=backbone, image_size=16, epochs=1, **LORA))
+    assert model.model.backbone.grid == (2, 2) and load_backbone(backbone).grid == (4, 4)
+    assert model.predict(tiny_data.parent / "red-fence-0.png").pairs
+
+
 def test_merging_lora_changes_nothing_but_the_cost(build):
     made = build("baseline", perturbed=True, backbone="tiny-clip", **LORA).eval()
     features = made.backbone.lower(torch.randn(2, 3, 32, 32), {*made.reads, POOLED})

@@ -12,13 +12,14 @@ from czsl_core.training.optimization import make_schedule
 def test_the_papers_lora_adds_a_tenth_of_its_product_to_the_attention_and_the_mlp():
     settings = make_settings("cams", "ut-zappos", blocks=1, lora_rank=2)
     tower = UpperBlocks(load_backbone("tiny-clip", "cpu"), settings, keep_tokens=True)
+    tower.start_training()
     layers = {name: m for name, m in tower.named_modules() if hasattr(m, "lora_A")}
     assert sum(".mlp." in name for name in layers) == 2 and len(layers) == 6
     for layer in layers.values():
         for matrix in (layer.lora_A, layer.lora_B):
             torch.nn.init.ones_(matrix["default"].weight)
 
-    tower.merge()
+    tower.freeze()
 
     for name, layer in layers.items():
         assert_close(tower.get_submodule(name).weight, layer.base_layer.weight + 0.1 * 2)

@@ -1,5 +1,7 @@
 """The steps of an epoch: accumulation, held prompts, averaging and augmentation."""
 
+from collections import Counter
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -53,6 +55,19 @@ def test_an_epoch_shows_each_photo_once_in_a_new_order(loop):
         made.run_epoch(epoch, lambda *_: None)
     assert sorted(seen[:60]) == sorted(seen[60:]) == list(range(60))
     assert seen[:60] != seen[60:]
+
+
+def test_a_pairs_photos_take_turns_and_only_those_are_encoded(loop):
+    made, shown, filled = loop("csp", photos_per_pair=2, epochs=2), [], []
+    made.photos.fill = lambda views, _: filled.extend(view.index for view in views)
+    made.method.observe = lambda photos, _: shown.extend(photos.tolist())
+    made.fill_cache()
+    for epoch in range(2):
+        made.run_epoch(epoch, lambda *_: None)
+    for photos in (shown[:24], shown[24:]):  # 12 pairs of 5 photos
+        assert list(Counter(made.samples[index].pair for index in photos).values()) == [2] * 12
+    assert sorted(shown) == sorted(set(shown)) == filled
+    assert made.steps_per_epoch == 2
 
 
 def test_each_rate_moves_its_own_tensors_and_no_frozen_one_moves(loop):

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -69,6 +70,39 @@ def test_a_resume_ends_where_an_unbroken_run_does(
             train(tiny_dataset, settings, tmp_path, resume=True)
     train(tiny_dataset, settings, tmp_path, resume=True)
     assert_same_run(tmp_path, trained(method, **RANDOM, **options))
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "first_steps"),
+    [
+        (
+            "cams",
+            {"words": "soft", "lora_rank": 2, "lora_dropout": 0.1, "hold_steps": 2},
+            [1, 3, 10],
+        ),
+        ("cds", {"averaging": 1.0, "augment": "flip"}, [1, 4, 10]),
+    ],
+)
+def test_a_long_epoch_goes_on_from_its_middle(
+    tmp_path, monkeypatch, tiny_dataset, tiny_settings, trained, method, options, first_steps
+):
+    settings, starts = tiny_settings(method, **RANDOM, **options), []
+    unbroken = trained(method, **RANDOM, **options)
+    monkeypatch.setattr("czsl_core.training.loop.SECONDS_BETWEEN_SAVES", 0)
+    for step in (3, 9, None):
+        reported = []
+
+        def watcher(now, reported=reported, step=step):
+            if now.stage == "training":
+                reported.append(now.done)
+                if now.done == step:
+                    ctrl_c()
+
+        with suppress(KeyboardInterrupt), progress.watch(watcher):
+            train(tiny_dataset, settings, tmp_path, resume=True)
+        starts.append(reported[0])
+    assert starts == first_steps
+    assert_same_run(tmp_path, unbroken)
 
 
 def test_after_ctrl_c_the_command_resumes_with_the_runs_own_settings(

@@ -54,7 +54,7 @@ class Estimate:
 @torch.no_grad()
 def estimate(dataset: Dataset, settings: Settings) -> Estimate:
     """Time one small batch through each part of the model, and count the batches of the run."""
-    backbone = load_backbone(settings.backbone)
+    backbone = load_backbone(settings.backbone, image_size=settings.image_size)
     device, dtype = backbone.device, pick_dtype(settings.precision, backbone.device)
     method = method_class(settings.method)(backbone, dataset.vocabulary, settings).to(device).eval()
     batch = 2 if device.type == "cpu" else 32
