@@ -143,7 +143,10 @@ class Activations:
         if view.mirrored:
             photo = ImageOps.mirror(photo)
         pixels = self.backbone.preprocess(photo)
-        return pixels if view.warp_seed is None else warp(pixels, view.warp_seed)
+        if view.warp_seed is None:
+            return pixels
+        black = self.backbone.normalize(torch.zeros(1, 1, 3)).flatten().tolist()
+        return warp(pixels, view.warp_seed, black)
 
     def _complete(self, views: Sequence[View], reading: list[Future]) -> Features:
         device, rows = self.backbone.device, [future.result() for future in reading]

@@ -10,20 +10,21 @@ _INWARDS = np.array([[1, 1], [-1, 1], [-1, -1], [1, -1]])
 _MAX_DEGREES = 5
 
 
-def warp(pixels: Tensor, seed: int) -> Tensor:
+def warp(pixels: Tensor, seed: int, fill: list[float]) -> Tensor:
     """Half the time pull each corner in by up to a quarter of the side; then rotate a little.
 
-    It has its own seed, so that loading in threads stays repeatable.
+    `fill` is the colour of the corners left empty. It has its own seed, so that loading in threads
+    stays repeatable.
     """
     # Only the papers' presets warp, and this import takes seconds and much memory.
-    from torchvision.transforms.functional import InterpolationMode, perspective, rotate
+    from torchvision.transforms.functional import perspective, rotate
 
     random, side = np.random.default_rng(seed), pixels.shape[-1]
     if random.random() < 0.5:
         corners = (_INWARDS < 0) * (side - 1)
         moved = corners + _INWARDS * random.integers(0, side // 4 + 1, size=(4, 2))
-        pixels = perspective(pixels, corners.tolist(), moved.tolist())
-    return rotate(pixels, random.uniform(-_MAX_DEGREES, _MAX_DEGREES), InterpolationMode.BILINEAR)
+        pixels = perspective(pixels, corners.tolist(), moved.tolist(), fill=fill)
+    return rotate(pixels, random.uniform(-_MAX_DEGREES, _MAX_DEGREES), fill=fill)
 
 
 def drop_patches(features: Features, backbone: Backbone, share: float) -> Features:

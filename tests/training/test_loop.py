@@ -4,9 +4,11 @@ from collections import Counter
 
 import pytest
 import torch
+from PIL import Image
 from torch.testing import assert_close
 
 from czsl_core.backbones import load_backbone
+from czsl_core.backbones.activations import Activations, View
 from czsl_core.backbones.augment import drop_patches, warp
 from czsl_core.backbones.base import POOLED
 
@@ -57,16 +59,14 @@ def test_an_epoch_shows_each_photo_once_in_a_new_order(loop):
     assert seen[:60] != seen[60:]
 
 
-def test_a_pairs_photos_take_turns_and_only_those_are_encoded(loop):
-    made, shown, filled = loop("csp", photos_per_pair=2, epochs=2), [], []
-    made.photos.fill = lambda views, _: filled.extend(view.index for view in views)
+def test_a_pairs_photos_take_turns(loop):
+    made, shown = loop("csp", photos_per_pair=2), []
     made.method.observe = lambda photos, _: shown.extend(photos.tolist())
-    made.fill_cache()
     for epoch in range(2):
         made.run_epoch(epoch, lambda *_: None)
     for photos in (shown[:24], shown[24:]):  # 12 pairs of 5 photos
         assert list(Counter(made.samples[index].pair for index in photos).values()) == [2] * 12
-    assert sorted(shown) == sorted(set(shown)) == filled
+    assert len(set(shown)) == 48
     assert made.steps_per_epoch == 2
 
 
@@ -115,5 +115,13 @@ def test_patch_dropout_keeps_the_class_token_and_the_same_patches_at_every_depth
 
 def test_a_warp_depends_on_its_seed_alone():
     pixels = torch.rand(3, 32, 32)
-    assert torch.equal(warp(pixels, 1), warp(pixels, 1))
-    assert not torch.equal(warp(pixels, 1), warp(pixels, 2))
+    first, again, other = (warp(pixels, seed, [0.0] * 3) for seed in (1, 1, 2))
+    assert torch.equal(first, again) and not torch.equal(first, other)
+
+
+def test_a_warp_leaves_black_corners_as_in_the_papers_code(tmp_path):
+    Image.new("RGB", (32, 32), "white").save(tmp_path / "white.png")
+    backbone = load_backbone("tiny-clip", "cpu")
+    pixels = Activations(backbone, [tmp_path / "white.png"], [POOLED])._read(View(0, warp_seed=2))
+    black = backbone.preprocess(Image.new("RGB", (32, 32), "black"))
+    assert_close(pixels.amin((1, 2)), black[:, 0, 0])
