@@ -19,8 +19,9 @@ _METHOD = (
 )
 _BLENDED = "† With at least one seed it lost to zero-shot on validation, and was blended with it."
 _PUBLISHED = (
-    "Rows marked *published* are copied from the papers, which use CLIP ViT-L/14. They were not "
-    "measured here. The published similarity filters use other word embeddings and thresholds "
+    "Rows marked *published* are copied from the papers, which use CLIP ViT-L/14 unless the row "
+    "names another backbone. They were not measured here. "
+    "The published similarity filters use other word embeddings and thresholds "
     "than ours, so they keep other pairs. CDS-CZSL's Table 4 does not say whether SPM, "
     "3branch and DDS were filtered."
 )
@@ -80,8 +81,9 @@ def _pooled_blocks(pooled: Json, tables: list[Json]) -> Iterator[str]:
 
 def _setup(summary: Json) -> str:
     changes = "".join(f", {name}={value}" for name, value in summary["overrides"].items())
+    size = f" at {summary['image_size']} pixels" if summary.get("image_size") else ""
     return (
-        f"Backbone: {markdown_text(summary['backbone'])}. "
+        f"Backbone: {markdown_text(summary['backbone'])}{size}. "
         f"Settings: the {summary['preset']} preset{markdown_text(changes)}. "
         f"Seeds: {', '.join(map(str, summary['seeds']))}."
     )
@@ -89,7 +91,8 @@ def _setup(summary: Json) -> str:
 
 def _lines(row: Json) -> Iterator[list[str]]:
     cells = [_percent(row["mean"][key], row["std"][key]) for key in _COLUMNS]
-    yield [_label(row) + " †" * _is_blended(row), *cells, f"{row['mean']['pairs']:,.0f}"]
+    label = f"{_label(row)} †" if _is_blended(row) else _label(row)
+    yield [label, *cells, f"{row['mean']['pairs']:,.0f}"]
     if paper := row["published"]:
         cells = [_percent(paper[key]) if key in paper else "" for key in _COLUMNS]
         yield [f"{_label(row)}, *published* ({paper['source']})", *cells, ""]

@@ -18,18 +18,19 @@ from czsl_core.experiments.tuning import tune_probe
 from czsl_core.methods.settings import LinearProbeSettings
 from czsl_core.models.checkpoint import load_checkpoint
 from czsl_core.models.model import Model
+from czsl_core.training.labels import with_shown_photos
 from czsl_core.training.run import Run
 from czsl_core.training.trainer import train
 
 
 def measure(recipe: Recipe, rows: Iterable[Row], dataset: Dataset, results: Results) -> None:
-    if recipe.photos_per_pair:
-        dataset = with_few_photos(dataset, recipe.photos_per_pair, recipe.seed)
+    dataset = training_data(recipe, dataset)
     model = _model(recipe, dataset, results.folder(recipe))
     tuned = {name: getattr(model.record.settings, name) for name in recipe.tuned}
     evaluator, device = Evaluator(model, dataset, results.split), model.backbone.device
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
-    hardware += " in int8" * bool(model.backbone.runtime)
+    if model.backbone.runtime:
+        hardware += " in int8"
     for row in rows:
         if results.get(recipe, row):
             continue
@@ -39,6 +40,13 @@ def measure(recipe: Recipe, rows: Iterable[Row], dataset: Dataset, results: Resu
         trust = model.record.calibration.trust
         figures = scored.metrics.figures() | extras
         results.put(recipe, row, Result(figures, aucs, trust, hardware, tuned))
+
+
+def training_data(recipe: Recipe, dataset: Dataset) -> Dataset:
+    """The dataset with only the training photos that this run learns from."""
+    if recipe.photos_per_pair:
+        dataset = with_few_photos(dataset, recipe.photos_per_pair, recipe.seed)
+    return with_shown_photos(dataset, recipe.settings) if recipe.settings else dataset
 
 
 def with_few_photos(dataset: Dataset, count: int, seed: int) -> Dataset:
@@ -53,7 +61,8 @@ def with_few_photos(dataset: Dataset, count: int, seed: int) -> Dataset:
 
 
 def _model(recipe: Recipe, dataset: Dataset, folder: Path) -> Model:
-    settings, backbone = recipe.settings, load_backbone(recipe.backbone, fast=recipe.fast)
+    settings = recipe.settings
+    backbone = load_backbone(recipe.backbone, fast=recipe.fast, image_size=recipe.image_size)
     if settings is None:
         return Model.zero_shot(backbone)
     if isinstance(settings, LinearProbeSettings):

@@ -35,6 +35,7 @@ class Recipe:
     tuned_on: tuple[World, ...] = ()
     """The linear probe's settings that validation chooses, and the worlds whose AUC counts."""
     fast: bool = False
+    image_size: int = 0
 
 
 @dataclass(frozen=True)
@@ -90,6 +91,10 @@ class Plan:
     @property
     def backbone(self) -> str:
         return self._settings("cams").backbone
+
+    @property
+    def image_size(self) -> int:
+        return self._settings("cams").image_size
 
     def tables(self) -> list[Table]:
         rows = [row for method in self.methods for row in self._rows(method, method)]
@@ -162,20 +167,26 @@ class Plan:
     def _recipe(
         self, method: str, photos: int | None, seed: int, changes: dict[str, Any]
     ) -> Recipe:
-        recipe = Recipe(method, self.backbone, None, photos, seed, fast=self.fast)
+        recipe = Recipe(
+            method, self.backbone, None, photos, seed, fast=self.fast, image_size=self.image_size
+        )
         if method == ZERO_SHOT:
             return recipe
         if method != PROBE:
-            return replace(recipe, settings=self._settings(method, seed=seed, **changes))
-        # The figure to beat must not change with the preset or settings of the other methods.
-        shared = self.overrides.get("*", {})
-        given = {
-            name: shared[name] for name in ("precision", "cache", *_PROBE_TUNED) if name in shared
+            settings = self._settings(method, seed=seed, **changes)
+            return replace(recipe, settings=settings, image_size=settings.image_size)
+        # The figure to beat has the others' backbone and photos, and nothing else of their recipe.
+        others, shared = self._settings("cams"), self.overrides.get("*", {})
+        given: dict[str, Any] = {
+            "image_size": others.image_size,
+            "photos_per_pair": others.photos_per_pair * others.epochs,
         }
+        given |= {n: shared[n] for n in ("precision", "cache", *_PROBE_TUNED) if n in shared}
         given |= self.overrides.get(PROBE, {})
         return replace(
             recipe,
             settings=make_settings(PROBE, backbone=self.backbone, **given),
+            image_size=given["image_size"],
             tuned=tuple(name for name in _PROBE_TUNED if name not in given),
             tuned_on=tuple(sorted(self.worlds)),
         )

@@ -1,13 +1,15 @@
-"""The papers' own figures, on CLIP ViT-L/14, to stand beside measured ones. None is ours."""
+"""The papers' own figures, to stand beside measured ones. None is ours."""
+
+import re
 
 from czsl_core.data.dataset import Dataset
 from czsl_core.experiments.plan import Plan, Row
 from czsl_core.methods import ZERO_SHOT
 
-# Each paper preset's dataset is known by its number of training pairs (CDS-CZSL's Table 1).
-_TRAINING_PAIRS = {"mit-states": 1_262, "ut-zappos": 83, "c-gqa": 5_592}
+# MIT-States, UT-Zappos and C-GQA are known by their listed training pairs (CDS-CZSL's Table 1).
+_TRAINING_PAIRS = (1_262, 83, 5_592)
 
-# Seen, unseen, HM and AUC in percent: for MIT-States | UT-Zappos | C-GQA.
+# On CLIP ViT-L/14. Seen, unseen, HM and AUC in percent: for MIT-States | UT-Zappos | C-GQA.
 # The released code of CAMS and of CSP, from which the zero-shot figures come too, always filters
 # the open world by the words' similarity, though their tables do not say so.
 _SOURCES: dict[tuple[str, str, str], dict[str, str]] = {
@@ -55,15 +57,21 @@ _SOURCES: dict[tuple[str, str, str], dict[str, str]] = {
         "cds": "| 64.7 60.4 48.0 32.1 | 38.2 8.0 10.9 2.61",
     },
 }
+# On CLIP ViT-B/32, only the closed world's AUC is published.
+_B32_SOURCE = "CAMS, Table 5, on ViT-B/32"
+_B32_AUCS = {ZERO_SHOT: (7.5, 2.4, 1.2), "csp": (12.4, 24.2, 5.7), "cams": (16.4, 40.5, 11.4)}
+_B32_NAMES = r"ViT-B-32(-quickgelu)?(:openai)?"
 _SAME_MODEL = {"baseline": "g", "g+c+a+o": "cams", "gate": "cams", "CDS": "cds"}
 
 
 def published(plan: Plan, dataset: Dataset, row: Row) -> dict[str, str | float] | None:
     """The source and the figures as fractions, if a paper measured this row on this data."""
-    standard = len(dataset.listed_pairs.get("train", ())) == _TRAINING_PAIRS.get(plan.preset)
-    if not standard or plan.split != "test":
+    pairs = len(dataset.listed_pairs.get("train", ()))
+    if pairs not in _TRAINING_PAIRS or plan.split != "test":
         return None
-    name, column = _SAME_MODEL.get(row.name, row.name), list(_TRAINING_PAIRS).index(plan.preset)
+    name, column = _SAME_MODEL.get(row.name, row.name), _TRAINING_PAIRS.index(pairs)
+    if re.fullmatch(_B32_NAMES, plan.backbone) and row.world == "closed" and name in _B32_AUCS:
+        return {"source": _B32_SOURCE, "auc": round(_B32_AUCS[name][column] / 100, 4)}
     for (source, world, filter), lines in _SOURCES.items():
         if (world, filter) != (row.world, row.filter) or name not in lines:
             continue

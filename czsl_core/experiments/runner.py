@@ -48,6 +48,11 @@ def _run_missing(plan: Plan, dataset: Dataset, results: Results) -> dict[Recipe,
 
     pending, failures = [recipe for recipe in rows_of if not is_done(recipe)], {}
     log.info("%d of %d runs are already done.", len(rows_of) - len(pending), len(rows_of))
+    if pending:
+        from czsl_core.experiments.encoding import encode_for_all
+
+        with FileLock(results.out / "encoding.lock"):
+            encode_for_all(pending, dataset, plan.split)
     # First take whatever is free. Then wait for the others, and take over any that was killed.
     for timeout in (0, -1):
         busy = []

@@ -43,6 +43,7 @@ def summarise(
         "split": plan.split,
         "photos": len(dataset.photos(plan.split)),
         "backbone": public_name(plan.backbone),
+        "image_size": plan.image_size,
         "preset": plan.preset,
         "overrides": {
             name if method == "*" else f"{method}.{name}": value

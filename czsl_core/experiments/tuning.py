@@ -17,7 +17,7 @@ from czsl_core.training.words import model_vocabulary
 
 # Each starts with the default, which wins a tie.
 _TRIED = {
-    "inverse_penalty": (100.0, 3.0, 10.0, 30.0, 300.0, 1000.0),
+    "inverse_penalty": (100.0, 0.3, 1.0, 3.0, 10.0, 30.0, 300.0, 1000.0),
     "zero_shot_weight": (0.5, 0.0, 0.125, 0.25, 1.0, 2.0),
 }
 

@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from czsl_core.data.dataset import Sample
+from czsl_core.data.dataset import Dataset, Sample
 from czsl_core.methods.base import Targets, Unknown
 from czsl_core.methods.prompts import Kind, Words
+from czsl_core.methods.settings import Settings
 from czsl_core.vocabulary import Pair, Vocabulary
 
 
@@ -88,6 +90,15 @@ def take_turns(photos: Sequence[Sample], per_pair: int, epoch: int) -> NDArray[n
         queues[photos[index].pair].append(index)
     turns = [np.roll(queue, -epoch * per_pair)[:per_pair] for queue in queues.values()]
     return np.sort(np.concatenate(turns))
+
+
+def with_shown_photos(dataset: Dataset, settings: Settings) -> Dataset:
+    """The dataset without the training photos whose turn would come after the last epoch."""
+    photos = dataset.photos("train")
+    turns = take_turns(photos, settings.photos_per_pair * settings.epochs, 0)
+    shown = {photos[index].path for index in turns}
+    kept = (s for s in dataset.samples if s.split != "train" or s.path in shown)
+    return replace(dataset, samples=tuple(kept))
 
 
 def balance_sources(photos: Sequence[Sample], random: np.random.Generator) -> NDArray[np.int64]:

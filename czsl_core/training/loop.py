@@ -64,11 +64,8 @@ class Loop:
         return self._resumed.steps if self._resumed else 0
 
     def fill_cache(self) -> None:
-        """Encode the photos that any epoch will show."""
-        settings = self.settings
-        shown = take_turns(self.samples, settings.photos_per_pair * settings.epochs, 0)
-        sides = (False, True) if settings.augment == "flip" else (False,)
-        views = [View(index, side) for side in sides for index in shown.tolist()]
+        sides = (False, True) if self.settings.augment == "flip" else (False,)
+        views = [View(index, side) for side in sides for index in range(len(self.photos.paths))]
         self.photos.fill(views, "training photos")
 
     def run_epoch(

@@ -34,6 +34,7 @@ from czsl_core.scoring.pair_grid import PairGrid
 from czsl_core.training.calibration import calibrate, text_to_save
 from czsl_core.training.cross_validation import measure_and_fit
 from czsl_core.training.held_out import with_validation_answers
+from czsl_core.training.labels import with_shown_photos
 from czsl_core.training.loop import Loop, diverged
 from czsl_core.training.run import Run
 from czsl_core.training.validation import epoch_worlds, measure, selection_score
@@ -70,6 +71,7 @@ def train(
     run.check_free(resume=resume, overwrite=overwrite)
     if settings.vocabulary == "broad":
         dataset = in_broad_words(dataset)
+    dataset = with_shown_photos(dataset, settings)
     if len({sample.pair for sample in dataset.split("train")}) < 2:
         raise UserError(f"'{dataset.name}' has training photos of fewer than two pairs: add more.")
     is_saved = resume and run.history()

@@ -12,6 +12,7 @@ import psutil
 import pytest
 import torch
 
+from czsl_core.backbones.base import Backbone
 from czsl_core.runtime import progress
 
 ONE_RUN = ("--methods", "csp", "--seeds", 0, "--worlds", "closed")
@@ -45,6 +46,28 @@ def test_each_figure_is_what_evaluate_gives_for_that_run(benchmark, czsl, tiny_d
     markdown = (tmp_path / "out/results.md").read_text()
     assert f"{100 * row['mean']['auc']:.1f} ± {100 * row['std']['auc']:.1f}" in markdown
     assert "published" not in markdown
+
+
+def test_each_photo_that_is_used_passes_the_frozen_tower_once(
+    benchmark, tiny_dataset, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("CZSL_CACHE", str(tmp_path / "cache"))
+    passed, lower = [], Backbone.lower
+
+    def counted(backbone, pixels, wanted):
+        passed.extend(photo.shape for photo in pixels)
+        return lower(backbone, pixels, wanted)
+
+    monkeypatch.setattr(Backbone, "lower", counted)
+    methods = "--methods", "zero-shot", "linear-probe", "baseline", "cams", "--seeds", 0
+    changes = "--set", "image-size=24", "photos-per-pair=2", "baseline.lora-rank=2"
+
+    assert benchmark(*methods, *changes, "--worlds", "closed").status == 0
+
+    shown = 2 * 2 * len(tiny_dataset.vocabulary.seen)
+    scored = len(tiny_dataset.split("val")) + len(tiny_dataset.split("test"))
+    assert passed == [(3, 24, 24)] * (shown + scored)
+    assert "tiny-siglip at 24 pixels" in (tmp_path / "out/results.md").read_text()
 
 
 def test_differences_are_pooled_with_another_datasets(benchmark, tiny_data, tmp_path):

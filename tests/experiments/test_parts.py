@@ -6,11 +6,13 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from czsl_core.backbones import load_backbone
+from czsl_core.data.dataset import Dataset
 from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.experiments.bootstrap import paired_interval, pooled_interval, resampled_aucs
 from czsl_core.experiments.measurement import with_few_photos
 from czsl_core.experiments.overrides import parse_overrides
 from czsl_core.experiments.plan import Plan
+from czsl_core.experiments.published import published
 from czsl_core.experiments.tuning import tune_probe
 from czsl_core.methods.presets import make_settings
 from czsl_core.metrics import evaluate_scores, find_finalists
@@ -121,6 +123,17 @@ def test_each_ablation_changes_only_its_own_settings_and_shares_the_whole_model(
         "cds-filters": {"CDS": {}},
     }
     assert [r.filter for r in tables["cds-filters"].rows] == ["none", "similarity", "specificity"]
+
+
+@pytest.mark.parametrize(
+    ("backbone", "auc"), [("ViT-B-32", 0.405), ("ViT-B-32:laion2b_e16", 0.474), ("ViT-L-14", 0.474)]
+)
+def test_the_published_figure_is_that_of_the_same_backbone_if_there_is_one(backbone, auc):
+    listed = {"train": frozenset((str(number), "boot") for number in range(83))}
+    plan = Plan(methods=("cams",), overrides={"*": {"backbone": backbone}})
+    closed = plan.tables()[0].rows[0]
+    assert published(plan, Dataset("shoes", (), listed), closed)["auc"] == auc
+    assert published(plan, Dataset("others", ()), closed) is None
 
 
 def test_overrides_are_typed_and_may_name_a_method():
