@@ -24,6 +24,10 @@ MAX_SAVED_PAIRS = 1_024
 
 # The benchmarks write spaces as "_" or "." (Faux.Leather). A decimal point stays.
 _SEPARATORS = re.compile(r"(?:[\s_]|(?<!\d)\.|\.(?!\d))+")
+COMMAS = "、，،"
+"""The commas of other scripts, which divide words as ours does."""
+_PLURAL_ENDINGS = (("", "s"), ("", "es"), ("y", "ies"), ("f", "ves"), ("fe", "ves"))
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u2060\ufeff\u00ad"))
 
 
@@ -31,6 +35,35 @@ def normalise(word: str) -> str:
     """The one spelling under which a word is compared, shown and put into a prompt."""
     lowered = unicodedata.normalize("NFKC", word.translate(_INVISIBLE)).lower()
     return _SEPARATORS.sub(" ", unicodedata.normalize("NFKC", lowered)).strip()
+
+
+def singular_and_plural(word: str) -> list[str]:
+    """The word, and then each spelling that could be its English singular or plural."""
+    changes = [*((plural, one) for one, plural in _PLURAL_ENDINGS), *_PLURAL_ENDINGS]
+    return [word, *(word.removesuffix(old) + new for old, new in changes if word.endswith(old))]
+
+
+def qualified_word(word: str, field: str) -> str:
+    """How a word that is in two fields is spelled for one of them: "leather (lining)"."""
+    return f"{word} ({normalise(field)})"
+
+
+def plain_word(attribute: str, field: str) -> str:
+    """The attribute as its field's column holds it."""
+    return attribute.removesuffix(qualified_word("", field))
+
+
+def parse_groups(groups: Iterable[str]) -> dict[str, str]:
+    """Each attribute's group, from groups written as "colour=red,blue"."""
+    group_of: dict[str, str] = {}
+    for group in groups:
+        name, _, listed = group.partition("=")
+        if not name or not listed:
+            raise UserError(f"The group '{group}' must be written as NAME=WORD,WORD.")
+        for word in clean_words(listed, "attribute"):
+            if group_of.setdefault(word, normalise(name)) != normalise(name):
+                raise UserError(f"'{word}' is in two groups: keep it in one.")
+    return group_of
 
 
 def clean_words(
@@ -41,9 +74,12 @@ def clean_words(
     A word keeps its own comma if it is in double quotation marks, or is one of `known`.
     """
     if isinstance(words, str):
-        whole = sorted((word for word in known if "," in word), key=len, reverse=True)
+        ends = rf",;\t\r\n{COMMAS}"
+        whole = sorted(
+            (word for word in known if re.search(f"[{ends}]", word)), key=len, reverse=True
+        )
         either = "|".join(['["“][^"“”]*["”]', *map(re.escape, whole)])
-        word = rf" *(?:({either}) *(?![^,;\t\r\n])|([^,;\t\r\n]+))"
+        word = rf" *(?:({either}) *(?![^{ends}])|([^{ends}]+))"
         found = re.findall(word, unicodedata.normalize("NFKC", words), re.IGNORECASE)
         words = [kept.strip('"“”') or plain for kept, plain in found]
     cleaned = tuple(word for word in dict.fromkeys(map(normalise, words)) if word)
@@ -55,7 +91,7 @@ def clean_words(
         raise UserError(
             f"The {kind} '{longest[:30]}…' is too long: use at most {MAX_WORD_LENGTH} characters."
         )
-    if odd := next((w for w in cleaned if any(unicodedata.category(c) == "Cc" for c in w)), None):
+    if odd := next(filter(_CONTROL.search, cleaned), None):
         raise UserError(f"The {kind} {odd!r} holds a control character: type it again.")
     return cleaned
 

@@ -22,7 +22,7 @@ class DataOptions:
     image_column: str | None = None
     """The table's column of photo paths, if it has an unusual name."""
     attribute_column: str | None = None
-    """The table's column of attributes, if it has an unusual name."""
+    """The table's column of attributes, or a column for each field, as in colour,material."""
     object_column: str | None = None
     """The table's column of objects, if it has an unusual name."""
     label_column: str | None = None

@@ -12,7 +12,8 @@ from czsl_core.cli.text import aligned
 from czsl_core.data.checks import require_readable
 from czsl_core.data.inspection import Inspection, inspect_dataset
 from czsl_core.data.loading import load_dataset
-from czsl_core.data.wording import as_lines, counted
+from czsl_core.data.wording import as_lines, counted, printable, printable_lines, some_of
+from czsl_core.vocabulary import parse_groups
 
 _MAX_GRID_ROWS = 40
 _MAX_GRID_WIDTH = 100
@@ -30,23 +31,31 @@ class Options(DataOptions):
 
     seed: int = 0
     """Seeds the split, where the data has none."""
+    groups: tuple[str, ...] = ()
+    """As in training, where a later source replaces only the labels of the groups that it names."""
     json: bool = False
     """Print one JSON object, with every pair and every problem."""
 
 
 def run(argv: list[str]) -> int:
     options = tyro.cli(Options, args=argv, prog="czsl inspect")
-    dataset = load_dataset(options.sources, columns=options.columns, seed=options.seed)
+    groups = parse_groups(options.groups)
+    dataset = load_dataset(
+        options.sources, columns=options.columns, seed=options.seed, groups=groups
+    )
     if options.skip_bad_photos:
         dataset = require_readable(dataset, skip_bad=True)
     inspection = inspect_dataset(dataset)
-    print(json.dumps(inspection.to_json()) if options.json else "\n\n".join(_report(inspection)))
+    if options.json:
+        print(json.dumps(inspection.to_json()))
+    else:
+        print(printable_lines("\n\n".join(_report(inspection))))
     return 0
 
 
 def _report(found: Inspection) -> Iterator[str]:
     yield (
-        f"{found.name}: {counted(found.images, 'image')}, "
+        f"{printable(found.name)}: {counted(found.images, 'image')}, "
         f"{counted(found.attributes, 'attribute')}, {counted(found.objects, 'object')}, "
         f"{counted(found.pairs, 'pair')}"
     )
@@ -57,7 +66,13 @@ def _report(found: Inspection) -> Iterator[str]:
             for split, counts in found.splits.items()
         ]
     )
-    if remarks := found.notes + found.unmeasurable + (_USE_OF_SPLIT,) * found.split_was_made:
+    remarks = [*found.notes, *found.unmeasurable]
+    if found.fields:
+        filled = [f"{field} {photos:,}" for field, photos in found.fields.items()]
+        remarks.append(f"Photos with a value in each field: {some_of(filled, 20)}.")
+    if found.split_was_made:
+        remarks.append(_USE_OF_SPLIT)
+    if remarks:
         yield "\n".join(remarks)
     yield _grid(found)
     by_kind = defaultdict(list)

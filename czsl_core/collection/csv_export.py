@@ -2,16 +2,24 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import TextIO
 
+from czsl_core.data.readers.cells import (
+    FORMULA_START,
+    cell_of,
+    is_photo_name,
+    objects_in,
+    photos_in,
+)
+from czsl_core.data.wording import printable
 from czsl_core.prediction import Prediction
 
 COLUMNS = ("image", "attribute", "object", "score", "sure", "model", "error")
-_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 ENCODING = "utf-8-sig"  # Without its mark, Excel does not take the file for UTF-8.
 
 
@@ -25,13 +33,13 @@ class PredictionTable:
         self._model, self._folder = model, folder
 
     def add(self, image: str | Path, answer: Prediction | Exception | str) -> None:
-        row: dict[str, object] = {"image": self._path(image), "model": self._model}
+        row: dict[str, object] = {"image": photo_cell(self._path(image)), "model": self._model}
         if isinstance(answer, Prediction):
             best = answer.pairs[0]
-            row |= {"attribute": best.attribute, "object": best.object}
+            row |= {"attribute": cell_of([best.attribute]), "object": object_cell(best.object)}
             row |= {"score": round(best.score, 6), "sure": str(answer.sure).lower()}
         else:
-            row["error"] = str(answer)
+            row["error"] = printable(answer)
         self._writer.writerow({k: as_text(v) if isinstance(v, str) else v for k, v in row.items()})
 
     def _path(self, image: str | Path) -> str:
@@ -65,6 +73,17 @@ def predictions_csv(
     return text.getvalue().encode(ENCODING, errors="replace")
 
 
+def photo_cell(name: str) -> str:
+    """A "./" keeps a first space from being stripped, and a "#" from starting a comment."""
+    if name.startswith(" ") or (name.startswith("#") and not is_photo_name(name)):
+        name = f"./{name}"
+    return cell_of([name], photos_in)
+
+
+def object_cell(object_: str) -> str:
+    return cell_of([object_], objects_in)
+
+
 def as_text(cell: str) -> str:
     """An apostrophe keeps a spreadsheet from running the cell as a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(_FORMULA_STARTS) else cell
+    return f"'{cell}" if re.match(FORMULA_START, cell) else cell

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from czsl_core.vocabulary import Pair, Vocabulary
+from czsl_core.vocabulary import Pair, Vocabulary, plain_word, qualified_word
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
@@ -14,7 +14,10 @@ SPLITS: tuple[Split, ...] = ("train", "val", "test")
 
 @dataclass(frozen=True)
 class Sample:
-    """One photo with its normalised words. `origin` says where it was listed, for messages."""
+    """One photo with its normalised words. `origin` says where it was listed, for messages.
+
+    The path of a part of a photo also names its box: see `boxes.crop_path`.
+    """
 
     path: Path
     attribute: str
@@ -43,6 +46,10 @@ class Dataset:
     listed_pairs: Mapping[Split, frozenset[Pair]] = field(default_factory=dict)
     split_was_made: bool = False
     notes: tuple[str, ...] = ()
+    groups: Mapping[str, str] = field(default_factory=dict)
+    """Each attribute's column, where the table has a column a field."""
+    object_field: str = ""
+    """The name of such a table's column of objects."""
 
     def split(self, split: Split) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == split]
@@ -58,9 +65,27 @@ class Dataset:
         photographed = frozenset(sample.pair for sample in self.split(split))
         return photographed | self.listed_pairs.get(split, frozenset())
 
+    def spelled_as(self, known: Mapping[str, str]) -> "Dataset":
+        """With a model's spellings, given its attributes' groups.
+
+        Whether "leather" is "leather (lining)" depends on the other columns of its own table.
+        """
+        spelling = {}
+        for attribute, column in self.groups.items():
+            word = plain_word(attribute, column)
+            if qualified_word(word, column) in known:
+                spelling[attribute] = qualified_word(word, column)
+            elif known.get(word) == column:
+                spelling[attribute] = word
+        samples = (
+            replace(s, attribute=spelling.get(s.attribute, s.attribute)) for s in self.samples
+        )
+        groups = {spelling.get(word, word): column for word, column in self.groups.items()}
+        return replace(self, samples=tuple(samples), groups=groups)
+
     @cached_property
     def vocabulary(self) -> Vocabulary:
         """The words of every split, sorted, with the training pairs as the seen ones."""
         pairs = [pair for split in SPLITS for pair in self.pairs(split)]
         attributes, objects = sorted({a for a, _ in pairs}), sorted({o for _, o in pairs})
-        return Vocabulary.of(attributes, objects, self.pairs("train"))
+        return Vocabulary.of(attributes, objects, self.pairs("train")).with_groups(self.groups)

@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from czsl_core.data.boxes import file_of
 from czsl_core.data.images import PhotoError, content_hash, load_photo, map_photos
 
 _SIDE, _COARSE_SIDE = 16, 4
@@ -26,7 +27,7 @@ def hash_photos(paths: Iterable[Path]) -> dict[Path, str]:
 
     def attempt(path: Path) -> str | None:
         try:
-            return content_hash(path) if path.is_file() else None
+            return content_hash(path) if file_of(path).is_file() else None
         except OSError:
             return None
 
@@ -34,6 +35,11 @@ def hash_photos(paths: Iterable[Path]) -> dict[Path, str]:
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         hashes = zip(distinct, pool.map(attempt, distinct), strict=True)
         return {path: digest for path, digest in hashes if digest}
+
+
+def hash_files(paths: Iterable[Path]) -> dict[Path, str]:
+    """The same, except that a crop has the hash of its whole photo."""
+    return _by_file(hash_photos, paths)
 
 
 def photo_signature(path: Path) -> NDArray[np.uint8] | None:
@@ -48,16 +54,26 @@ def photo_signature(path: Path) -> NDArray[np.uint8] | None:
 def near_duplicates(paths: Iterable[Path]) -> list[list[Path]]:
     """The groups of two files or more that show one photo. Exact copies are among them."""
     groups = defaultdict(list)
-    for path, key in photo_groups(paths).items():
+    for path, key in _copy_keys(paths).items():
         groups[key].append(path)
     return [group for group in groups.values() if len(group) > 1]
 
 
 def photo_groups(paths: Iterable[Path]) -> dict[Path, str]:
-    """A key for each file that can be opened, which its near-duplicates share.
+    """A key for each photo that can be opened, which its near-duplicates and its crops share."""
+    return _by_file(_copy_keys, paths)
 
-    The key is the least content hash in the group, so it depends on no name and no order.
-    """
+
+def _by_file(
+    keys_of: Callable[[Iterable[Path]], dict[Path, str]], paths: Iterable[Path]
+) -> dict[Path, str]:
+    files = {path: file_of(path) for path in paths}
+    keys = keys_of(files.values())
+    return {path: keys[file] for path, file in files.items() if file in keys}
+
+
+def _copy_keys(paths: Iterable[Path]) -> dict[Path, str]:
+    """The least content hash among each picture's copies, which depends on no name or order."""
     hashes = hash_photos(paths)
     files = {digest: path for path, digest in hashes.items()}
     digests = sorted(files)

@@ -17,9 +17,10 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
-from czsl_core.data.boxes import Box, as_box, box_text, clamped
+from czsl_core.data.boxes import Box, as_box, box_text, clamped, file_and_box
 from czsl_core.data.colours import to_srgb
 from czsl_core.data.repair import JPEG_START, PNG_START, repairs
+from czsl_core.data.wording import counted, printable, some_of
 from czsl_core.errors import UserError
 from czsl_core.runtime import progress
 
@@ -32,6 +33,11 @@ FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF", "HEIF")
 PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
     | {".avif", ".heic", ".heif", ".hif"}
+)
+UNREAD_PHOTO_SUFFIXES = frozenset(
+    {".jxl", ".jp2", ".j2k", ".jxr", ".psd", ".exr", ".tga", ".ppm", ".pgm", ".raw", ".dng", ".cr2"}
+    | {".cr3", ".crw", ".nef", ".nrw", ".arw", ".sr2", ".srf", ".raf", ".orf", ".rw2", ".rwl"}
+    | {".pef", ".srw", ".x3f", ".3fr", ".iiq", ".erf", ".kdc", ".mrw", ".gpr"}
 )
 
 _CLUTTER = frozenset(
@@ -74,7 +80,7 @@ class PhotoError(UserError):
         self.name, self.reason = name, reason
 
     def __str__(self) -> str:
-        return f"Cannot read {self.name}: {self.reason}."
+        return f"Cannot read {printable(self.name)}: {self.reason}."
 
 
 def load_photo(
@@ -89,6 +95,11 @@ def load_photo(
     """
     part = None if box is None else as_box(box)
     name = str(source) if isinstance(source, str | Path) else "the photo"
+    if isinstance(source, str | Path):
+        source, crop = file_and_box(source)
+        if crop and part:
+            return load_photo(load_photo(source, box=crop), box=part)
+        part = part or crop
     try:
         if isinstance(source, np.ndarray):
             source = _from_array(source, name)
@@ -109,8 +120,22 @@ def is_hidden(name: str) -> bool:
 
 
 def find_photos(folder: Path) -> Iterator[Path]:
-    """Every visible file with a photo's extension at any depth, in sorted order."""
-    return (file for file in find_files(folder) if file.suffix.lower() in PHOTO_SUFFIXES)
+    """Every visible file with a photo's extension at any depth, in sorted order.
+
+    Pictures in formats that are not read are counted in a warning, at the end.
+    """
+    unread = []
+    for file in find_files(folder):
+        if file.suffix.lower() in PHOTO_SUFFIXES:
+            yield file
+        elif file.suffix.lower() in UNREAD_PHOTO_SUFFIXES:
+            unread.append(file.name)
+    if unread:
+        log.warning(
+            "Skipped %s in a format that is not read, such as RAW or JPEG XL: %s. Save as JPEG.",
+            counted(len(unread), "photo"),
+            some_of(unread, 4),
+        )
 
 
 def find_files(folder: Path) -> Iterator[Path]:
@@ -132,9 +157,13 @@ def map_photos(work: Callable[[Path], T], paths: Sequence[Path], stage: str) -> 
 
 
 def content_hash(path: str | Path) -> str:
-    """A name for a file's bytes that outlasts moving and renaming it."""
-    with Path(path).open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()[:32]
+    """A name for a file's bytes, and for a crop's box, that outlasts moving and renaming it."""
+    file, box = file_and_box(path)
+    with file.open("rb") as stream:
+        digest = hashlib.file_digest(stream, "sha256")
+    if box:
+        digest.update(box_text(box).encode())
+    return digest.hexdigest()[:32]
 
 
 def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:

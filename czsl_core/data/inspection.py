@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+from czsl_core.data.boxes import file_of
 from czsl_core.data.checks import (
     find_unreadable,
     numeric_words,
@@ -12,7 +13,7 @@ from czsl_core.data.checks import (
     untrained_words,
 )
 from czsl_core.data.dataset import SPLITS, Dataset, Sample, Split
-from czsl_core.data.duplicates import hash_photos
+from czsl_core.data.duplicates import hash_files, hash_photos
 from czsl_core.data.listing import count_photos
 from czsl_core.data.wording import counted, some_of
 from czsl_core.vocabulary import Pair, Vocabulary
@@ -60,6 +61,8 @@ class Inspection:
     problems: tuple[Problem, ...]
     unmeasurable: tuple[str, ...]
     notes: tuple[str, ...]
+    fields: dict[str, int]
+    """How many photos have a value in each field, where the table has a column a field."""
     vocabulary: Vocabulary
     grid: dict[Pair, Counter[Split]]
 
@@ -75,6 +78,7 @@ class Inspection:
             "problems": [asdict(problem) for problem in self.problems],
             "unmeasurable": list(self.unmeasurable),
             "notes": list(self.notes),
+            "fields": self.fields,
             "grid": [
                 {"attribute": attribute, "object": object_, **{s: photos[s] for s in SPLITS}}
                 for (attribute, object_), photos in self.grid.items()
@@ -87,9 +91,13 @@ def inspect_dataset(dataset: Dataset) -> Inspection:
     vocabulary = dataset.vocabulary
     pairs = {split: dataset.pairs(split) for split in SPLITS}
     by_pair: dict[Pair, list[Sample]] = defaultdict(list)
+    by_field: dict[str, list[Sample]] = defaultdict(list)
     for sample in dataset.samples:
         by_pair[sample.pair].append(sample)
+        if sample.attribute in dataset.groups:
+            by_field[dataset.groups[sample.attribute]].append(sample)
     unreadable = find_unreadable(dataset.samples)
+    readable = [sample for sample in dataset.samples if sample not in unreadable]
     return Inspection(
         name=dataset.name,
         images=count_photos(dataset.samples),
@@ -107,7 +115,8 @@ def inspect_dataset(dataset: Dataset) -> Inspection:
         split_was_made=dataset.split_was_made,
         problems=(
             *(Problem("unreadable", line) for line in dict.fromkeys(unreadable.values())),
-            *_copies([sample for sample in dataset.samples if sample not in unreadable]),
+            *_copies(readable),
+            *_divided_crops(readable),
             *_shared_unseen_pairs((pairs["val"] & pairs["test"]) - vocabulary.seen),
             *_word_problems(dataset),
             *(Problem("numbers", sentence) for sentence in numeric_words(dataset)),
@@ -115,6 +124,7 @@ def inspect_dataset(dataset: Dataset) -> Inspection:
         ),
         unmeasurable=tuple(unmeasurable_figures(dataset)),
         notes=dataset.notes,
+        fields={field: count_photos(samples) for field, samples in by_field.items()},
         vocabulary=vocabulary,
         grid={pair: Counter(s.split for s in by_pair[pair]) for pair in sorted(by_pair)},
     )
@@ -144,6 +154,20 @@ def _copies(samples: list[Sample]) -> Iterator[Problem]:
         elif len(splits) == 1 and len(copies) > len(labels):
             times = max(Counter(copy.pair for copy in copies).values())
             yield Problem("duplicate", f"{where}: the same photo is listed {times} times")
+
+
+def _divided_crops(samples: list[Sample]) -> Iterator[Problem]:
+    if all(file_of(sample.path) == sample.path for sample in samples):
+        return
+    hashes = hash_files(sample.path for sample in samples)
+    by_photo: dict[str | None, list[Sample]] = defaultdict(list)
+    for sample in samples:
+        by_photo[hashes.get(sample.path)].append(sample)
+    for parts in by_photo.values():
+        splits = [split for split in SPLITS if any(part.split == split for part in parts)]
+        if len(splits) > 1 and any(file_of(part.path) != part.path for part in parts):
+            where = " and ".join(splits)
+            yield Problem("leak", f"{_origins(parts)}: parts of one photo are in {where}")
 
 
 def _shared_unseen_pairs(shared: frozenset[Pair]) -> Iterator[Problem]:

@@ -7,6 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal
 
+from czsl_core.data.boxes import file_of
 from czsl_core.data.dataset import Sample, Split
 from czsl_core.data.wording import as_lines, counted, some_of
 from czsl_core.errors import UserError
@@ -25,6 +26,8 @@ class Entry:
     object: str
     split: Split | None
     origin: str
+    field: str = ""
+    """The attribute's column, where the table has a column a field."""
 
     @property
     def pair(self) -> Pair:
@@ -52,6 +55,9 @@ class Listing:
     notes: tuple[str, ...] = ()
     unlabelled: tuple[Path, ...] = ()
     faults: tuple[Fault, ...] = ()
+    fields: tuple[str, ...] = ()
+    """The names of the attributes' columns, where there is a column a field."""
+    object_field: str = ""
 
     def noted(self, *notes: str) -> "Listing":
         return replace(self, notes=(*self.notes, *notes))
@@ -76,6 +82,8 @@ def joined(listings: Sequence[Listing]) -> Listing:
         notes=tuple(dict.fromkeys(note for listing in listings for note in listing.notes)),
         unlabelled=tuple(path for listing in listings for path in listing.unlabelled),
         faults=tuple(fault for listing in listings for fault in listing.faults),
+        fields=tuple(dict.fromkeys(name for listing in listings for name in listing.fields)),
+        object_field=next((one.object_field for one in listings if one.object_field), ""),
     )
 
 
@@ -106,7 +114,9 @@ def confine(files: Iterable[tuple[Path, str]], folder: Path | None) -> None:
     if folder is None:
         return
     root = folder.resolve()
-    outside = [name for path, name in files if root not in Path(os.path.realpath(path)).parents]
+    outside = [
+        name for path, name in files if root not in Path(os.path.realpath(file_of(path))).parents
+    ]
     if outside:
         raise UserError(
             "These paths point outside the upload. Include the photos in it, and list them "

@@ -6,15 +6,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from czsl_core.data.corrections import apply_corrections
 from czsl_core.data.dataset import Dataset, Split
+from czsl_core.data.fields import spell_fields
 from czsl_core.data.images import PHOTO_SUFFIXES
 from czsl_core.data.listing import Listing, confine, joined
 from czsl_core.data.readers.archives import unpack_zip
-from czsl_core.data.readers.columns import Columns, locate_columns
+from czsl_core.data.readers.columns import Columns, MissingColumnError, locate_columns
 from czsl_core.data.readers.directory import read_directory
 from czsl_core.data.readers.manifest import Manifest, list_photos, read_manifest
 from czsl_core.data.readers.names import split_of
-from czsl_core.data.readers.tables import frame_table
+from czsl_core.data.readers.tables import frame_table, heading
 from czsl_core.data.sources import combine
 from czsl_core.data.splits import complete_split
 from czsl_core.data.wording import as_lines, counted
@@ -24,10 +26,10 @@ from czsl_core.vocabulary import Vocabulary
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-__all__ = ["BadRowsError", "Columns", "Source", "Sources", "load_dataset", "read_listing"]
+__all__ = ["BadRowsError", "Columns", "DataSource", "Sources", "load_dataset", "read_listing"]
 
-Source: TypeAlias = "str | os.PathLike[str] | DataFrame"
-Sources: TypeAlias = "Source | Sequence[Source]"
+DataSource: TypeAlias = "str | os.PathLike[str] | DataFrame"
+Sources: TypeAlias = "DataSource | Sequence[DataSource]"
 
 _FRAME = "the frame"
 _NOT_DATASETS = PHOTO_SUFFIXES | {".tar", ".gz", ".tgz", ".rar", ".7z", ".t7"}
@@ -45,25 +47,25 @@ def load_dataset(
     saved_split: Mapping[str, Split] | None = None,
     confine_to: Path | None = None,
     keep_whole: bool = False,
+    groups: Mapping[str, str] | None = None,
 ) -> Dataset:
     """Read a table, a pandas frame, labelled folders, a benchmark or a zip, or a list of them.
 
     Splits that a source lacks come from `saved_split`, or else are made with `seed`. With
     `keep_whole`, data that names no val or test photo is all for training instead. With
     `confine_to`, as for an upload, a zip unpacks there and no photo may lie outside it.
+    A later source replaces what an earlier one said of a photo, field by field; `groups` gives
+    attributes a field for that, where no column does.
     Photos are not checked: see `checks.require_readable`.
     """
     sources = _named(source)
-    listings = {}
-    for name, one in sources.items():
-        listing = listings[name] = read_listing(one, columns=columns, confine_to=confine_to)
-        if not listing.entries:
-            why = "".join(f" {note}" for note in listing.notes)
-            raise UserError(f"{name} lists no photos with an attribute and an object.{why}")
+    listings = _read_sources(sources, columns or Columns(), confine_to)
     entries = [entry for listing in listings.values() for entry in listing.entries]
     # Refuses a vocabulary past its limits before any photo is read.
     Vocabulary.of((e.attribute for e in entries), (e.object for e in entries))
-    listings = _join_split_parts(sources, listings)
+    listings, corrections = _join_split_parts(sources, listings), list[str]()
+    if len(listings) > 1:
+        listings, corrections = apply_corrections(listings, groups or {})
     if keep_whole and {entry.split for entry in entries} <= {None, "train"}:
         datasets = [
             Dataset(name, tuple(e.placed("train") for e in listing.entries), notes=listing.notes)
@@ -74,11 +76,18 @@ def load_dataset(
             complete_split(name, listing, seed, saved_split, alone=len(listings) == 1)
             for name, listing in listings.items()
         ]
-    return datasets[0] if len(datasets) == 1 else combine(datasets)
+    dataset = datasets[0] if len(datasets) == 1 else combine(datasets)
+    whole = joined([*listings.values()])
+    return replace(
+        dataset,
+        notes=(*dataset.notes, *corrections),
+        groups={entry.attribute: entry.field for entry in whole.entries if entry.field},
+        object_field=whole.object_field,
+    )
 
 
 def read_listing(
-    source: Source, *, columns: Columns | None = None, confine_to: Path | None = None
+    source: DataSource, *, columns: Columns | None = None, confine_to: Path | None = None
 ) -> Listing:
     """One source's labelled and unlabelled photos, as it gives them. No split is made."""
     columns, name = columns or Columns(), _name(source)
@@ -93,7 +102,33 @@ def read_listing(
         raise UserError(f"{name} cannot be read: {error.strerror or error}.") from error
     confine(((entry.path, entry.origin) for entry in listing.entries), confine_to)
     confine(((path, path.name) for path in listing.unlabelled), confine_to)
-    return _without_faults(name, listing, skip=columns.skip_bad_rows)
+    return spell_fields([_without_faults(name, listing, skip=columns.skip_bad_rows)])[0]
+
+
+def _read_sources(
+    sources: Mapping[str, DataSource], columns: Columns, confine_to: Path | None
+) -> dict[str, Listing]:
+    """A later table may have only some of the named fields, or else the usual columns."""
+    listings: list[Listing] = []
+    for name, source in sources.items():
+        try:
+            listing = read_listing(source, columns=columns, confine_to=confine_to)
+        except MissingColumnError as error:
+            if not listings or not columns.are_named:
+                raise
+            try:
+                listing = read_listing(source, columns=columns.unnamed, confine_to=confine_to)
+            except MissingColumnError:
+                raise error from None
+        if not listing.entries:
+            why = "".join(f" {note}" for note in listing.notes)
+            raise UserError(f"{name} lists no photos with an attribute and an object.{why}")
+        listings.append(listing)
+    found = {heading(field) for listing in listings for field in listing.fields}
+    named = columns.fields if found and len(columns.fields) > 1 else ()
+    if missing := [field for field in named if heading(field) not in found]:
+        raise MissingColumnError(f"{' + '.join(sources)} has no '{missing[0]}' column.")
+    return dict(zip(sources, spell_fields(listings), strict=True))
 
 
 def _without_faults(name: str, listing: Listing, *, skip: bool) -> Listing:
@@ -114,7 +149,7 @@ def _without_faults(name: str, listing: Listing, *, skip: bool) -> Listing:
 
 
 def _join_split_parts(
-    sources: Mapping[str, Source], listings: dict[str, Listing]
+    sources: Mapping[str, DataSource], listings: dict[str, Listing]
 ) -> dict[str, Listing]:
     """train.csv and test.csv, given side by side, are one dataset and not two."""
     if len(sources) == 1:
@@ -133,7 +168,7 @@ def _in_split(listing: Listing, split: Split | None) -> Listing:
     return listing.with_splits(lambda entry: entry.split or split)
 
 
-def _named(given: Sources) -> dict[str, Source]:
+def _named(given: Sources) -> dict[str, DataSource]:
     """Each source under its own name, which is numbered where two would share one."""
     sources = list(given) if isinstance(given, list | tuple) else [given]
     if not sources or any(isinstance(source, str) and not source.strip() for source in sources):

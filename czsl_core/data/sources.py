@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from czsl_core.data.dataset import SPLITS, Dataset
-from czsl_core.data.duplicates import hash_photos
+from czsl_core.data.duplicates import hash_files
 from czsl_core.data.listing import count_photos
 from czsl_core.data.wording import counted, some_of
 from czsl_core.vocabulary import Pair
@@ -13,7 +13,7 @@ from czsl_core.vocabulary import Pair
 def combine(datasets: Sequence[Dataset]) -> Dataset:
     """One dataset, in which each sample keeps its split and names its source."""
     unseen = frozenset[Pair]().union(*map(_held_out_pairs, datasets))
-    hashes = hash_photos(sample.path for dataset in datasets for sample in dataset.samples)
+    hashes = hash_files(sample.path for dataset in datasets for sample in dataset.samples)
     held_out_photos = [
         {hashes[s.path] for s in dataset.samples if s.split != "train" and s.path in hashes}
         for dataset in datasets

@@ -7,7 +7,7 @@ from itertools import cycle
 from pathlib import Path
 
 from czsl_core.data.dataset import SPLITS, Dataset, Sample, Split
-from czsl_core.data.duplicates import hash_photos, photo_groups
+from czsl_core.data.duplicates import hash_files, hash_photos, photo_groups
 from czsl_core.data.listing import Entry, Listing, count_photos
 from czsl_core.data.wording import counted
 from czsl_core.vocabulary import Pair
@@ -43,7 +43,9 @@ def complete_split(
     """
     given = [entry.placed(entry.split) for entry in listing.entries if entry.split]
     given_splits = {sample.split for sample in given}
-    if given and ("val" in given_splits or "train" not in given_splits):
+    if len(given) == len(listing.entries) and (
+        "val" in given_splits or "train" not in given_splits
+    ):
         return Dataset(name, tuple(given), listing.listed_pairs, notes=listing.notes)
 
     test = [sample for sample in given if sample.split == "test"]
@@ -54,9 +56,7 @@ def complete_split(
         samples, note = _restore(pool, hashes, own)
     else:
         targets: tuple[Split, ...] = ("val",) if given else ("test", "val")
-        samples = _divide(
-            pool, _keys(pool, hashes), targets, seed, keep_seen={s.pair for s in test}
-        )
+        samples = _divide(pool, _keys(pool), targets, seed, keep_seen={s.pair for s in test})
         note = _describe(samples, seed, carved=bool(given))
         if saved:
             note = f"None of these photos is in the model's saved split. {note}"
@@ -135,8 +135,9 @@ def _spare_photos(keys: Sequence[str], photos: Photos, share: float) -> list[str
     return spare
 
 
-def _keys(pool: Sequence[Entry], hashes: Mapping[Path, str]) -> dict[Path, str]:
-    """A key for each photo. Near-duplicates share one, and so stay in one split."""
+def _keys(pool: Sequence[Entry]) -> dict[Path, str]:
+    """A key for each photo. Near-duplicates and crops share one, and so stay in one split."""
+    hashes = hash_files(entry.path for entry in pool)
     groups = photo_groups(hashes)
     files_of: dict[Pair, set[Path]] = defaultdict(set)
     for entry in pool:

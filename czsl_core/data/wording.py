@@ -1,6 +1,10 @@
-"""Counts and lists in messages, kept short however much is wrong."""
+"""Counts, lists and names in messages, kept short and harmless whatever is wrong."""
 
+import re
 from collections.abc import Sequence
+
+# With those that break a line or turn the direction of the text after them.
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def counted(count: int, noun: str) -> str:
@@ -9,9 +13,24 @@ def counted(count: int, noun: str) -> str:
 
 def some_of(items: Sequence[str], limit: int = 8, separator: str = ", ") -> str:
     rest = [f"and {len(items) - limit:,} more"] if len(items) > limit else []
-    return separator.join([*items[:limit], *rest])
+    return separator.join([*map(printable, items[:limit]), *rest])
 
 
 def as_lines(items: Sequence[str], limit: int = 20) -> str:
     """Indented lines, to follow a colon."""
     return "\n  " + some_of(items, limit, "\n  ")
+
+
+def encodable(text: object) -> str:
+    """With the bytes of a file name that are not UTF-8 as escapes, such as \\xf1."""
+    spelled = re.sub(r"[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) & 0xFF:x}", str(text))
+    return spelled.encode(errors="backslashreplace").decode()
+
+
+def printable(text: object) -> str:
+    """A name as one line that is only ever shown: control characters become escapes."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], encodable(text))
+
+
+def printable_lines(text: object) -> str:
+    return "\n".join(map(printable, str(text).split("\n")))

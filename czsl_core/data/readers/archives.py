@@ -14,6 +14,7 @@ from functools import reduce
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from czsl_core.data.images import content_hash, is_hidden
+from czsl_core.data.readers.text import DOS_PAGES, decode, guess_notes
 from czsl_core.errors import UserError
 from czsl_core.runtime.paths import cache_dir
 
@@ -83,8 +84,7 @@ def _members(
             "zip fewer or smaller photos."
         )
     members = {}
-    for member in listed:
-        spelled = _member_name(member)
+    for member, spelled in zip(listed, _member_names(listed, name), strict=True):
         path = PurePosixPath(spelled)
         if ".." in path.parts or PureWindowsPath(spelled).anchor:
             raise UserError(f"{name} holds '{spelled}', which points outside it: zip it again.")
@@ -98,12 +98,19 @@ def _members(
     return members
 
 
-def _member_name(member: zipfile.ZipInfo) -> str:
-    name = member.filename
-    if not member.flag_bits & _UTF8_FLAG:
-        with suppress(UnicodeError):  # macOS writes UTF-8 names without setting the flag.
-            name = name.encode("cp437").decode()
-    return unicodedata.normalize("NFC", name.replace("\\", "/"))
+def _member_names(members: list[zipfile.ZipInfo], archive: str) -> list[str]:
+    """A name that is not marked as UTF-8 is in UTF-8 from macOS, or in a code page from Windows."""
+    unmarked = {
+        member: member.orig_filename.encode("cp437")
+        for member in members
+        if not member.flag_bits & _UTF8_FLAG and not member.orig_filename.isascii()
+    }
+    parts = dict.fromkeys(part for name in unmarked.values() for part in name.split(b"/"))
+    text, encoding = decode(b"/".join(parts), f"A name in {archive}", DOS_PAGES)
+    for note in guess_notes(f"A name in {archive}", text, encoding, "unpack it first"):
+        log.warning(note)
+    names = (unmarked[m].decode(encoding) if m in unmarked else m.filename for m in members)
+    return [unicodedata.normalize("NFC", name.replace("\\", "/")) for name in names]
 
 
 def _extract(

@@ -41,11 +41,12 @@ def read_benchmark(pair_lists: Path) -> Listing:
             raise UserError(
                 f"The benchmark has no {needed.relative_to(root)}: unpack its split files again."
             )
-    listed = {
-        split: frozenset(parse_pair_list(read_text(file), file.name))
-        for split in SPLITS
-        if (file := pair_lists / f"{split}_pairs.txt").is_file()
-    }
+    listed, notes = {}, list[str]()
+    for split in SPLITS:
+        if (file := pair_lists / f"{split}_pairs.txt").is_file():
+            text, guesses = read_text(file)
+            listed[split] = frozenset(parse_pair_list(text, file.name))
+            notes += guesses
     known = frozenset[Pair]().union(*listed.values())
     records = _read_metadata(metadata)
     entries = []
@@ -56,7 +57,7 @@ def read_benchmark(pair_lists: Path) -> Listing:
             entries.append(Entry(path, *pair, split, f"record {number} ({image})"))
     skipped = len(records) - len(entries)
     note = f"Left out {counted(skipped, 'record')} marked NA or in no pair list, as is standard."
-    return Listing(entries, listed, (note,) if skipped else ())
+    return Listing(entries, listed, (note,) if skipped else ()).noted(*notes)
 
 
 def _read_metadata(path: Path) -> list[tuple[str, ...]]:

@@ -1,14 +1,17 @@
 """Which column of a table holds what."""
 
+import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from czsl_core.data.boxes import Box, as_box
+from czsl_core.data.readers.cells import truth_of
 from czsl_core.data.readers.names import parse_split
-from czsl_core.data.readers.tables import Table, heading
+from czsl_core.data.readers.tables import Sheet, SheetRow, heading
 from czsl_core.data.wording import some_of
 from czsl_core.errors import UserError
-from czsl_core.vocabulary import clean_words
+from czsl_core.vocabulary import clean_words, normalise
 
 USUAL_NAMES = {
     "image": (
@@ -25,7 +28,20 @@ _RARER_NAMES = {
     "image": ("imageid", "fname", "filenames", "filepaths", "imgpath", "picture", "imageurl"),
     "label": ("category", "tags", "choice"),
 }
-TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+# A box's columns: its four edges, one column with them all, or a corner and the box's size.
+_BOX_EDGES = (
+    ("left", "top", "right", "bottom"),
+    ("boxleft", "boxtop", "boxright", "boxbottom"),
+    ("xmin", "ymin", "xmax", "ymax"),
+    ("x1", "y1", "x2", "y2"),
+    ("box",),
+)
+_BOX_SIZES = (
+    ("x", "y", "width", "height"),
+    ("left", "top", "width", "height"),
+    ("x", "y", "w", "h"),
+)
+_NUMBER = re.compile(r"-?\d+(?:\.\d*)?(?:e-?\d+)?")
 
 
 class MissingColumnError(UserError):
@@ -36,10 +52,11 @@ class MissingColumnError(UserError):
 class Columns:
     """How to read a dataset, where it does not show that itself.
 
-    The first five name a table's columns; `label` is one column with both words. `photo_folder`
-    is where a table's photos are. `object_words` lists the objects, with commas between them, for
-    labels that do not show which words those are. `skip_bad_rows` leaves out the rows and folders
-    that cannot be understood. Without `folder_labels`, folders' names are never taken for labels.
+    The first five name a table's columns. `label` is one column with both words, and `attribute`
+    may name a column for each field, as in "colour,material". `photo_folder` is where a table's
+    photos are. `object_words` lists the objects, with commas between them, for labels that do not
+    show which words those are. `skip_bad_rows` leaves out the rows and folders that cannot be
+    understood. Without `folder_labels`, folders' names are never taken for labels.
     """
 
     image: str | None = None
@@ -60,6 +77,15 @@ class Columns:
     def are_named(self) -> bool:
         return any(getattr(self, role) for role in USUAL_NAMES)
 
+    @property
+    def unnamed(self) -> "Columns":
+        return replace(self, image=None, attribute=None, object=None, split=None, label=None)
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """The names in `attribute`. They count unless one column has the whole as its name."""
+        return tuple(name.strip() for name in (self.attribute or "").split(",") if name.strip())
+
     def matches(self, header: list[str]) -> dict[str, list[int]]:
         """For each role, the columns that could have it. The role's own name beats the others."""
         headings = [heading(cell) for cell in header]
@@ -67,6 +93,8 @@ class Columns:
         for role, usual in USUAL_NAMES.items():
             chosen = getattr(self, role)
             tiers = [(heading(chosen),)] if chosen else [(role,), usual, _RARER_NAMES.get(role, ())]
+            if chosen and role == "attribute":
+                tiers.append(tuple(map(heading, self.fields)))
             hits = ([at for at, name in enumerate(headings) if name in names] for names in tiers)
             found[role] = next(filter(None, hits), [])
         return found
@@ -78,22 +106,53 @@ class Columns:
 
 @dataclass(frozen=True)
 class Layout:
-    """The position of each role's column. `one_hot` are columns of 0 and 1, named after words."""
+    """The position of each role's column."""
 
     at: dict[str, int]
+    fields: dict[str, int] = field(default_factory=dict)
+    """The columns of attributes by their names. A lone one that is not a field has the name ""."""
     one_hot: tuple[int, ...] = ()
+    """Columns of 0 and 1, named after words."""
+    box: tuple[int, ...] = ()
+    box_has_size: bool = False
+
+    @property
+    def labels(self) -> tuple[int, ...]:
+        words = (self.at[role] for role in ("object", "label") if role in self.at)
+        return (*self.fields.values(), *words, *self.one_hot)
+
+    def box_in(self, row: SheetRow) -> Box | None:
+        """None where its cells are blank, for the whole photo."""
+        if not any(row[at].strip("[]") for at in self.box):
+            return None
+        edges = _numbers(row, self.box)
+        if len(edges) == 4 and max(edges) <= 1 and not all(edge.is_integer() for edge in edges):
+            raise UserError("The box is in fractions of the photo: give it in pixels.")
+        if len(edges) == 4 and self.box_has_size:
+            edges[2:] = edges[0] + edges[2], edges[1] + edges[3]
+        return as_box(edges)
 
 
-def locate_columns(name: str, table: Table, columns: Columns) -> Layout:
-    """The labels are in two columns, or else in one, or else in one-hot columns."""
+def locate_columns(name: str, table: Sheet, columns: Columns) -> Layout:
+    """The labels are in columns for attributes and objects, or in one, or in one-hot columns."""
+    if len(table.fields) == 1 and not columns.attribute:  # A lone attribute is not a field.
+        columns = replace(columns, attribute=table.fields[0])
     found = columns.matches(table.header)
+    fields = _field_columns(table, columns, found)
+    if fields:
+        if not columns.object:
+            found["object"] = _object_field(table, fields, found["object"])
+        fields = [at for at in fields if at not in found["object"]]
+        found["attribute"] = fields[:1] or found["attribute"]
     if not columns.split:
         found["split"] = _split_columns(table, found)
+    box, box_has_size = _box_columns(table)
     has_words = found["attribute"] or found["object"] or columns.attribute or columns.object
+    taken = [*found["image"], *found["split"], *box]
     one_hot: tuple[int, ...] = ()
     if columns.label or (found["label"] and not has_words):
         roles = ["image", "label"]
-    elif not has_words and (one_hot := _one_hot_columns(table, found["image"] + found["split"])):
+    elif not has_words and (one_hot := _one_hot_columns(table, taken)):
         roles = ["image"]
     else:
         roles = ["image", "attribute", "object"]
@@ -113,14 +172,65 @@ def locate_columns(name: str, table: Table, columns: Columns) -> Layout:
                 f"({_quoted(table.header[at] for at in found[role])}): keep one.",
                 hint=f"Or choose one with --{role}-column.",
             )
-    return Layout({role: found[role][0] for role in (*roles, "split") if found[role]}, one_hot)
+    at = {role: found[role][0] for role in (*roles, "split") if found[role]}
+    named = {table.header[column]: column for column in fields}
+    if len(set(map(heading, named))) < len(fields):
+        titles = _quoted(table.header[column] for column in fields)
+        raise UserError(f"{name} has two columns for one field ({titles}): keep one.")
+    attributes = (named or {"": at["attribute"]}) if "attribute" in at else {}
+    return Layout(at, attributes, one_hot, box, box_has_size)
 
 
-def is_true_or_false(table: Table, column: int) -> bool:
-    return bool(table.rows) and all(row[column].lower() in TRUTH for row in table.rows)
+def is_true_or_false(table: Sheet, column: int) -> bool:
+    return bool(table.rows) and all(truth_of(row[column]) is not None for row in table.rows)
 
 
-def _split_columns(table: Table, found: dict[str, list[int]]) -> list[int]:
+def _field_columns(table: Sheet, columns: Columns, found: dict[str, list[int]]) -> list[int]:
+    """The columns that were named as fields, or that COCO or our own predictions mark as such."""
+    headings = list(map(heading, table.header))
+    if columns.attribute:
+        is_list = len(columns.fields) > 1 and heading(columns.attribute) not in headings
+        return found["attribute"] if is_list else []
+    if table.fields:
+        return [at for at, name in enumerate(table.header) if name in table.fields]
+    if {"score", "sure"}.intersection(headings):
+        scored = {name.removesuffix("score") for name in headings if name.endswith("score")}
+        return [at for at, name in enumerate(headings) if name in scored - {"", *USUAL_NAMES}]
+    return []
+
+
+def _object_field(table: Sheet, fields: list[int], usual: list[int]) -> list[int]:
+    """Our own predictions repeat the object under its field's name, and that is the one to read."""
+    objects = {normalise(row[at]) for at in usual for row in table.rows}
+
+    def repeats_objects(at: int) -> bool:
+        words = [normalise(row[at]) for row in table.rows if row[at]]
+        return sum(word in objects for word in words) > len(words) / 2
+
+    if table.fields or f"{heading(table.header[fields[0]])}score" not in map(heading, table.header):
+        return usual
+    by_name = [at for at in fields if heading(table.header[at]) == "category"]
+    return [at for at in fields if repeats_objects(at)][:1] or by_name or usual
+
+
+def _box_columns(table: Sheet) -> tuple[tuple[int, ...], bool]:
+    """And whether the last two are a size. A column "box" that holds no box is something else."""
+    headings = list(map(heading, table.header))
+    for names in (*_BOX_EDGES, *_BOX_SIZES):
+        if set(names) <= set(headings):
+            box = tuple(map(headings.index, names))
+            if any(len(_numbers(row, box)) == 4 for row in table.rows):
+                return box, names in _BOX_SIZES
+    return (), False
+
+
+def _numbers(row: SheetRow, columns: tuple[int, ...]) -> list[float]:
+    """A number's own cell may have a decimal comma."""
+    cells = [row[at].replace(",", ".") if columns[1:] else row[at] for at in columns]
+    return [float(number) for cell in cells for number in _NUMBER.findall(cell)]
+
+
+def _split_columns(table: Sheet, found: dict[str, list[int]]) -> list[int]:
     """A column called "set" may be about something else, and one called "usage" may be a split."""
     if named := [
         at
@@ -137,7 +247,7 @@ def _split_columns(table: Table, found: dict[str, list[int]]) -> list[int]:
     ]
 
 
-def _holds_splits(table: Table, column: int) -> bool:
+def _holds_splits(table: Sheet, column: int) -> bool:
     title = table.header[column]
     # fastai's is_valid marks validation photos, but other people's marks good rows.
     if parse_split(title) and heading(title).removeprefix("is") != "valid":
@@ -146,9 +256,10 @@ def _holds_splits(table: Table, column: int) -> bool:
     return filled and len({parse_split(row[column]) for row in table.rows}) > 1
 
 
-def _one_hot_columns(table: Table, taken: list[int]) -> tuple[int, ...]:
+def _one_hot_columns(table: Sheet, taken: list[int]) -> tuple[int, ...]:
     others = tuple(at for at, title in enumerate(table.header) if title and at not in taken)
-    is_one_hot = len(others) > 1 and all(is_true_or_false(table, at) for at in others)
+    cells = {row[at] for row in table.rows for at in others} - {""}
+    is_one_hot = len(others) > 1 and cells and all(truth_of(cell) is not None for cell in cells)
     return others if is_one_hot else ()
 
 

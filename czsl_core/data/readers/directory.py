@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from czsl_core.data.boxes import file_of
 from czsl_core.data.images import PHOTO_SUFFIXES, find_files, is_hidden
 from czsl_core.data.listing import Listing, confine, limited_files
 from czsl_core.data.readers.benchmarks import find_pair_lists, read_benchmark
+from czsl_core.data.readers.coco import xml_refusal
 from czsl_core.data.readers.columns import Columns, MissingColumnError
 from czsl_core.data.readers.folders import read_folders
 from czsl_core.data.readers.labels import UnclearLabelsError
@@ -30,6 +32,7 @@ def read_directory(root: Path, columns: Columns, within: Path | None) -> Listing
     files = limited_files(find_files(root))
     photos = [file for file in files if file.suffix.lower() in PHOTO_SUFFIXES]
     tables, refusals = _open_tables(root, _table_levels(files, photos), columns, within)
+    refusals = _xml_annotations(files, within) | refusals
 
     def name(file: Path) -> str:
         return file.relative_to(root).as_posix()
@@ -41,7 +44,8 @@ def read_directory(root: Path, columns: Columns, within: Path | None) -> Listing
         listing = _read_folders_beside(refusals.values(), root, photos, columns)
     else:
         listing = Listing([])
-    listed = {*map(os.path.normpath, [*(e.path for e in listing.entries), *listing.unlabelled])}
+    paths = {*(entry.path for entry in listing.entries), *listing.unlabelled}
+    listed = {os.path.normpath(file_of(path)) for path in paths}
     unlisted = {photo: name(photo) for photo in photos if os.path.normpath(photo) not in listed}
     why = "that no row labels" if tables else "in no labelled folder"
     listing = listing.with_unlabelled(unlisted, why)
@@ -72,6 +76,15 @@ def _read_folders_beside(
     if refusal and len({entry.pair for entry in listing.entries}) < 2:
         raise refusal
     return listing
+
+
+def _xml_annotations(files: Sequence[Path], within: Path | None) -> dict[Path, UserError]:
+    """The first file of annotations in XML, of which there may be one for each photo."""
+    for file in [file for file in files if file.suffix.lower() == ".xml"][:_MAX_TABLES]:
+        confine([(file, file.name)], within)
+        if file.is_file() and (refusal := xml_refusal(file)):
+            return {file: refusal}
+    return {}
 
 
 def _benchmark(folder: Path) -> Path | None:

@@ -9,6 +9,7 @@ from czsl_core.data.dataset import Split
 from czsl_core.data.listing import Entry, Fault, Listing, check_photo_count
 from czsl_core.data.readers.labels import OBJECTS_HINT, read_names, words_of
 from czsl_core.data.readers.names import (
+    NO_LABEL,
     Names,
     is_container,
     parse_split,
@@ -19,7 +20,7 @@ from czsl_core.data.readers.names import (
 from czsl_core.errors import UserError
 from czsl_core.vocabulary import normalise
 
-_UNLABELLED = re.compile(r"thumb(nail)?s|un(labell?ed|sorted)( .*)?|to (label|sort)")
+_UNLABELLED = re.compile(rf"thumb(nail)?s|({NO_LABEL}|unsorted)( .*)?|to (label|sort)")
 
 
 def read_folders(root: Path, photos: Sequence[Path], objects: Collection[str] = ()) -> Listing:

@@ -8,13 +8,12 @@ from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.data.readers.names import Names
 from czsl_core.data.wording import some_of
 from czsl_core.errors import UserError
-from czsl_core.vocabulary import Pair, Vocabulary, normalise
+from czsl_core.vocabulary import COMMAS, Pair, Vocabulary, normalise
 
 OBJECTS_HINT = "List the objects with --object-words, as in 'cap,flip flops'."
 
 # The first of these that divides a name is used, so "red t-shirt" and "red-cap" are two words.
 _SEPARATORS = (r"_{2,}|\s-\s|,\s", r"[\s_]+", r"[-,/+|]")
-_NO_LABEL = re.compile(r"[-–? ]*|unlabell?ed")
 
 
 class UnclearLabelsError(UserError):
@@ -39,15 +38,22 @@ class Reading:
         return ()
 
 
-def is_blank(label: str) -> bool:
-    return bool(_NO_LABEL.fullmatch(normalise(label)))
-
-
 def words_of(name: str) -> list[str]:
     for separator in _SEPARATORS:
         if len(words := list(filter(None, map(normalise, re.split(separator, name))))) > 1:
             return words
     return [normalise(name)]
+
+
+def whole_pairs(tag: str, objects: Collection[str]) -> Names:
+    """Divide "red cap, blue belt", in which each part is a pair, but not "navy blue, sun hat"."""
+    parts = tuple(part.strip() for part in re.split(f"[,|{COMMAS}]", tag))
+    if objects:
+        are_pairs = all(_around_object((part,), objects) for part in parts)
+    else:
+        words = map(words_of, parts)
+        are_pairs = all(len(two) == 2 and (two[0], two[1]) in broad_vocabulary() for two in words)
+    return parts if are_pairs else (tag,)
 
 
 def read_names(labels: Collection[Names], objects: Collection[str]) -> Reading:

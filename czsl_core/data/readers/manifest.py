@@ -2,22 +2,32 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
+from czsl_core.data.boxes import crop_path, file_of
 from czsl_core.data.dataset import Split
 from czsl_core.data.listing import Entry, Fault, Listing, check_photo_count, joined
+from czsl_core.data.readers.cells import (
+    attributes_in,
+    is_blank,
+    objects_in,
+    photos_in,
+    tags_in,
+    truth_of,
+)
 from czsl_core.data.readers.columns import (
-    TRUTH,
     Columns,
     Layout,
     MissingColumnError,
     is_true_or_false,
     locate_columns,
 )
-from czsl_core.data.readers.labels import OBJECTS_HINT, Reading, is_blank, read_tags
+from czsl_core.data.readers.label_studio import ANNOTATION_COLUMNS
+from czsl_core.data.readers.labels import OBJECTS_HINT, Reading, read_tags, whole_pairs
 from czsl_core.data.readers.names import Names, parse_split, split_of, splits_in_paths
 from czsl_core.data.readers.photo_paths import (
     as_written,
@@ -25,8 +35,8 @@ from czsl_core.data.readers.photo_paths import (
     find_listed_photos,
     is_folder_in,
 )
-from czsl_core.data.readers.tables import Row, Table, read_tables
-from czsl_core.data.wording import counted, some_of
+from czsl_core.data.readers.tables import Sheet, SheetRow, read_tables
+from czsl_core.data.wording import counted, printable, some_of
 from czsl_core.errors import UserError
 from czsl_core.vocabulary import Pair, normalise
 
@@ -39,7 +49,7 @@ class Manifest:
 
     name: str
     folder: Path
-    table: Table
+    table: Sheet
     layout: Layout
     split: Split | None = None
 
@@ -73,7 +83,8 @@ def open_manifests(path: Path, columns: Columns) -> list[Manifest]:
 def list_photos(manifests: Sequence[Manifest], columns: Columns, within: Path | None) -> Listing:
     """The photos of one table, or of several that make one dataset."""
     check_photo_count(sum(len(manifest.table.rows) for manifest in manifests))
-    readers = [_RowReader(m, columns, within, is_alone=len(manifests) == 1) for m in manifests]
+    is_alone = len(manifests) == 1
+    readers = [_RowReader(_by_vote(m), columns, within, is_alone=is_alone) for m in manifests]
     labels = dict.fromkeys(reader.tags(row) for reader in readers for row in reader.rows)
     reading = read_tags([label for label in labels if label], columns.objects)
     listing = joined([reader.listing(reading) for reader in readers]).noted(*reading.notes)
@@ -97,7 +108,7 @@ def _split_by_paths(listing: Listing, written: Mapping[Path, Path]) -> Listing:
     """
     photos = {entry.path for entry in listing.entries}
     for paths in (written, {}):
-        folders = {photo: paths.get(photo, photo).parts[:-1] for photo in photos}
+        folders = {photo: paths.get(file_of(photo), photo).parts[:-1] for photo in photos}
         found = splits_in_paths(set(folders.values()))
         splits = {photo: found[names][0] for photo, names in folders.items() if names in found}
         if len(splits) > len(photos) / 2:
@@ -110,130 +121,212 @@ def _split_by_paths(listing: Listing, written: Mapping[Path, Path]) -> Listing:
     return listing.noted(f"The split is that of the photos' folders{rest}.")
 
 
+def _by_vote(manifest: Manifest) -> Manifest:
+    """Where several annotators answered for a photo, keep the commonest answer, if any."""
+    table, layout = manifest.table, manifest.layout
+    if not set(ANNOTATION_COLUMNS) <= set(table.header):
+        return manifest
+    annotation = table.header.index(ANNOTATION_COLUMNS[0])
+    photos: dict[str, dict[str, list[SheetRow]]] = defaultdict(lambda: defaultdict(list))
+    for row in table.rows:
+        if any(row[at] for at in layout.labels):
+            photos[row[layout.at["image"]]][row[annotation]].append(row)
+
+    def answer(rows: list[SheetRow]) -> frozenset[tuple[int, str]]:
+        cells = ((at, row[at]) for row in rows for at in layout.labels)
+        return frozenset((at, normalise(word)) for at, cell in cells for word in tags_in(cell))
+
+    rows = [row for row in table.rows if row[layout.at["image"]] not in photos]
+    outvoted, tied = [], []
+    for photo, annotations in photos.items():
+        (best, votes), *others = Counter(map(answer, annotations.values())).most_common()
+        if others and others[0][1] == votes:
+            tied.append(photo)
+            continue
+        rows += next(own for own in annotations.values() if answer(own) == best)
+        if others:
+            outvoted.append(photo)
+    notes = [
+        f"Annotations conflict for {counted(len(names), 'photo')}, {outcome}: {some_of(names, 4)}."
+        for names, outcome in ((outvoted, "and the commonest counts"), (tied, "left out in a tie"))
+        if names
+    ]
+    rows.sort(key=lambda row: row.number)
+    return replace(manifest, table=replace(table, rows=rows, notes=(*table.notes, *notes)))
+
+
 class _RowReader:
     def __init__(
         self, manifest: Manifest, columns: Columns, within: Path | None, *, is_alone: bool
     ) -> None:
-        self.manifest, self.table, self.at = manifest, manifest.table, manifest.layout.at
+        self.manifest, self.table, self.layout = manifest, manifest.table, manifest.layout
+        self.at, self.objects = manifest.layout.at, columns.objects
         self.prefix = "" if is_alone else f"{manifest.name} "
-        self.rows = [row for row in self.table.rows if row[self.at["image"]]]
         self.folder = _photo_folder(columns.photo_folder, manifest.folder, within)
-        cells = dict.fromkeys(row[self.at["image"]] for row in self.rows)
-        self.photos = find_listed_photos(cells, self.folder, manifest.split, within)
+        cells = {row[self.at["image"]]: None for row in self.table.rows}
+        self._names = {cell: self._photo_names(cell) for cell in cells}
+        self.rows = [row for row in self.table.rows if self.names(row)]
+        names = dict.fromkeys(name for names in self._names.values() for name in names)
+        self.photos = find_listed_photos(names, self.folder, manifest.split, within)
         self.contested = contested(self.photos, self.folder)
+
+    def names(self, row: SheetRow) -> Names:
+        return self._names[row[self.at["image"]]]
 
     def listing(self, reading: Reading) -> Listing:
         entries, unlabelled, faults = [], {}, []
         for row in self.rows:
-            cell, place = row[self.at["image"]], f"{self.prefix}row {row.number}"
-            path = self.photos.get(cell, [as_written(self.folder, cell)])[0]
-            pairs = self._pairs(row, reading)
-            if fault := self._fault(row, reading, is_labelled=bool(pairs)):
+            place, labels = f"{self.prefix}row {row.number}", self._labels(row, reading)
+            if fault := self._fault(row, reading, is_labelled=bool(labels)):
                 faults.append(Fault("row", f"{place}: {fault}", self._hint(row, reading)))
-            elif pairs:
-                split = self._split(row)
-                entries += [Entry(path, *pair, split, f"{place} ({cell})") for pair in pairs]
-            else:
-                unlabelled[path] = f"{place} ({cell})"
-        listing = Listing(entries, notes=self._notes(), faults=tuple(faults))
-        return listing.with_unlabelled(unlabelled, "with no label")
+                continue
+            split, box = self._split(row), self.layout.box_in(row)
+            for name in self.names(row):
+                path = crop_path(self.photos.get(name, [as_written(self.folder, name)])[0], box)
+                origin = f"{place} ({printable(name)})"
+                entries += [Entry(path, *pair, split, origin, field) for pair, field in labels]
+                if not labels:
+                    unlabelled[path] = origin
+        fields = tuple(filter(None, self.layout.fields))
+        listing = Listing(
+            list(dict.fromkeys(entries)),
+            notes=(*self.table.notes, *self._notes()),
+            faults=tuple(faults),
+            fields=fields,
+            object_field=self.table.header[self.at["object"]] if fields else "",
+        )
+        why = "with no object or no attribute" if fields else "with no label"
+        return listing.with_unlabelled(unlabelled, why)
 
-    def tags(self, row: Row) -> Names:
-        """The label, where it is not in two columns."""
+    def tags(self, row: SheetRow) -> Names:
+        """The label, where its words are not in columns of their own."""
         if self._is_shifted(row):
             return ()
         if "label" in self.at:
-            return _listed(row[self.at["label"]])
-        ticked = (at for at in self.manifest.layout.one_hot if TRUTH[row[at].lower()])
-        return tuple(self.table.header[at] for at in ticked if not is_blank(self.table.header[at]))
+            tags = tags_in(row[self.at["label"]])
+            return tuple(part for tag in tags for part in whole_pairs(tag, self.objects))
+        ticked = (self.table.header[at] for at in self.layout.one_hot if truth_of(row[at]))
+        return tuple(word for word in ticked if not is_blank(word))
 
-    def _pairs(self, row: Row, reading: Reading) -> list[Pair]:
-        if "attribute" not in self.at:
-            return reading.pairs.get(self.tags(row), [])
-        attributes, objects = (_listed(row[self.at[role]]) for role in ("attribute", "object"))
-        return list(
-            dict.fromkeys((normalise(a), normalise(o)) for a in attributes for o in objects)
-        )
+    def _photo_names(self, cell: str) -> Names:
+        """A file may be called what looks like a list of files."""
+        names = photos_in(cell)
+        is_one_name = cell and names != (cell,) and os.path.lexists(self.folder / cell)
+        return (cell,) if is_one_name else names
 
-    def _split(self, row: Row) -> Split | None:
+    def _labels(self, row: SheetRow, reading: Reading) -> list[tuple[Pair, str]]:
+        """The row's pairs, each with its attribute's field."""
+        if not self.layout.fields:
+            return [(pair, "") for pair in reading.pairs.get(self.tags(row), [])]
+        return [
+            ((normalise(attribute), normalise(object_)), field)
+            for object_ in objects_in(row[self.at["object"]])
+            for field, at in self.layout.fields.items()
+            for attribute in attributes_in(row[at])
+        ]
+
+    def _split(self, row: SheetRow) -> Split | None:
         if "split" not in self.at:
             return self.manifest.split
-        cell = row[self.at["split"]]
-        if cell.lower() not in TRUTH or not (
-            marked := parse_split(self.table.header[self.at["split"]])
-        ):
+        cell, marked = row[self.at["split"]], parse_split(self.table.header[self.at["split"]])
+        if truth_of(cell) is None or not marked:
             return parse_split(cell)
-        return marked if TRUTH[cell.lower()] else "test" if marked == "train" else "train"
+        return marked if truth_of(cell) else "test" if marked == "train" else "train"
 
-    def _fault(self, row: Row, reading: Reading, *, is_labelled: bool) -> str | None:
-        cell, tags = row[self.at["image"]], self.tags(row)
+    def _fault(self, row: SheetRow, reading: Reading, *, is_labelled: bool) -> str | None:
+        tags = self.tags(row)
         if self._is_shifted(row):
             return "more cells than the header; quote any that holds a separator"
-        if garbled := [role for role, at in self.at.items() if _CONTROL.search(row[at])]:
+        roles = {at: field for field, at in self.layout.fields.items() if field}
+        roles |= {at: role for role, at in self.at.items() if at not in roles}
+        if garbled := [role for at, role in roles.items() if _CONTROL.search(row[at])]:
             return f"the {garbled[0]} holds an invisible control character; type it again"
-        if (paths := self.photos.get(cell, []))[1:]:
-            shared = os.path.commonpath(paths[:3])
-            options = " or ".join(os.path.relpath(path, shared) for path in paths[:3])
-            return f"'{cell}' could be {options}; give its path, or the folder of the photos"
-        if cell in self.contested:
-            return f"there is no '{cell}', and another row means the {paths[0].name} that was found"
+        for name in self.names(row):
+            if (paths := self.photos.get(name, []))[1:]:
+                shared = os.path.commonpath(paths[:3])
+                options = " or ".join(os.path.relpath(path, shared) for path in paths[:3])
+                return f"'{name}' could be {options}; give its path, or the folder of the photos"
+            if name in self.contested:
+                found = paths[0].name
+                return f"there is no '{name}', and another row means the {found} that was found"
         if tags in reading.faults:
             return f"'{';'.join(tags)}' {reading.faults[tags]}"
-        if "object" in self.at and _listed(row[self.at["object"]])[1:]:
+        if "object" in self.at and objects_in(row[self.at["object"]])[1:]:
             return "several objects in one cell; give each a row of its own"
         if is_labelled and "split" in self.at and not self._split(row):
             split = row[self.at["split"]][:40]
             return f"the split '{split}' is not train, val or test" if split else "no split"
+        try:
+            self.layout.box_in(row)
+        except UserError as error:
+            return str(error)
         return None
 
-    def _hint(self, row: Row, reading: Reading) -> str:
-        if self.photos.get(row[self.at["image"]], [])[1:]:
+    def _hint(self, row: SheetRow, reading: Reading) -> str:
+        if any(self.photos.get(name, [])[1:] for name in self.names(row)):
             return "Name the folder of the photos with --photo-folder."
         return OBJECTS_HINT if self.tags(row) in reading.faults else ""
 
-    def _is_shifted(self, row: Row) -> bool:
+    def _is_shifted(self, row: SheetRow) -> bool:
         """Whether a stray separator may have moved a cell that is read.
 
         It has not if the last such cell is still what its column holds in the other rows.
         """
         if not self._is_ragged(row):
             return False
-        last = max((*self.at.values(), *self.manifest.layout.one_hot))
-        usual = self.photos if last == self.at["image"] else self._regular_cells[last]
-        return not any(self.table.header[last + 1 :]) or row[last] not in usual
+        usual = self.photos if self._last_column == self.at["image"] else self._regular_cells
+        after = self.table.header[self._last_column + 1 :]
+        return not any(after) or row[self._last_column] not in usual
 
-    def _is_ragged(self, row: Row) -> bool:
+    def _is_ragged(self, row: SheetRow) -> bool:
         return self.table.is_delimited and any(row.cells[len(self.table.header) :])
 
     @cached_property
-    def _regular_cells(self) -> Mapping[int, set[str]]:
-        regular = [row for row in self.rows if not self._is_ragged(row)]
-        used = (*self.at.values(), *self.manifest.layout.one_hot)
-        return {at: {row[at] for row in regular} for at in used}
+    def _last_column(self) -> int:
+        return max((*self.at.values(), *self.layout.labels, *self.layout.box))
 
-    def _notes(self) -> tuple[str, ...]:
-        notes = []
-        if no_photo := [str(row.number) for row in self.table.rows if not row[self.at["image"]]]:
-            notes.append(
-                f"Left out {counted(len(no_photo), f'{self.prefix}row')} with no photo: "
-                f"{some_of(no_photo)}."
-            )
-        for cell, (path, *_) in self.photos.items():
-            if path.parent != as_written(self.folder, cell).parent:
-                example = os.path.relpath(path, self.folder)
-                notes.append(f"Photos were found by their names: '{cell}' is {example}.")
+    @cached_property
+    def _regular_cells(self) -> set[str]:
+        return {row[self._last_column] for row in self.rows if not self._is_ragged(row)}
+
+    def _notes(self) -> Iterator[str]:
+        """What was left out, and each reading that a user could have meant otherwise."""
+        if no_photo := [str(row.number) for row in self.table.rows if not self.names(row)]:
+            count = counted(len(no_photo), f"{self.prefix}row")
+            yield f"Left out {count} with no photo: {some_of(no_photo)}."
+        for name, (path, *_) in self.photos.items():
+            if as_written(self.folder, name) not in (path, path.with_suffix("")):
+                example = os.path.relpath(file_of(path), self.folder)
+                yield printable(f"Photos were found by their names: '{name}' is {example}.")
                 break
-        if "split" not in self.at:
-            notes += [
-                f"The column '{title}' is not used as the split unless it is named as that."
-                for at, title in enumerate(self.table.header)
-                if parse_split(title) == "val" and is_true_or_false(self.table, at)
-            ]
-        return tuple(notes)
+        if fields := [field for field in self.layout.fields if field]:
+            objects = printable(self.table.header[self.at["object"]])
+            yield f"The fields are {some_of(fields)}, and the objects are in '{objects}'."
+        if self.layout.fields:
+            yield from self._comma_notes()
+        if self.layout.box:
+            yield "Each box is cut out, and counts as a photo."
+        elif "bbox" in self.table.header:
+            yield "The column 'bbox' is not used. If it is LEFT,TOP,RIGHT,BOTTOM, name it 'box'."
+        for at, title in enumerate(self.table.header if "split" not in self.at else ()):
+            if parse_split(title) == "val" and is_true_or_false(self.table, at):
+                yield f"The column '{title}' is not used as the split unless it is named as that."
 
-
-def _listed(cell: str) -> Names:
-    return tuple(word.strip() for word in cell.split(";") if not is_blank(word))
+    def _comma_notes(self) -> Iterator[str]:
+        divided, whole = [], []
+        for row in self.rows:
+            cells = [row[at] for at in self.layout.fields.values() if "," in row[at]]
+            if any(len(attributes_in(cell)) > len(objects_in(cell)) for cell in cells):
+                divided.append(str(row.number))
+            if "," in row[self.at["object"]]:
+                whole.append(str(row.number))
+        if divided:
+            yield (
+                f"A comma divides attributes in {self.prefix}row {some_of(divided, 4)}. "
+                'To keep one in a word, write ["red, dark"].'
+            )
+        if whole:
+            yield f"A comma is part of the object's name in {self.prefix}row {some_of(whole, 4)}."
 
 
 def _photo_folder(given: str | Path | None, beside_table: Path, within: Path | None) -> Path:

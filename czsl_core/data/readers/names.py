@@ -10,6 +10,9 @@ from czsl_core.data.dataset import Split
 Names = tuple[str, ...]
 """The folders on the way to a photo, or the words that label it."""
 
+NO_LABEL = r"(?:un|not[ -]?)(?:labell?ed|annotated)|(?:no|without)[ -]?(?:labels?|class)"
+"""What tools and people call the lack of a label, once it is normalised."""
+
 _SPELLINGS: dict[str, Split] = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "validate", "dev", "development"), "val"),
@@ -21,7 +24,12 @@ _CONTAINER = "images?|imgs?|photos|pictures|pics|data|datasets?|files|originals|
 _FILLER = f"(?:{_CONTAINER}|photo|set|split|labels?|annotations?|metadata|list|folder|is)*"
 _SPLIT_NAME = re.compile(f"{_FILLER}({_SPLIT}){_FILLER}")
 _SPLIT_WORD = re.compile(f"(?<![a-z])({_SPLIT})(?![a-z])")
-_CONTAINER_NAME = re.compile(f"(?:{_CONTAINER})+")
+# What Windows and macOS call a folder that was never named.
+_UNNAMED = (
+    "(?:new|untitled)folder|neuerordner|nouveaudossier|nuevacarpeta|nuovacartella|novapasta"
+    "|nieuwemap|nowyfolder|yeniklasör|новаяпапка|新建文件夹|新しいフォルダー?|새폴더"
+)
+_CONTAINER_NAME = re.compile(f"(?:{_CONTAINER})+|(?:{_UNNAMED})(?:copy)?")
 _NAMED_CONTAINER = re.compile(r"[^-_ ]+[-_ ](?:images|imgs|data|dataset)", re.IGNORECASE)
 _CONTAINER_ENDING = re.compile(r"[-_ ](?:images|imgs|photos|pictures|pics)$", re.IGNORECASE)
 

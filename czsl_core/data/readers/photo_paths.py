@@ -7,10 +7,12 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 from urllib.parse import unquote
 
+from czsl_core.data.boxes import file_of
 from czsl_core.data.dataset import Split
 from czsl_core.data.images import PHOTO_SUFFIXES, find_files
 from czsl_core.data.listing import limited_files
@@ -34,16 +36,18 @@ def find_listed_photos(
     found = {
         cell: [path]
         for cell, path in written.items()
-        if os.path.isfile(path) and _is_inside(path, within)
+        if os.path.isfile(file_of(path)) and _is_inside(file_of(path), within)
     }
     missing = [cell for cell in cells if cell not in found]
     if found:
         by_folder = defaultdict(list)
         for cell in missing:
             by_folder[written[cell].parent].append(cell)
+        subfolders = cache(partial(_subfolders, within=within))
         for parent, its_cells in by_folder.items():
-            if is_folder_in(parent, within):
-                found |= _by_name(its_cells, sorted(parent.glob("[!.]*")), split)
+            places = [one for one in _spellings(parent, subfolders) if is_folder_in(one, within)]
+            files = [file for place in places for file in place.glob("[!.]*")]
+            found |= _by_name(its_cells, sorted(files), split)
         return found
     if missing and (found := _by_name(missing, limited_files(find_files(folder)), split)):
         return found
@@ -82,20 +86,45 @@ def _is_inside(path: Path, within: Path | None) -> bool:
     return within is None or path.resolve().is_relative_to(within.resolve())
 
 
-def _by_name(cells: Iterable[str], files: Iterable[Path], split: Split | None) -> Matches:
+def _spellings(folder: Path, subfolders: Callable[[Path], Matches]) -> list[Path]:
+    """The folder, or else those that differ from it only by case or by Unicode form."""
+    there = next((one for one in (folder, *folder.parents) if os.path.isdir(one)), folder)
+    found = [there]
+    for name in folder.relative_to(there).parts:
+        found = [inner for one in found for inner in subfolders(one).get(_key(name), ())]
+    return found
+
+
+def _subfolders(folder: Path, within: Path | None) -> Matches:
+    found = defaultdict(list)
+    for inner in folder.glob("*/") if is_folder_in(folder, within) else ():
+        found[_key(inner.name)].append(inner)
+    return found
+
+
+def _by_name(cells: Collection[str], files: Sequence[Path], split: Split | None) -> Matches:
+    found = _by_key(cells, files, split, _key)
+    if len(found) < len(cells):
+        return _by_key(cells, files, split, _upload_key) | found
+    return found
+
+
+def _by_key(
+    cells: Iterable[str], files: Iterable[Path], split: Split | None, key_of: Callable[[str], str]
+) -> Matches:
     # Each photo is under its name, its name with its folder, and so on up, with and without
     # its extension. A lookup then costs the same however many photos are called 1.jpg.
     index: dict[tuple[str, ...], list[Path]] = defaultdict(list)
     for file in files:
         if file.suffix.lower() in PHOTO_SUFFIXES:
             folders = [_key(name) for name in file.parts[-4:-1]]
-            for name in (_key(file.name), _key(file.stem)):
+            for name in (key_of(file.name), key_of(file.stem)):
                 for start in range(len(folders) + 1):
                     index[*folders[start:], name].append(file)
     found, with_folder, without_folder = {}, set[str](), set[str]()
     for cell in cells:
         *folders, name = _parts(cell)
-        names = (name, _UPLOAD_PREFIX.sub("", name))
+        names = (key_of(name), key_of(_UPLOAD_PREFIX.sub("", name)))
         keys = ((*folders[start:], n) for n in names for start in range(len(folders) + 1))
         if key := next((key for key in keys if key in index), None):
             found[cell] = _in_split(index[key], split) if split and index[key][1:] else index[key]
@@ -124,3 +153,9 @@ def _key(name: str) -> str:
     """macOS decomposes accents, Windows ignores case, and a spreadsheet drops an id's zeros."""
     key = unicodedata.normalize("NFC", name).casefold()
     return (key.lstrip("0") or "0") if key.isdecimal() else key
+
+
+def _upload_key(name: str) -> str:
+    """An upload drops or replaces spaces, accents and punctuation. 1_23 is still not 12_3."""
+    letters = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", _key(name)))
+    return re.sub(r"(?<!\d)_|_(?!\d)", "", re.sub(r"[\W_]+", "_", letters)) or name
