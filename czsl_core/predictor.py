@@ -15,6 +15,7 @@ from czsl_core.backbones.base import POOLED
 from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.data.images import PhotoError, find_photos
 from czsl_core.data.word_lists import read_vocabulary
+from czsl_core.data.wording import encodable
 from czsl_core.errors import UserError
 from czsl_core.models.answers import Tally
 from czsl_core.models.model import TOWER, Embeddings, Model, collect_embeddings
@@ -120,7 +121,7 @@ class Predictor:
             row = np.zeros(len(ranking.kept), dtype=np.float32)
             row[ranking.ids] = ranking.probabilities
             rows.append(row[ranking.kept])
-            names.append(photo.name or position)
+            names.append(encodable(photo.name) if photo.name else position)
             pairs = pairs or ranking.grid.vocabulary.pairs(np.flatnonzero(ranking.kept))
         return DataFrame(np.stack(rows) if rows else None, names, map(" ".join, pairs))
 

@@ -10,6 +10,7 @@ import sys
 
 from tqdm import tqdm
 
+from czsl_core.data.wording import printable_lines
 from czsl_core.errors import UserError
 
 COMMANDS = {
@@ -31,7 +32,7 @@ COMMANDS = {
 
 class _AboveProgressBars(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(self.format(record), file=sys.stderr)
+        tqdm.write(printable_lines(self.format(record)), file=sys.stderr)
 
 
 def _usage() -> str:
@@ -66,7 +67,8 @@ def main(argv: list[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
     except (UserError, OSError) as error:
-        print(f"czsl: {error} {getattr(error, 'hint', '')}".rstrip(), file=sys.stderr)
+        message = f"czsl: {error} {getattr(error, 'hint', '')}".rstrip()
+        print(printable_lines(message), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         remedy = " Add --resume to go on from the last whole epoch." if command == "train" else ""

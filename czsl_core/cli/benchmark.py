@@ -10,6 +10,7 @@ from typing import Literal, TypeVar
 import tyro
 
 from czsl_core.cli.data_options import DataOptions
+from czsl_core.data.wording import printable_lines
 from czsl_core.errors import UserError
 from czsl_core.experiments.markdown import to_markdown
 from czsl_core.experiments.overrides import parse_overrides
@@ -67,7 +68,7 @@ def run(argv: list[str]) -> int:
         )
     plan = _plan(options)
     summary = run_benchmark(plan, options.load(seed=options.split_seed), options.out, options.pool)
-    print(json.dumps(summary) if options.json else to_markdown(summary))
+    print(json.dumps(summary) if options.json else printable_lines(to_markdown(summary)))
     log.info("The tables are in %s, and in results.json beside it.", options.out / "results.md")
     return int(bool(summary["failures"]))
 

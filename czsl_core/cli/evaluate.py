@@ -15,6 +15,7 @@ from czsl_core.cli.model_options import ModelOptions
 from czsl_core.cli.text import describe_result
 from czsl_core.data.dataset import Split
 from czsl_core.data.loading import read_listing
+from czsl_core.data.wording import printable_lines
 from czsl_core.models.record import FilterKind
 
 log = logging.getLogger(__name__)
@@ -68,5 +69,7 @@ def run(argv: list[str]) -> int:
 
         write_report(result, options.report)
         log.info("The report is %s.", options.report / "index.html")
-    print(json.dumps(result.to_dict()) if options.json else describe_result(result))
+    print(
+        json.dumps(result.to_dict()) if options.json else printable_lines(describe_result(result))
+    )
     return 0

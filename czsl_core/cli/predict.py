@@ -18,7 +18,7 @@ from czsl_core.cli.text import aligned, percent
 from czsl_core.collection.csv_export import open_table
 from czsl_core.data.images import find_photos
 from czsl_core.data.word_lists import read_vocabulary
-from czsl_core.data.wording import counted
+from czsl_core.data.wording import counted, printable
 from czsl_core.errors import UserError
 from czsl_core.models.record import FilterKind
 from czsl_core.prediction import Prediction, WordScore
@@ -172,7 +172,7 @@ def _describe(prediction: Prediction) -> str:
         *([f"Not sure. {prediction.doubt}"] if prediction.doubt else []),
     ]
     best = prediction.pairs[0].name + ("" if prediction.sure else " (not sure)")
-    return f"{prediction.image}: {best}\n  " + "\n  ".join(lines) + "\n"
+    return f"{printable(prediction.image)}: {best}\n  " + "\n  ".join(lines) + "\n"
 
 
 def _listed(words: list[WordScore]) -> str:

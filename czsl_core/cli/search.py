@@ -7,6 +7,7 @@ import tyro
 
 import czsl_core
 from czsl_core.cli.text import percent
+from czsl_core.data.wording import printable
 from czsl_core.models.lookup import DEFAULT_MODEL
 
 _SHOWN = 20
@@ -55,5 +56,5 @@ def run(argv: list[str]) -> int:
         if options.json:
             print(json.dumps({"image": image, "score": score}))
         else:
-            print(f"{percent(score):>5}%  {image}")
+            print(f"{percent(score):>5}%  {printable(image)}")
     return 0

@@ -13,6 +13,7 @@ import czsl_core
 from czsl_core.cli.data_options import DataOptions
 from czsl_core.cli.setting_flags import as_flags, from_flags
 from czsl_core.cli.text import describe_training
+from czsl_core.data.wording import printable_lines
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import Settings
 from czsl_core.training.run import Run
@@ -70,5 +71,5 @@ def run(argv: list[str]) -> int:
         result = {"out": str(options.out), "epoch": record.epoch, "validation": record.validation}
         print(json.dumps(result | {"held_out": record.held_out and asdict(record.held_out)}))
     else:
-        print(describe_training(model, options.out))
+        print(printable_lines(describe_training(model, options.out)))
     return 0

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from czsl_core.errors import UserError
-from czsl_core.vocabulary import normalise
+from czsl_core.vocabulary import normalise, singular_and_plural
 
 MAX_QUERY_LENGTH = 300
 
@@ -13,7 +13,6 @@ Spellings = Mapping[str, str]
 """The known word that each spelling stands for."""
 
 _OPENING = re.compile(r"^(?:(?:an? )?(?:photo|picture|image)s? of )?(?:(?:an?|the|some) )?(?=.)")
-_PLURALS = (("", ""), ("s", ""), ("es", ""), ("ies", "y"), ("ves", "f"), ("ves", "fe"), ("", "s"))
 _LINKING_WORDS = {"a", "an", "the", "at", "by", "in", "of", "on", "with", "near", "under", "and"}
 
 
@@ -66,5 +65,5 @@ def parse_query(typed: str, attributes: Spellings, objects: Spellings) -> Query:
 
 def _known_object(phrase: str, objects: Spellings) -> str | None:
     """The known object that the phrase names, in the singular or the plural."""
-    forms = (phrase.removesuffix(end) + other for end, other in _PLURALS if phrase.endswith(end))
+    forms = singular_and_plural(phrase)
     return next((objects[form] for form in forms if form in objects), None)

@@ -13,6 +13,7 @@ from czsl_core.collection.index import Encoder, Index, build_index, list_folder
 from czsl_core.collection.query import Query, Spellings, parse_query
 from czsl_core.data.broad_words import broad_vocabulary, broad_words
 from czsl_core.data.images import PhotoSource
+from czsl_core.data.wording import encodable
 from czsl_core.errors import UserError
 from czsl_core.models.lookup import DEFAULT_MODEL, load_model
 from czsl_core.predictor import Predictor
@@ -86,7 +87,7 @@ def search(
 
     searcher = Searcher(build_index(loaded, photos))
     rows, scores = searcher.rank(wanted, example)
-    images = [str(searcher.index.photos[row]) for row in rows[:top_k].tolist()]
+    images = [encodable(searcher.index.photos[row]) for row in rows[:top_k].tolist()]
     return DataFrame({"image": images, "score": scores[:top_k].numpy()})
 
 

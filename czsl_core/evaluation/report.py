@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from tabulate import tabulate
 
-from czsl_core.data.wording import counted
+from czsl_core.data.wording import counted, printable_lines
 from czsl_core.evaluation import plots
 from czsl_core.evaluation.pictures import photo_rows, tsne_panels
 from czsl_core.evaluation.result import Result
@@ -74,7 +74,7 @@ def write_report(result: Result, folder: Path, *, title: str = "") -> Report:
     }
     page = _page(result, report, title or f"{result.model}: {result.title}")
     write_atomically(folder / "report.json", json.dumps(content, indent=1))
-    write_atomically(folder / "index.html", page.encode(errors="replace"))
+    write_atomically(folder / "index.html", printable_lines(page))
     return report
 
 

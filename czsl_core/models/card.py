@@ -7,6 +7,7 @@ from dataclasses import fields
 
 from tabulate import tabulate
 
+from czsl_core.data.wording import printable
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import Settings, flag
 from czsl_core.models.record import Record
@@ -46,7 +47,7 @@ Its probabilities hold for photos like those that it was measured on, among its 
 
 def markdown_text(text: str) -> str:
     """Users' words, with nothing left that Markdown or HTML would act on."""
-    return re.sub(r"([\\`*_{}\[\]<>()#+!|&~$:@])", r"\\\1", " ".join(text.split()))
+    return re.sub(r"([\\`*_{}\[\]<>()#+!|&~$:@])", r"\\\1", printable(" ".join(text.split())))
 
 
 def training_command(record: Record) -> str:
@@ -56,7 +57,7 @@ def training_command(record: Record) -> str:
         flags = ["--from", record.started_from, "--data", sources[-1], "--out", "DIR"]
     else:
         flags = ["--data", *sources, "--out", "DIR", *_setting_flags(record.settings)]
-    return shlex.join(" ".join(word.split()) for word in ["czsl", "train", *flags])
+    return shlex.join(printable(" ".join(word.split())) for word in ["czsl", "train", *flags])
 
 
 def _setting_flags(settings: Settings) -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from difflib import get_close_matches
 
 from czsl_core.errors import UserError
-from czsl_core.vocabulary import Pair, Vocabulary, normalise
+from czsl_core.vocabulary import Pair, Vocabulary, normalise, singular_and_plural
 
 _LONGEST = 200
 
@@ -32,12 +32,7 @@ def find_pair(text: str, vocabulary: Vocabulary) -> Pair:
 
 def _match(word: str, known: Collection[str]) -> str | None:
     """The word itself, or else its English plural or singular."""
-    spellings = [word]
-    for singular, plural in (("", "s"), ("", "es"), ("y", "ies"), ("f", "ves"), ("fe", "ves")):
-        for old, new in ((singular, plural), (plural, singular)):
-            if word.endswith(old):
-                spellings.append(word.removesuffix(old) + new)
-    return next((spelling for spelling in spellings if spelling in known), None)
+    return next((form for form in singular_and_plural(word) if form in known), None)
 
 
 def _unknown(kind: str, word: str, known: Collection[str]) -> str:
