@@ -1,12 +1,14 @@
+import errno
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from czsl_core.errors import UserError
 from czsl_core.models.record import read_record
 from czsl_core.training.jobs.estimate import Estimate, estimate
-from czsl_core.training.jobs.job import Job
+from czsl_core.training.jobs.job import Job, Status
 from czsl_core.training.trainer import train
 
 
@@ -80,6 +82,23 @@ def test_a_job_that_was_killed_is_not_left_running(start):
     assert wait(job).state == "failed"
 
 
+@pytest.mark.parametrize("operation", ["read_bytes", "replace"])
+def test_a_read_and_a_write_that_overlap_on_windows_both_succeed(tmp_path, monkeypatch, operation):
+    real, refusals = getattr(Path, operation), [PermissionError(errno.EACCES, "In use")] * 3
+
+    def as_on_windows(*arguments):
+        if refusals:
+            raise refusals.pop()
+        return real(*arguments)
+
+    job = Job(tmp_path)
+    job.folder.mkdir(parents=True)
+    monkeypatch.setattr(Path, operation, as_on_windows)
+    job.report(Status(message="Half way."))
+    assert job.last_report().message == "Half way."
+    assert not refusals
+
+
 def test_a_folder_without_a_job_says_so(tmp_path):
     for ask in (Job(tmp_path).status, Job(tmp_path).stop, Job(tmp_path).resume):
         with pytest.raises(UserError, match="no training job"):
@@ -90,8 +109,12 @@ def test_the_estimate_counts_the_work_that_is_left(
     tiny_dataset, tiny_settings, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("CZSL_CACHE", str(tmp_path / "cache"))
-    # A second for each timed batch: of 2 photos, or of 4 prompts.
-    monkeypatch.setattr("czsl_core.training.jobs.estimate._time", lambda work: work().numel() ** 0)
+
+    def one_second(work):  # For each timed batch: of 2 photos, or of 4 prompts.
+        work()
+        return 1
+
+    monkeypatch.setattr("czsl_core.training.jobs.estimate._time", one_second)
     monkeypatch.setenv("CZSL_DEVICE", "cpu")
     settings = tiny_settings(epochs=1)
 

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import torch
@@ -37,6 +37,15 @@ class Estimate:
     """The text tower."""
     steps: float
     """The blocks and heads that train."""
+
+    @classmethod
+    def of_several(cls, runs: Sequence["Estimate"]) -> "Estimate":
+        """Runs on the same photos, of which the later find the frozen outputs in the cache."""
+        return cls(
+            photos=max(run.photos for run in runs),
+            words=max(run.words for run in runs),
+            steps=sum(run.steps for run in runs),
+        )
 
     @property
     def seconds(self) -> float:
@@ -116,8 +125,10 @@ def _prompts_to_encode(method: Method, dataset: Dataset) -> int:
     )
     if settings.words != "soft":
         return once
-    own = primitives * (method.kinds != ("pair",))
+    own = 0 if method.kinds == ("pair",) else primitives
     steps = math.ceil(len(dataset.split("train")) / settings.batch_size)
-    passes = math.ceil(steps / settings.hold_steps) * (_FROZEN + (settings.hold_steps > 1))
+    # A table that is held over several steps is first computed without gradients.
+    each = _FROZEN + 1 if settings.hold_steps > 1 else _FROZEN
+    passes = each * math.ceil(steps / settings.hold_steps)
     epoch = passes * (len(words.seen) + own) + len(closed) + own
     return once + settings.epochs * epoch + pairs + own

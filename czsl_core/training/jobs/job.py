@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,11 +20,21 @@ from czsl_core.errors import UserError
 from czsl_core.methods import StoredSettings
 from czsl_core.methods.settings import Settings
 from czsl_core.models.history import EpochResult
+from czsl_core.runtime import caches
 from czsl_core.runtime.files import write_atomically
 from czsl_core.training.run import Run
 
 State = Literal["running", "finished", "stopped", "failed"]
 T = TypeVar("T")
+_ATTEMPTS, _PAUSE_SECONDS = 50, 0.02
+
+
+@dataclass(frozen=True)
+class Rival:
+    """Another model of the same photos, which the job trains first, in a folder beside its own."""
+
+    name: str
+    settings: StoredSettings
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,8 @@ class JobRequest:
     settings: StoredSettings
     start_from: Path | None = None
     """A model to add the photos to."""
+    rival: Rival | None = None
+    fast: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,6 +62,8 @@ class Status:
     """How the finished model did, in sentences."""
     seconds: float = 0.0
     """Since the latest start or resume."""
+    rival: str = ""
+    """The name of the request's rival."""
 
 
 class Job:
@@ -57,11 +72,11 @@ class Job:
     def __init__(self, out: Path) -> None:
         self.out = Path(out).absolute()
         self.run = Run(self.out)
-        self._folder = self.run.private / "job"
-        self.log_file = self._folder / "log.txt"
-        self._request_file = self._folder / "order.json"
-        self._status_file = self._folder / "status.json"
-        self._process_file = self._folder / "process.json"
+        self.folder = self.run.private / "job"
+        self.log_file = self.folder / "log.txt"
+        self._request_file = self.folder / "order.json"
+        self._status_file = self.folder / "status.json"
+        self._process_file = self.folder / "process.json"
 
     @classmethod
     def all_in(cls, runs: Path) -> list["Job"]:
@@ -81,16 +96,20 @@ class Job:
         out: Path,
         *,
         start_from: Path | None = None,
+        rival: Rival | None = None,
+        fast: bool = False,
         max_seconds: float | None = None,
     ) -> "Job":
         """Return at once. Past `max_seconds` the job stops itself, and can be resumed."""
         job = cls(out)
         job.run.check_free(resume=False, overwrite=False)
-        job._folder.mkdir(parents=True, exist_ok=True)
+        job.folder.mkdir(parents=True, exist_ok=True)
         with job._turn():
             job._require_idle()
-            _write(job._request_file, JobRequest(dataset, settings, start_from))
-            job._launch(Status(epochs=0 if start_from else settings.epochs), max_seconds)
+            _write(job._request_file, JobRequest(dataset, settings, start_from, rival, fast))
+            if rival:
+                job.out.with_name(rival.name).mkdir()
+            job._launch(Status(rival=rival.name if rival else ""), max_seconds)
         return job
 
     def resume(self, max_seconds: float | None = None) -> None:
@@ -100,8 +119,20 @@ class Job:
             before = self.status()
             if before.state == "finished":
                 raise UserError("This run has finished: start another to train again.")
-            losses = [point for point in before.losses if point[0] <= len(before.history)]
-            self._launch(Status(epochs=before.epochs, losses=losses), max_seconds)
+            curves = Status(epochs=before.epochs, history=before.history, losses=before.losses)
+            self._launch(replace(curves, rival=before.rival), max_seconds)
+
+    def dismiss(self) -> None:
+        """No longer list the job. Its models and its log stay."""
+        with self._turn():
+            self._require_idle()
+            for file in (self._process_file, self._request_file):
+                file.unlink(missing_ok=True)
+
+    def folders(self) -> list[Path]:
+        """Where the job saves its models."""
+        rival = self.last_report().rival
+        return [self.out.with_name(rival), self.out] if rival else [self.out]
 
     def stop(self) -> None:
         """End the process now. A run's files are always whole, so only this epoch is lost."""
@@ -117,9 +148,11 @@ class Job:
     def status(self) -> Status:
         # Looked at first: a process that ends after this has already written its last report.
         alive = self._process() is not None
-        status = replace(self.last_report(), history=self.run.history())
-        if alive:
+        status = self.last_report()
+        if alive:  # The run's own files are left alone: on Windows a read would fail its write.
             return replace(status, state="running")
+        if saved := self.run.history():
+            status = replace(status, history=saved)
         if status.state != "running":
             return status
         with self._turn():  # It may be starting, or being stopped.
@@ -140,17 +173,15 @@ class Job:
     def _launch(self, status: Status, max_seconds: float | None) -> None:
         self.report(status)
         command = [sys.executable, "-P", "-m", f"{__package__}.process", str(self.out)]
-        environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join(sys.path),  # The package may not be installed.
-            "OMP_WAIT_POLICY": "PASSIVE",  # Spinning threads would starve the app's predictions.
-        }
+        if max_seconds is not None:
+            command.append(str(max_seconds))
         with self.log_file.open("ab") as log:
             child = subprocess.Popen(
-                [*command, *([] if max_seconds is None else [str(max_seconds)])],
+                command,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env=environment,
+                env=child_environment(),
                 start_new_session=True,
             )
         _write(self._process_file, (child.pid, psutil.Process(child.pid).create_time()))
@@ -170,18 +201,28 @@ class Job:
             raise UserError(f"'{self.out.name}' is being trained: wait, or stop it first.")
 
     def _turn(self) -> FileLock:
-        if not self._folder.is_dir():
+        if not self.folder.is_dir():
             raise self._missing()
-        return FileLock(self._folder / "lock", is_singleton=True)
+        return FileLock(self.folder / "lock", is_singleton=True)
 
     def _read(self, path: Path, shape: type[T]) -> T:
         try:
-            return TypeAdapter(shape).validate_json(path.read_bytes())
+            return TypeAdapter(shape).validate_json(_patiently(path.read_bytes))
         except (OSError, ValueError) as error:
             raise self._missing() from error
 
     def _missing(self) -> UserError:
         return UserError(f"'{self.out.name}' holds no training job: start one.")
+
+
+def child_environment() -> dict[str, str]:
+    """For a process that does part of this thread's work, with the same caches."""
+    return os.environ | {
+        "CZSL_CACHE": str(caches.root()),
+        "PYTHONPATH": os.pathsep.join(sys.path),  # The package may not be installed.
+        "PYTHONIOENCODING": "utf-8",
+        "OMP_WAIT_POLICY": "PASSIVE",  # Spinning threads would starve the app's predictions.
+    }
 
 
 def stopped(status: Status, why: str) -> Status:
@@ -190,4 +231,17 @@ def stopped(status: Status, why: str) -> Status:
 
 
 def _write(path: Path, value: object) -> None:
-    write_atomically(path, TypeAdapter(type(value)).dump_json(value))
+    content = TypeAdapter(type(value)).dump_json(value)
+    _patiently(lambda: write_atomically(path, content))
+
+
+def _patiently(action: Callable[[], T]) -> T:
+    """Windows refuses to read a file that is being replaced, or to replace one that is open."""
+    for _ in range(_ATTEMPTS - 1):
+        try:
+            return action()
+        except (PermissionError, UserError) as error:
+            if not isinstance(error.__cause__ or error, PermissionError):
+                raise
+        time.sleep(_PAUSE_SECONDS)
+    return action()

@@ -7,12 +7,18 @@ import threading
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import czsl_core
 from czsl_core.errors import UserError
+from czsl_core.methods.settings import Settings
 from czsl_core.models.record import Record
 from czsl_core.runtime import progress
-from czsl_core.training.jobs.job import Job, Status, stopped
+from czsl_core.training.jobs.job import Job, JobRequest, Status, stopped
+from czsl_core.training.run import Run
+
+if TYPE_CHECKING:
+    from czsl_core.predictor import Predictor
 
 log = logging.getLogger("czsl_core")
 
@@ -27,20 +33,34 @@ class Reporter(logging.Handler):
         super().__init__(logging.WARNING)
         self.job, self.status, self.started = job, job.last_report(), time.monotonic()
         self.shown = progress.Progress("", 0, 0)
+        self.run, self.title, self.history_read = job.run, "", 0.0
 
     def emit(self, record: logging.LogRecord) -> None:
-        self.status.warnings.append(record.getMessage())
+        if (message := record.getMessage()) not in self.status.warnings:
+            self.status.warnings.append(message)
+
+    def follow(self, run: Run, epochs: int, title: str) -> None:
+        """Report on this run from now on, keeping the losses of the epochs that it has saved."""
+        self.run, self.title, self.shown = run, title, progress.Progress("", 0, 0)
+        history = run.history()
+        losses = [point for point in self.status.losses if point[0] <= len(history)]
+        self.status = replace(self.status, epochs=epochs, history=history, losses=losses)
 
     def advance(self, step: progress.Progress) -> None:
         if not self.shown.gives_way_to(step):
             return
         self.shown, message, epochs = step, f"{step.stage.capitalize()}.", self.status.epochs
-        if step.stage == "training" and step.loss is not None:
+        if step.stage == "training" and step.loss is not None and 0 < epochs <= step.total:
             steps = step.total // epochs
             message = f"Training: epoch {(step.done - 1) // steps + 1} of {epochs}."
             if step.done % max(1, steps // _LOSSES_AN_EPOCH) == 0:
                 self.status.losses.append((step.done / steps, step.loss))
-        self.status = replace(self.status, message=message, fraction=step.done / (step.total or 1))
+        fraction = step.done / max(step.total, 1)
+        self.status = replace(self.status, message=self.title + message, fraction=fraction)
+        # Read in the trainer's own thread, where it cannot overlap a write.
+        if time.monotonic() - self.history_read > _REPORT_SECONDS:
+            self.status = replace(self.status, history=self.run.history())
+            self.history_read = time.monotonic()
 
     def keep_reporting(self, max_seconds: float) -> None:
         """Run in a thread, so that the cap holds even inside one long step."""
@@ -54,7 +74,7 @@ class Reporter(logging.Handler):
         try:
             self._report(status)
         finally:
-            os._exit(int(status.state != "finished"))
+            os._exit(0 if status.state == "finished" else 1)
 
     def _report(self, status: Status) -> None:
         self.acquire()
@@ -76,15 +96,8 @@ def main(out: str, max_seconds: str = "inf") -> None:
     if hasattr(os, "nice"):
         os.nice(5)  # Someone is waiting for a prediction, and nobody for one step.
     try:
-        request = job.request()
         with progress.watch(reporter.advance):
-            trained = czsl_core.train(
-                request.dataset,
-                job.out,
-                start_from=request.start_from,
-                resume=True,
-                **asdict(request.settings),
-            )
+            message, summary = _train_all(job, reporter)
     except Exception as error:
         log.removeHandler(reporter)
         log.exception("Training failed.")
@@ -92,8 +105,37 @@ def main(out: str, max_seconds: str = "inf") -> None:
         reporter.end(failed)
     else:
         finished = replace(reporter.status, state="finished", fraction=1.0)
-        message = _ending(trained.model.record)
-        reporter.end(replace(finished, message=message, summary=trained.summary()))
+        reporter.end(replace(finished, message=message, summary=summary))
+
+
+def _train_all(job: Job, reporter: Reporter) -> tuple[str, list[str]]:
+    """How the job ended, and how its models did."""
+    request = job.request()
+    if request.rival is None:
+        trained = _train(request, job.run, request.settings, reporter, title="")
+        return _ending(trained.model.record), trained.summary()
+    rival_run = Run(job.out.with_name(request.rival.name))
+    summary = []
+    for run, settings in ((rival_run, request.rival.settings), (job.run, request.settings)):
+        title = f"{run.folder.name}: "
+        trained = _train(request, run, settings, reporter, title)
+        summary += [title + sentence for sentence in trained.summary()[:1]]
+    return f"Finished training {rival_run.folder.name} and {job.out.name}.", summary
+
+
+def _train(
+    request: JobRequest, run: Run, settings: Settings, reporter: Reporter, title: str
+) -> "Predictor":
+    if not run.finished:
+        reporter.follow(run, 0 if request.start_from else settings.epochs, title)
+    return czsl_core.train(
+        request.dataset,
+        run.folder,
+        start_from=request.start_from,
+        resume=True,
+        fast=request.fast,
+        **asdict(settings),
+    )
 
 
 def _ending(record: Record) -> str:
