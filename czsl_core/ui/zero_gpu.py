@@ -2,11 +2,13 @@
 
 Nothing that the fork caches survives, so it is given the one stateless, costly step: the frozen
 image tower. Models, word tables and training stay on the CPU of the app's own process.
+A call waits in a queue and spends the visitor's quota, so it is made only for slow work.
 """
 
 import copy
 import logging
 import os
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -21,7 +23,10 @@ log = logging.getLogger(__name__)
 ACTIVE = os.environ.get("SPACES_ZERO_GPU", "").lower() in ("1", "t", "true")
 _SECONDS = 10
 """Asked for a call. A visitor with less than this left of the day's quota is refused."""
+_WORTH_QUEUEING = 2.0
+"""Seconds that the CPU would take."""
 _on_gpu: dict[str, Backbone] = {}
+_cpu_seconds_a_photo: dict[str, float] = {}
 
 
 @torch.no_grad()
@@ -42,16 +47,28 @@ if ACTIVE:
 
 def enable(backbone: Backbone) -> None:
     """Call from the main thread before the launch, when ZeroGPU packs what it will later lend."""
-    if ACTIVE:
+    if ACTIVE and not backbone.runtime:  # An int8 tower runs only on the CPU.
+        _cpu_seconds_a_photo[backbone.cache_key] = _time_one_photo(backbone)
         # A copy: packing takes the weights away from this process, which still needs its own.
         twin = copy.deepcopy(backbone)
         twin.model.to("cuda")
         _on_gpu[backbone.cache_key] = twin
 
 
+@torch.no_grad()
+def _time_one_photo(backbone: Backbone) -> float:
+    pixels = torch.zeros(1, 3, backbone.image_size, backbone.image_size)
+    backbone.lower(pixels, {POOLED})  # The first pass also reads the weights from disk.
+    started = time.perf_counter()
+    backbone.lower(pixels, {POOLED})
+    return time.perf_counter() - started
+
+
 def prepare(photos: Sequence[Photo], backbone: Backbone) -> None:
     """Give new photos their frozen outputs. Any left without are encoded on the CPU when used."""
-    if not photos or backbone.cache_key not in _on_gpu:
+    if backbone.cache_key not in _on_gpu:
+        return
+    if len(photos) * _cpu_seconds_a_photo[backbone.cache_key] < _WORTH_QUEUEING:
         return
     pixels = np.stack([backbone.preprocess(photo.image).numpy() for photo in photos])
     try:

@@ -43,6 +43,7 @@ def zero_gpu(monkeypatch, platform):
     spec = importlib.util.find_spec("czsl_core.ui.zero_gpu")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
+    monkeypatch.setattr(module, "_time_one_photo", lambda _: 1.0)
     return module
 
 
@@ -71,6 +72,13 @@ def test_one_call_replaces_the_frozen_tower(
     monkeypatch.setattr(backbone, "embed_patches", lambda _: pytest.fail("encoded on the CPU"))
     assert scores(predictor, photos) == pytest.approx(expected, abs=1e-4)
     assert platform.calls == 1
+
+
+def test_quick_work_does_not_wait_for_the_gpu(zero_gpu, platform, trained, paths):
+    backbone = czsl_core.load(trained("cams")).model.backbone
+    zero_gpu.enable(backbone)
+    zero_gpu.prepare([Photo(paths[0])], backbone)
+    assert platform.calls == 0
 
 
 def test_a_spent_quota_leaves_the_work_to_the_cpu(zero_gpu, platform, trained, paths, caplog):
