@@ -65,6 +65,8 @@ class Options:
     """The model selected first: a shipped one, a checkpoint folder or a Hub repo (CZSL_MODEL)."""
     backbone: str | None = None
     """zero-shot's backbone, or where that model's is on this machine."""
+    fast: bool = False
+    """On a CPU, run the image tower in int8, in training too. A close answer may change."""
     host: str = _from_environment("GRADIO_SERVER_NAME", "127.0.0.1")
     """The address to listen on. Any but loopback makes the app public (GRADIO_SERVER_NAME)."""
     port: int | None = None
@@ -94,7 +96,7 @@ class Options:
         if not (self.max_photos > 0 and self.max_minutes > 0 and self.max_upload_mb >= 0):
             raise UserError("A limit on photos, minutes or uploads is too low: make it positive.")
         base = _PUBLIC if self.is_public else Limits()
-        capped = self.training == "capped" or (self.is_public and self.training != "full")
+        capped = self.training != "full" if self.is_public else self.training == "capped"
         jobs = _PUBLIC if capped else Limits()
         return replace(
             base,

@@ -7,13 +7,13 @@ import gradio as gr
 
 from czsl_core.ui import api
 from czsl_core.ui.components.dataset_panel import DatasetPanel
-from czsl_core.ui.components.events import Wiring, hidden_text, html
+from czsl_core.ui.components.events import hidden_text, html
 from czsl_core.ui.components.frame import Frame
 from czsl_core.ui.components.markup import tag
 from czsl_core.ui.components.photo_panel import PhotoPanel
-from czsl_core.ui.components.views import Views
+from czsl_core.ui.components.visits import VisitorViews, VisitorWiring, offer_deletion
 from czsl_core.ui.state.service import Service
-from czsl_core.ui.state.workspace import IDLE_SECONDS, visitor_key
+from czsl_core.ui.state.workspace import visitor_key
 from czsl_core.ui.tabs import attention, collection, compare, evaluate, open_world, predict, train
 
 STYLESHEETS = sorted(Path(__file__).parent.rglob("*.css"))
@@ -56,14 +56,13 @@ def build_page(service: Service) -> gr.Blocks:
         title="Compositional zero-shot learning",
         analytics_enabled=False,
         fill_width=True,
-        delete_cache=(IDLE_SECONDS // 6, IDLE_SECONDS),
     ) as page:
         html(_HEADER)
         visitor = gr.BrowserState("", storage_key="czsl-visitor")
         arrived = page.load(
             visitor_key, visitor, visitor, api_visibility="private", show_progress="hidden"
         )
-        wiring, views = Wiring(service), Views(service, arrived)
+        wiring, views = VisitorWiring(service, visitor), VisitorViews(service, arrived, visitor)
         frame = Frame(
             service, wiring, views, visitor, hidden_text("predict"), arrived, hidden_text()
         )
@@ -84,6 +83,7 @@ def build_page(service: Service) -> gr.Blocks:
                     with gr.Tab(title, elem_id=name, render_children=True) as tab:
                         build()
                     tab.select(None, outputs=frame.tab, js=f"() => czsl.showTab('{name}')")
+        offer_deletion(frame)
         frame.keep_pickers_current()
         api.build(service)
     return page

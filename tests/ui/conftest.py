@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from czsl_core.ui.options import Options
+from czsl_core.ui.scratch import scratch_folder
 from tests.ui.gestures import wait_until_ready
 
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
@@ -37,7 +38,10 @@ def start_app(registry, tmp_path_factory):
         options = Options(host="127.0.0.1", runs=tmp_path_factory.mktemp("runs"), **chosen)
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("GRADIO_TEMP_DIR", "")  # So that the server's own value is undone.
-            with running(options, registry) as (service, address):
+            with (
+                scratch_folder() as scratch,
+                running(options, registry, scratch) as (service, address),
+            ):
                 yield SimpleNamespace(service=service, address=address, runs=options.runs)
 
     return start

@@ -21,7 +21,8 @@ FIRST, SECOND = "a" * 32, "b" * 32
 
 
 @pytest.fixture
-def service(registry, tmp_path):
+def service(registry, tmp_path, monkeypatch):
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tmp_path / "uploads"))
     (scratch := tmp_path / "scratch").mkdir()
     return Service(registry, Options(public=True).limits(), scratch, tmp_path / "runs")
 
@@ -140,7 +141,7 @@ def test_a_refused_dataset_leaves_the_last_one_and_no_files_for_long(
         with pytest.raises(UserError, match=cause):
             datasets.use_upload(workspace, replace(service.limits, **limits), sent(*files))
 
-    refused("not a dataset", photo)
+    refused("not a dataset", table(tmp_path, photo.name))
     other = photo.with_name("red-fence-1.png")
     refused("outside the upload|no photo", table(tmp_path, other), photo)
     refused("Several files are named", table(tmp_path, photo.name), photo, photo)
@@ -155,6 +156,25 @@ def test_a_refused_dataset_leaves_the_last_one_and_no_files_for_long(
     assert len(set(service.scratch.rglob("*"))) == len(before)
 
 
+def test_a_table_mended_on_disk_never_trains_with_its_old_labels(registry, photo, tmp_path):
+    service = Service(registry, Options().limits(), tmp_path / "scratch", tmp_path / "runs")
+    workspace, jobs = service.visitors.admit(None), TrainingJobs(service)
+    labels = table(tmp_path, photo, photo.with_name("red-fence-1.png"))
+    datasets.use_path(workspace, service.limits, str(labels))
+
+    labels.write_text(labels.read_text().replace(",red,", ",blue,", 1))
+    jobs.start(workspace, jobs.settings("cams", "quick", ""), "mended", skip_bad=False)
+    (job := workspace.job("mended")).stop()
+    assert [sample.attribute for sample in job.request().dataset.samples] == ["blue", "red"]
+
+    labels.write_text(labels.read_text().replace(",blue,", ",green,"))
+    with pytest.raises(UserError, match="have changed since this job started"):
+        jobs.resume(workspace, "mended")
+    jobs.dismiss(workspace, "mended")
+    assert not workspace.jobs()
+    assert job.log_file.exists()
+
+
 def test_public_training_is_one_small_capped_job_at_a_time(
     service, workspace, tiny_zip, monkeypatch
 ):
@@ -163,9 +183,9 @@ def test_public_training_is_one_small_capped_job_at_a_time(
         with pytest.raises(UserError, match=r"no preset|1 to 30"):
             jobs.settings("cams", preset, epochs)
 
-    def start(*job, max_seconds, start_from, real=Job.start):
+    def start(*job, max_seconds, real=Job.start, **options):
         caps.append(max_seconds)
-        return real(*job, max_seconds=max_seconds)
+        return real(*job, max_seconds=max_seconds, **options)
 
     monkeypatch.setattr(Job, "start", start)
     for each in (workspace, other):
@@ -176,7 +196,7 @@ def test_public_training_is_one_small_capped_job_at_a_time(
         with pytest.raises(UserError, match="one runs at a time"):
             jobs.start(other, settings, "", skip_bad=False)
         datasets.use_upload(workspace, service.limits, sent(tiny_zip))
-        service.visitors.sweep(idle_seconds=0)
+        service.sweep(idle_seconds=0)
         assert all(sample.path.exists() for sample in photos)
         assert not other.kept.exists()
     finally:
@@ -185,7 +205,7 @@ def test_public_training_is_one_small_capped_job_at_a_time(
     own_models.delete(service, FIRST, "yours:my-cams")
     assert not workspace.jobs()
     assert not photos[0].path.exists()
-    service.visitors.sweep(idle_seconds=0)
+    service.sweep(idle_seconds=0)
     assert not list(service.scratch.iterdir())
 
 

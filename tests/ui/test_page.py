@@ -370,25 +370,28 @@ def test_upload_train_reload_and_predict_with_the_new_model(
     send(page, "Upload a model’s zip", download(page, "Download the model", tmp_path))
     expect(page.get_by_label("Your model")).to_have_value("My-patterns-2 (yours)")
 
-    def export(predictor, folder, *, int8):  # Tracing takes seconds, and has its own tests.
-        (file := Path(folder, "model.onnx")).write_text(f"{predictor.name}, {int8}")
-        return [file]
+    def export(flags):  # It takes seconds, and has its own tests.
+        Path(flags[-1], "model.onnx").write_text(f"{Path(flags[1]).name} {flags[2]}")
 
-    monkeypatch.setattr("czsl_core.publishing.onnx_export.export_onnx", export)
+    monkeypatch.setattr("czsl_core.ui.state.own_models._run_export", export)
     with zipfile.ZipFile(download(page, "Download as ONNX", tmp_path)) as exported:
-        assert exported.read("model.onnx") == b"My-patterns-2 (yours), True"
+        assert exported.read("model.onnx") == b"My-patterns-2 --int8"
 
     for number in range(3):
         Image.new("RGB", (32, 32), (150 + number, 0, 150)).save(tmp_path / f"{number}.png")
-    rows = "".join(f"{number}.png,purple,net\n" for number in range(3))
-    (table := tmp_path / "new.csv").write_text(f"image,attribute,object\n{rows}")
-    send(page, "Upload your own", [table, *tmp_path.glob("*.png")])
-    expect(page.locator("#dataset-summary")).to_contain_text("Loaded: new.csv")
-    page.get_by_role("radio", name="Add products to a model").check()
+    send(page, "Upload your own", [*tmp_path.glob("*.png")])
+    expect(page.locator("#dataset-message")).to_contain_text("3 photos came with no table")
+    page.get_by_label("Their attribute").fill("purple")
+    enter(page, "Their object", "net")
+    expect(page.locator("#dataset-summary")).to_contain_text("No problems found in purple net")
+    expect(page.get_by_role("radio", name="Add products to a model")).to_be_checked()
     choose(page, "Add to", "My-patterns (yours)")
     enter(page, "Name", "more")
     press(page, "Start training")
-    expect(job).to_contain_text("more: finished")
+    expect(job.locator("h3")).to_have_text(["more: finished", "My-patterns: finished"])
+    expect(page.get_by_label("Your model")).to_have_value("more (yours)")
+    job.get_by_role("button", name="Dismiss").last.click()
+    expect(job.locator("h3")).to_have_text(["more: finished"])
     added = czsl_core.load(app.runs / "more").predict(tmp_path / "0.png", vocabulary="model")
     assert added.pairs[0].name == "purple net"
 
@@ -428,8 +431,9 @@ def test_an_evaluation_names_its_question_and_goes_with_it(page, registry, tiny_
     )
     send(page, "Upload your own", [table, *photos])
     expect(message).to_contain_text(re.compile(r"Not loaded.*tiny\.csv is still loaded", re.S))
-    enter(page, "Column of attributes", "colour")
-    enter(page, "Column of objects", "thing")
+    choose(page, "Columns of attributes", "colour")
+    page.keyboard.press("Escape")
+    choose(page, "Column of objects", "thing")
     press(page, "Read it again")
     expect(message).to_contain_text("shop.csv is loaded: 2 photos")
     expect(shown).to_be_hidden()

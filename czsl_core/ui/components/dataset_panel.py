@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import gradio as gr
-from markupsafe import Markup
 
 from czsl_core.data.loading import Columns
 from czsl_core.data.wording import counted
@@ -17,66 +16,79 @@ from czsl_core.ui.components.markup import NOTHING, join, note, notice, tag
 from czsl_core.ui.options import MB, Limits
 from czsl_core.ui.state import datasets
 from czsl_core.ui.state.uploads import Upload
-from czsl_core.ui.state.workspace import Data, Workspace
+from czsl_core.ui.state.workspace import Data, Source, Workspace
 
-_READING = {
+# Both are keyed by the fields of `Columns`.
+_COLUMNS = {
+    "attribute": "Columns of attributes",
+    "object": "Column of objects",
+    "label": "Or one column with both",
+    "image": "Column of photos",
+    "split": "Column of splits",
+}
+_TYPED = {
     "object_words": ("Which words are the objects?", "cap, flip flops"),
-    "image": ("Column of photos", "image"),
-    "attribute": ("Column of attributes", "attribute"),
-    "object": ("Column of objects", "object"),
-    "label": ("Or one column with both", "label"),
-    "split": ("Column of splits", "split"),
     "photo_folder": ("Folder of the table’s photos", "images"),
 }
+_AUTOMATIC = ("Found by its name", "")
+_FORMS = (
+    "A zip of folders named like ", tag("code", "sliced apple"), ", a table together with its "
+    "photos, or just a few photos of one product.",
+)  # fmt: skip
 
 
 class DatasetPanel:
     def __init__(self, frame: Frame) -> None:
         self.frame, limits = frame, frame.service.limits
         size = f"{limits.upload_bytes // MB:,} MB"
-        size += f" and {limits.dataset_photos:,} photos" if limits.dataset_photos else ""
+        if limits.dataset_photos:
+            size += f" and {limits.dataset_photos:,} photos"
         with gr.Column(elem_id="dataset-panel", min_width=0):
             html(tag("h3", "Dataset"))
             sample = gr.Button("Use the sample dataset")
             upload = gr.UploadButton(
                 "Upload your own", file_count="multiple", elem_id="dataset-files"
             )
-            html(
-                note(
-                    "A zip of folders named like ", tag("code", "sliced apple"), ", or a table "
-                    "with the columns ", tag("code", "image, attribute, object"), " together with "
-                    f"its photos. Up to {size}.",
-                )
-            )  # fmt: skip
+            html(note(*_FORMS, f" Up to {size}."))
             path = gr.Textbox(
                 label="Or a path on this machine",
                 placeholder="A folder, table or zip, then Enter",
                 max_lines=1,
                 visible=not limits.public,
             )
-            message = html(elem_id="dataset-message")
+            self.message = html(elem_id="dataset-message")
             self.skip_bad = gr.Checkbox(label="Skip unreadable photos", visible=False)
-            with gr.Accordion("How to read it", open=False, visible=False) as reading:
-                skip_rows = gr.Checkbox(label="Go on without rows that cannot be understood")
-                boxes = [
-                    gr.Textbox(label=label, placeholder=example, max_lines=1)
-                    for label, example in _READING.values()
+            with gr.Column(visible=False, min_width=0) as self._naming:
+                pair = [
+                    gr.Textbox(label=f"Their {role}", placeholder=example, max_lines=1)
+                    for role, example in (("attribute", "peeled"), ("object", "onion"))
                 ]
+                name_them = gr.Button("Label the photos", variant="primary")
+            with gr.Accordion("How to read it", open=False, visible=False) as self._reading:
+                self._columns = [_column_picker(field) for field in _COLUMNS]
+                typed = [
+                    gr.Textbox(label=label, placeholder=example, max_lines=1)
+                    for label, example in _TYPED.values()
+                ]
+                skip_rows = gr.Checkbox(label="Go on without rows that cannot be understood")
                 again = gr.Button("Read it again")
             self.version = hidden_text()
             """Changes whenever the dataset has."""
 
-        self.outputs = [message, self.skip_bad, reading, self.version]
+        self.outputs = [
+            self.message, self.skip_bad, self.version, self._naming, self._reading, *self._columns,
+        ]  # fmt: skip
         """What `current` updates."""
-        commands: list[tuple[Any, Callable, list]] = [
-            (sample.click, datasets.use_sample, []),
-            (upload.upload, _use_files, [upload]),
-            (path.submit, datasets.use_path, [path]),
-            (again.click, _read_again, [skip_rows, *boxes]),
+        commands: list[tuple[list, Callable, list]] = [
+            ([sample.click], datasets.use_sample, []),
+            ([upload.upload], _use_files, [upload]),
+            ([path.submit], datasets.use_path, [path]),
+            ([name_them.click, pair[1].submit], datasets.label_loose_photos, pair),
+            ([again.click], _read_again, [skip_rows, *self._columns, *typed]),
         ]
-        for trigger, use, given in commands:
+        for triggers, use, given in commands:
             frame.wiring.on(
-                [trigger], partial(self._take, use), [frame.visitor, *given], self.outputs,
+                triggers, partial(self._take, use), [frame.visitor, *given], self.outputs,
                 waiting="Reading the photos", concurrency_id="datasets", concurrency_limit=2,
             )  # fmt: skip
         frame.wiring.on(frame.arrived, self._arrive, [frame.visitor], self.outputs)
@@ -85,21 +97,46 @@ class DatasetPanel:
         workspace = self.frame.service.visitors.find(token)
         return workspace.data if workspace else None
 
-    def current(self, token: str) -> tuple[Markup, Any, Any, Any]:
+    def current(self, token: str) -> list[Any]:
+        """A value for each of `outputs`."""
         if (data := self.data(token)) is None:
-            return NOTHING, gr.skip(), gr.skip(), gr.skip()
+            return self._in_order({self.message: NOTHING})
         found = data.inspection
         broken = any(problem.kind == "unreadable" for problem in found.problems)
         loaded = tag("span", tag("b", found.name), f" is loaded: {counted(found.images, 'photo')}.")
-        shown = gr.update(visible=broken), gr.update(visible=True)
-        return notice(loaded, "good"), *shown, secrets.token_hex(4)
+        updates = {
+            self.message: notice(loaded, "good"),
+            self.skip_bad: gr.update(visible=broken),
+            self.version: secrets.token_hex(4),
+        }
+        return self._in_order(updates | self._controls_for(data.source))
 
-    def _arrive(self, token: str) -> tuple:
+    def _in_order(self, updates: dict[Any, Any]) -> list[Any]:
+        return [updates.get(output, gr.skip()) for output in self.outputs]
+
+    def _controls_for(self, source: Source, **reading: bool) -> dict[Any, Any]:
+        """The ways to read this source again. A table's columns are offered by name."""
+        updates = {
+            self._naming: gr.update(visible=source.loose_photos),
+            self._reading: gr.update(visible=not source.loose_photos, **reading),
+        }
+        names = [(name, name) for name in datasets.column_names(source)]
+        for field, picker in zip(_COLUMNS, self._columns, strict=True):
+            chosen = getattr(source.columns, field) or ""
+            if picker.multiselect:
+                updates[picker] = gr.update(
+                    choices=names, value=chosen.split(",") if chosen else []
+                )
+            else:
+                updates[picker] = gr.update(choices=[_AUTOMATIC, *names], value=chosen)
+        return updates
+
+    def _arrive(self, token: str) -> list[Any]:
         if workspace := self.frame.service.visitors.find(token):
             datasets.restore(workspace, self.frame.service.limits)
         return self.current(token)
 
-    def _take(self, use: Callable[..., None], token: str, *given: Any) -> tuple:
+    def _take(self, use: Callable[..., None], token: str, *given: Any) -> list[Any]:
         service = self.frame.service
         workspace = service.visitors.admit(token)
         before = workspace.offered
@@ -108,18 +145,32 @@ class DatasetPanel:
         except UserError as error:
             data, reason = workspace.data, service.describe(error)
             still = join(["\n", tag("b", data.dataset.name), " is still loaded."]) if data else None
-            is_kept = workspace.offered is not before
-            reading = gr.update(visible=True, open=True) if is_kept else gr.skip()
-            return notice(join([f"Not loaded. {reason}", still])), gr.skip(), reading, gr.skip()
+            if isinstance(error, datasets.NoLabelsYet):
+                updates = {self.message: notice(join([reason, still]), "info")}
+            else:
+                updates = {self.message: notice(join([f"Not loaded. {reason}", still]))}
+            if workspace.offered and workspace.offered is not before:
+                updates |= self._controls_for(workspace.offered, open=True)
+            return self._in_order(updates)
         return self.current(token)
+
+
+def _column_picker(field: str) -> gr.Dropdown:
+    """A name may also be typed, since a table inside a zip on this machine offers none."""
+    picker = partial(gr.Dropdown, label=_COLUMNS[field], allow_custom_value=True)
+    if field == "attribute":
+        return picker([], multiselect=True, info="Each is a field, such as colour or material.")
+    return picker([_AUTOMATIC], value="")
 
 
 def _use_files(workspace: Workspace, limits: Limits, payloads: Any) -> None:
     datasets.use_upload(workspace, limits, [Upload.of(payload) for payload in payloads or ()])
 
 
-def _read_again(workspace: Workspace, limits: Limits, skip_rows: bool, *typed: str | None) -> None:
-    named: dict[str, Any] = {
-        field: (text or "").strip() or None for field, text in zip(_READING, typed, strict=True)
-    }
+def _read_again(workspace: Workspace, limits: Limits, skip_rows: bool, *given: Any) -> None:
+    named: dict[str, Any] = {}
+    for field, value in zip([*_COLUMNS, *_TYPED], given, strict=True):
+        text = ",".join(value) if isinstance(value, list) else value
+        if text and text.strip():
+            named[field] = text.strip()
     datasets.read_again(workspace, limits, Columns(**named, skip_bad_rows=bool(skip_rows)))

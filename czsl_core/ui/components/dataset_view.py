@@ -2,7 +2,7 @@
 
 from markupsafe import Markup
 
-from czsl_core.data.inspection import Inspection
+from czsl_core.data.inspection import Inspection, Problem
 from czsl_core.data.wording import counted
 from czsl_core.evaluation import plots
 from czsl_core.ui.components.markup import (
@@ -23,7 +23,10 @@ _LEARNS_FROM_ALL = "Training first measures itself on held-out photos, and then 
 _PROBLEMS_SHOWN, _NARROW_GRID = 50, 10
 
 
-def describe_dataset(found: Inspection, service: Service) -> Markup:
+def describe_dataset(found: Inspection, service: Service, *, adding: bool = False) -> Markup:
+    """Photos that are `adding` to a model may well share their attribute or their object."""
+    adding = adding or found.pairs == 1
+    problems = [p for p in found.problems if not (adding and p.kind == "one-word")]
     counts = {"photos": found.images, "attributes": found.attributes, "objects": found.objects}
     has_split = found.splits["train"].images < found.images
     arrange = columns if found.objects <= _NARROW_GRID else stack
@@ -34,12 +37,12 @@ def describe_dataset(found: Inspection, service: Service) -> Markup:
                 tag(".statistics", *(statistic(f"{n:,}", label) for label, n in counts.items())),
                 *(_split(found) if has_split else [note(_LEARNS_FROM_ALL)]),
                 *(note(service.without_paths(remark)) for remark in found.notes),
-                None if found.problems else note(f"No problems found in {found.name}."),
+                None if problems else note(f"No problems found in {found.name}."),
             ),
             card(None, chart(plots.pair_grid_counts(found), "The photos of each pair")),
         ),
         *(notice(sentence, "warning") for sentence in found.unmeasurable if has_split),
-        _problems(found, service) if found.problems else None,
+        _problems(problems, service) if problems else None,
     )
 
 
@@ -54,15 +57,15 @@ def _split(found: Inspection) -> list[Markup]:
     ]
 
 
-def _problems(found: Inspection, service: Service) -> Markup:
-    shown = found.problems[:_PROBLEMS_SHOWN]
+def _problems(problems: list[Problem], service: Service) -> Markup:
+    shown = problems[:_PROBLEMS_SHOWN]
     lines = (
         tag("li", tag("b", p.kind.replace("-", " ")), " ", service.without_paths(p.message))
         for p in shown
     )
-    more = len(found.problems) - len(shown)
+    more = len(problems) - len(shown)
     return card(
-        counted(len(found.problems), "problem"),
+        counted(len(problems), "problem"),
         tag("ul.problems", *lines),
         note(
             "Only unreadable photos stop training.",

@@ -28,31 +28,48 @@ class Frame:
     _pickers: dict[Any, bool] = field(default_factory=dict)
 
     def model_picker(self, kind: Callable[..., Any], *, own: bool = False, **options: Any) -> Any:
-        """A dropdown or a group of boxes whose choices follow the visitor's models."""
+        """A dropdown or a group of boxes whose choices follow the visitor's models.
+
+        With `own` it lists only the visitor's own, and turns to the newest when they change.
+        """
         picker = kind([] if own else self.service.shared_choices(), **options)
         self._pickers[picker] = own
         return picker
 
+    def picker_in(self, tab: str) -> Any:
+        """The first model picker of a tab that is already built."""
+        return next(picker for picker in self._pickers if _is_inside(picker, tab))
+
     def keep_pickers_current(self) -> None:
         def update(token: str, *chosen: Any) -> list[Any]:
             every, owned = self.service.choices(token), self.service.own_choices(token)
-            return [
-                _offer(owned, value, owned[-1][1] if owned else None)
-                if own
-                else _offer(every, value, self.service.registry.first)
-                for value, own in zip(chosen, self._pickers.values(), strict=True)
-            ]
+            newest = owned[-1][1] if owned else None
+            updates = []
+            for value, own in zip(chosen, self._pickers.values(), strict=True):
+                if own:
+                    updates.append(gr.update(choices=owned, value=newest))
+                else:
+                    updates.append(_offer(every, value, self.service.registry.first))
+            return updates
 
         pickers = list(self._pickers)
         self.arrived.then(self.service.listing, self.visitor, self.models, **QUIET)
         self.models.change(update, [self.visitor, *pickers], pickers, **QUIET)
 
 
-def _offer(choices: list[tuple[str, str]], chosen: Any, default: str | None) -> Any:
+def _offer(choices: list[tuple[str, str]], chosen: Any, default: str) -> Any:
     """Drop a choice whose model has gone, and otherwise leave the value alone."""
     names = [name for _, name in choices]
     if isinstance(chosen, list):
         value: Any = [name for name in chosen if name in names]
     else:
         value = chosen if chosen in names else default
-    return gr.update(choices=choices, **{} if value == chosen else {"value": value})
+    if value == chosen:
+        return gr.update(choices=choices)
+    return gr.update(choices=choices, value=value)
+
+
+def _is_inside(block: Any, elem_id: str) -> bool:
+    while block is not None and getattr(block, "elem_id", None) != elem_id:
+        block = block.parent
+    return block is not None

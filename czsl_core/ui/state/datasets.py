@@ -1,8 +1,9 @@
 """Taking in a visitor's dataset: an upload, a folder on this machine, or the sample."""
 
+import csv
+import io
 import shutil
 import tempfile
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -12,33 +13,35 @@ from pydantic import TypeAdapter
 
 from czsl_core.data.checks import require_readable
 from czsl_core.data.dataset import Dataset
+from czsl_core.data.images import find_files, find_photos
 from czsl_core.data.inspection import inspect_dataset
 from czsl_core.data.listing import count_photos
 from czsl_core.data.loading import Columns, load_dataset
-from czsl_core.data.readers.archives import MAX_UNPACKED_BYTES, MAX_ZIP_FILES, unpack_zip
-from czsl_core.data.readers.tables import MANIFEST_SUFFIXES
+from czsl_core.data.readers.tables import MANIFEST_SUFFIXES, read_tables
 from czsl_core.data.sample import make_sample
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
 from czsl_core.runtime.files import write_atomically
-from czsl_core.ui.options import MB, Limits
+from czsl_core.ui.options import Limits
+from czsl_core.ui.state import intake
 from czsl_core.ui.state.uploads import Upload
 from czsl_core.ui.state.workspace import Data, Source, Workspace
 
 _SOURCE_FILE = "dataset.json"
+_TYPED_LABELS = "labels.csv"
+
+
+class NoLabelsYet(UserError):
+    """Photos came alone. They are kept, for `label_loose_photos`."""
 
 
 def use_sample(workspace: Workspace, limits: Limits) -> None:
     _replace(workspace, limits, lambda folder: Source("sample", make_sample(folder), folder))
 
 
-def use_path(workspace: Workspace, limits: Limits, path: str) -> None:
-    if limits.public:
-        raise UserError("This app is public, so it reads no folder of its own: upload a zip.")
-    if not path.strip():
-        raise UserError("No path was typed: name a folder, a table or a zip on this machine.")
-    # Windows' "Copy as path" adds the quotation marks.
-    _replace(workspace, limits, lambda _: Source(None, Path(path.strip().strip('"'))))
+def use_path(workspace: Workspace, limits: Limits, typed: str) -> None:
+    path = Path(intake.typed_path(typed, limits))
+    _replace(workspace, limits, lambda _: Source(None, path))
 
 
 def use_table(workspace: Workspace, limits: Limits, table: Path, name: str) -> None:
@@ -51,15 +54,44 @@ def use_table(workspace: Workspace, limits: Limits, table: Path, name: str) -> N
 
 
 def use_upload(workspace: Workspace, limits: Limits, uploads: list[Upload]) -> None:
-    if sum(upload.path.stat().st_size for upload in uploads) > limits.upload_bytes:
-        raise UserError(
-            f"These files are past the limit of {limits.upload_bytes // MB:,} MB together: "
-            "send fewer or smaller photos."
-        )
-    if len(uploads) == 1 and uploads[0].name.lower().endswith(".zip"):
-        _replace(workspace, limits, lambda folder: _unzip(uploads[0], folder, limits))
-    else:
-        _replace(workspace, limits, lambda folder: _gather(uploads, folder))
+    """One zip, a table with its photos, or photos alone."""
+
+    def take_in(folder: Path) -> Source:
+        files = intake.take_in(uploads, folder, limits, limits.dataset_photos)
+        if intake.is_one_zip(uploads):
+            return Source(uploads[0].name, files.rename(folder / uploads[0].name), folder)
+        tables = [upload.name for upload in uploads if _is_table(Path(upload.name))]
+        if not any(find_photos(files)):
+            raise UserError(
+                "That is not a dataset: upload one zip, a table (such as a CSV or xlsx) together "
+                "with its photos, or photos of one product."
+            )
+        if not tables:
+            return Source(None, files / _TYPED_LABELS, folder, loose_photos=True)
+        return Source(tables[0], files / tables[0] if len(tables) == 1 else files, folder)
+
+    _replace(workspace, limits, take_in)
+
+
+def label_loose_photos(
+    workspace: Workspace, limits: Limits, attribute: str | None, object_: str | None
+) -> None:
+    """Give one pair to all the photos that came alone."""
+    source, pair = workspace.offered, [(word or "").strip() for word in (attribute, object_)]
+    if source is None or not source.loose_photos:
+        raise UserError("No photos are waiting for their words: upload some.")
+    if not all(pair):
+        raise UserError("Type both an attribute and an object, such as peeled and onion.")
+
+    def write_table(_: Path) -> Source:
+        table = io.StringIO()
+        writer = csv.writer(table, quoting=csv.QUOTE_ALL)
+        writer.writerow(["image", "attribute", "object"])
+        writer.writerows([photo.name, *pair] for photo in find_photos(source.path.parent))
+        write_atomically(source.path, table.getvalue())
+        return replace(source, name=" ".join(pair))
+
+    _replace(workspace, limits, write_table)
 
 
 def read_again(workspace: Workspace, limits: Limits, columns: Columns) -> None:
@@ -67,6 +99,34 @@ def read_again(workspace: Workspace, limits: Limits, columns: Columns) -> None:
     if (source := workspace.offered) is None:
         raise UserError("There is no dataset to read again: upload one.")
     _replace(workspace, limits, lambda _: replace(source, columns=columns))
+
+
+def refresh(workspace: Workspace, limits: Limits) -> None:
+    """Catch up with a dataset on this machine, which its owner may have mended meanwhile."""
+    data = workspace.data
+    if data is None or data.source.folder is not None:
+        return
+    had_bad_photos = any(problem.kind == "unreadable" for problem in data.inspection.problems)
+    if had_bad_photos or _load(data.source, keep_whole=True) != data.dataset:
+        _replace(workspace, limits, lambda _: data.source)
+
+
+def still_says(source: Source, dataset: Dataset) -> bool:
+    """Whether the source still gives each of these photos the label that it has here."""
+    labels = {(sample.path, sample.pair) for sample in _load(source, keep_whole=True).samples}
+    return all((sample.path, sample.pair) in labels for sample in dataset.samples)
+
+
+def column_names(source: Source) -> list[str]:
+    """The headings of the source's table, if it has one that can be read."""
+    with suppress(OSError, UserError, RuntimeError):  # The last is for a '~' that names no user.
+        path = source.path.expanduser()
+        tables = filter(_is_table, find_files(path) if path.is_dir() else [path])
+        # A read-me or a file of settings is the table only where there is no other.
+        table = min(tables, key=lambda file: file.suffix.lower() in (".txt", ".json"), default=None)
+        if table is not None:
+            return [name for name in read_tables(table, source.columns.score)[0].header if name]
+    return []
 
 
 def restore(workspace: Workspace, limits: Limits) -> None:
@@ -95,7 +155,9 @@ def for_training(data: Data, skip_bad: bool, *, needs_split: bool = False) -> Da
 
 def remove_unused(workspace: Workspace) -> None:
     """Delete the uploads that no page shows, and that no job could still resume with."""
-    sources = [workspace.offered, workspace.data and workspace.data.source, *workspace.being_read]
+    sources = [workspace.offered, *workspace.being_read]
+    if workspace.data:
+        sources.append(workspace.data.source)
     needed = {source.folder for source in sources if source}
     photos = []
     for name, status in workspace.jobs().items():
@@ -122,6 +184,9 @@ def _replace(workspace: Workspace, limits: Limits, fetch: Callable[[Path], Sourc
 
 
 def _load(source: Source, *, keep_whole: bool) -> Dataset:
+    if source.loose_photos and not source.path.exists():
+        photos = counted(len(list(find_photos(source.path.parent))), "photo")
+        raise NoLabelsYet(f"{photos} came with no table. Type below what they all show.")
     dataset = load_dataset(
         source.path, columns=source.columns, confine_to=source.confine_to, keep_whole=keep_whole
     )
@@ -140,29 +205,5 @@ def _check_size(dataset: Dataset, limits: Limits) -> None:
             )
 
 
-def _unzip(upload: Upload, folder: Path, limits: Limits) -> Source:
-    # Photos hardly shrink in a zip, and macOS adds a hidden file for each.
-    photos = limits.dataset_photos
-    unpacked = unpack_zip(
-        upload.path,
-        folder,
-        max_files=5 * photos + 1_000 if photos else MAX_ZIP_FILES,
-        max_bytes=min(5 * limits.upload_bytes, MAX_UNPACKED_BYTES),
-    )
-    return Source(upload.name, unpacked.rename(folder / upload.name), folder)
-
-
-def _gather(uploads: list[Upload], folder: Path) -> Source:
-    """A browser sends files without their folders, so the table's photos are found by name."""
-    tables = [upload for upload in uploads if Path(upload.name).suffix.lower() in MANIFEST_SUFFIXES]
-    if not tables or len(tables) == len(uploads):
-        raise UserError(
-            "That is not a dataset: upload one zip, or choose a table (such as a CSV or xlsx) and "
-            "its photos together."
-        )
-    ((commonest, count),) = Counter(upload.name for upload in uploads).most_common(1)
-    if count > 1:
-        raise UserError(f"Several files are named {commonest}: upload the folder as a zip.")
-    for upload in uploads:
-        shutil.copyfile(upload.path, folder / upload.name)
-    return Source(tables[0].name, folder if tables[1:] else folder / tables[0].name, folder)
+def _is_table(file: Path) -> bool:
+    return file.suffix.lower() in MANIFEST_SUFFIXES

@@ -23,6 +23,8 @@ from czsl_core.training.run import Run
 OWN = "yours:"
 """Starts the name of a visitor's own model, so that it never hides a shared one."""
 _LABELS = {
+    "auto": "Automatic",
+    "few-shot": "Few-shot",
     "cams": "CAMS",
     "cds": "CDS",
     "csp": "CSP",
@@ -41,30 +43,42 @@ def label(name: str) -> str:
 def own_label(folder: Path) -> str:
     """A run that stopped early has a model too, from its best epoch so far."""
     run = Run(folder)
-    is_unfinished = run.private.is_dir() and not run.finished
-    return f"{folder.name} (yours{', unfinished' * is_unfinished})"
+    if run.private.is_dir() and not run.finished:
+        return f"{folder.name} (yours, unfinished)"
+    return f"{folder.name} (yours)"
 
 
 class ModelRegistry:
     """`folders` are the checkpoints that every visitor sees. `first` is selected at the start."""
 
-    def __init__(self, folders: Mapping[str, Path], first: str, backbone: str | None = None):
+    def __init__(
+        self,
+        folders: Mapping[str, Path],
+        first: str,
+        backbone: str | None = None,
+        *,
+        fast: bool = False,
+    ):
+        self.fast = fast
         self.folders, self.first, self._backbone = dict(folders), first, backbone
         self._shared: dict[str, Predictor] = {}
         self._own = lru_cache(_LOADED_OWN_MODELS)(lambda folder, _: self.load(folder))
         self._loading = threading.RLock()
 
     @classmethod
-    def shipped(cls, model: str, backbone: str | None = None) -> "ModelRegistry":
+    def shipped(
+        cls, model: str, backbone: str | None = None, *, fast: bool = False
+    ) -> "ModelRegistry":
         """Every model in the assets, and the owner's choice, which may come from elsewhere."""
         configs = sorted((assets_dir() / "models").glob(f"*/{CONFIG_FILE}"))
         folders = {config.parent.name: config.parent for config in configs}
         if model in folders or model == ZERO_SHOT:
-            return cls(folders, model, backbone)
+            return cls(folders, model, backbone, fast=fast)
         folder = find_checkpoint(model)
         name = folder.resolve().name if Path(model).expanduser().is_dir() else model
-        name += " (other)" * (name in (*folders, ZERO_SHOT))
-        return cls(folders | {name: folder}, name, backbone)
+        if name in (*folders, ZERO_SHOT):
+            name += " (other)"
+        return cls(folders | {name: folder}, name, backbone, fast=fast)
 
     @property
     def names(self) -> list[str]:
@@ -74,7 +88,7 @@ class ModelRegistry:
     def backbone(self) -> Backbone:
         """The first model's. zero-shot and the `quick` and `demo` presets use it too."""
         if self.first == ZERO_SHOT:
-            return load_backbone(self._backbone or DEFAULT_BACKBONE)
+            return load_backbone(self._backbone or DEFAULT_BACKBONE, fast=self.fast)
         return self.shared(self.first).model.backbone
 
     def source_of(self, backbone: str) -> str:
@@ -101,11 +115,15 @@ class ModelRegistry:
         with self._loading:
             return self._own(folder, (folder / CONFIG_FILE).stat().st_mtime_ns)
 
+    def unload_own(self) -> None:
+        self._own.cache_clear()
+
     def load(self, folder: Path) -> Predictor:
         """A visitor's model, on the app's own backbone if that is the one that it names."""
         named = read_record(folder).backbone
         source = self.source_of(named)
-        predictor = czsl_core.load(folder, backbone=None if source == named else source)
+        backbone = None if source == named else source
+        predictor = czsl_core.load(folder, backbone=backbone, fast=self.fast)
         predictor.model.name = own_label(folder)
         return predictor
 
@@ -114,6 +132,6 @@ class ModelRegistry:
             predictor = Predictor(Model.zero_shot(self.backbone))
         else:
             backbone = self._backbone if name == self.first else None
-            predictor = czsl_core.load(self.folders[name], backbone=backbone)
+            predictor = czsl_core.load(self.folders[name], backbone=backbone, fast=self.fast)
         predictor.model.name = label(name)
         return predictor

@@ -1,7 +1,10 @@
 """A visitor's own models as zips: downloading, exporting, uploading again, and deleting."""
 
+import re
 import secrets
 import shutil
+import subprocess
+import sys
 import tempfile
 import zipfile
 from pathlib import Path
@@ -9,6 +12,8 @@ from pathlib import Path
 from czsl_core.errors import UserError
 from czsl_core.models.record import Record, read_record
 from czsl_core.models.zips import unzipped_checkpoint, zip_checkpoint
+from czsl_core.training.jobs.job import child_environment
+from czsl_core.training.run import Run
 from czsl_core.ui.state import datasets
 from czsl_core.ui.state.models import OWN
 from czsl_core.ui.state.service import Service
@@ -22,20 +27,42 @@ def download(service: Service, token: str, name: str | None) -> tuple[str, bytes
 
 def export(service: Service, token: str, name: str | None, int8: bool) -> tuple[str, Path]:
     """A zip of the ONNX model, its labels and an example. Weights are not worth compressing."""
-    from czsl_core.publishing.onnx_export import export_onnx
-
-    stem = service.own_folder(token, name).name
+    model = service.own_folder(token, name)
+    named = read_record(model).backbone
+    flags = ["--model", str(model)]
+    if (source := service.registry.source_of(named)) != named:
+        flags += ["--backbone", source]
+    if int8:
+        flags.append("--int8")
     archive = service.scratch / f"{secrets.token_hex(16)}.zip"
     with tempfile.TemporaryDirectory(dir=service.scratch) as folder:
-        files = export_onnx(service.predictor(token, name), folder, int8=bool(int8))
+        _run_export([*flags, "--out", folder])
         with zipfile.ZipFile(archive, "w") as zipped:
-            for file in files:
+            for file in sorted(Path(folder).iterdir()):
                 zipped.write(file, file.name)
-    return f"{stem}-onnx.zip", archive
+    return f"{model.name}-onnx.zip", archive
+
+
+def _run_export(flags: list[str]) -> None:
+    """In a process with no GPU: the exporter touches CUDA, which ZeroGPU forbids in the app's."""
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "czsl_core", "export", *flags],
+        env=child_environment() | {"CZSL_DEVICE": "cpu", "CUDA_VISIBLE_DEVICES": "-1"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+        errors="replace",
+    )
+    if done.returncode == 0:
+        return
+    if refusal := re.search(r"^czsl: (.+)", done.stderr, re.MULTILINE):
+        raise UserError(refusal[1])
+    raise RuntimeError(f"The export ended with status {done.returncode}: {done.stderr}")
 
 
 def upload(service: Service, token: str, archive: Upload) -> str:
     """The model's name in the page. One that does not load is not kept."""
+    archive.discard()
     workspace, limits = service.visitors.admit(token), service.limits
     with workspace.working():
         workspace.require_room(limits.models)
@@ -56,11 +83,15 @@ def delete(service: Service, token: str, name: str | None) -> None:
     workspace, run = service.visitors.admit(token), (name or "").removeprefix(OWN)
     with workspace.working():
         if run in workspace.jobs():
-            workspace.job(run).stop()
-            shutil.rmtree(workspace.runs / run)
+            job = workspace.job(run)
+            job.stop()
+            for folder in job.folders():
+                if folder == job.out or not Run(folder).finished:
+                    shutil.rmtree(folder, ignore_errors=True)
         else:
             shutil.rmtree(service.own_folder(token, name))
         datasets.remove_unused(workspace)
+    service.registry.unload_own()
 
 
 def _check_for_public(record: Record, service: Service) -> None:

@@ -3,18 +3,20 @@
 import logging
 import re
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from czsl_core.errors import UserError
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.predictor import Predictor
+from czsl_core.runtime import caches
 from czsl_core.ui.options import Limits
 from czsl_core.ui.state.models import OWN, ModelRegistry, label, own_label
 from czsl_core.ui.state.photos import Photos
-from czsl_core.ui.state.uploads import upload_folder
-from czsl_core.ui.state.workspace import Visitors
+from czsl_core.ui.state.uploads import sweep_uploads, upload_folder
+from czsl_core.ui.state.workspace import IDLE_SECONDS, Visitors, Workspace
 from czsl_core.vocabulary import clean_words
 
 log = logging.getLogger(__name__)
@@ -28,7 +30,61 @@ class Service:
     def __init__(self, registry: ModelRegistry, limits: Limits, scratch: Path, runs: Path) -> None:
         self.registry, self.limits, self.scratch = registry, limits, scratch
         self.photos = Photos(registry.backbone, limits)
-        self.visitors = Visitors(scratch, None if limits.public else runs)
+        owners_runs = None if limits.public else runs
+        self.visitors = Visitors(scratch, owners_runs, held_uploads=2 * limits.batch_photos)
+        self._page_files: set[Path] = set()
+
+    @contextmanager
+    def serving(self, token: str | None) -> Iterator[None]:
+        """What the work inside caches, and the uploads that it opens, are this visitor's."""
+        workspace = self.visitors.visit(token)
+        if workspace is None:
+            yield
+            return
+        try:
+            with caches.private(workspace.cache), workspace.uploads.collecting():
+                yield
+        finally:
+            if workspace.is_deleted:
+                self._delete(workspace)
+            self._delete_discarded(workspace)
+
+    def delete_visitor(self, token: str) -> None:
+        if not self.limits.public:
+            raise UserError("The app never deletes the owner's runs: remove the folder yourself.")
+        if workspace := self.visitors.find(token):
+            with workspace.working():
+                self._delete(workspace)
+
+    def keep_page_files(self) -> None:
+        """Call once the page is built, since Gradio stores its pictures among the uploads."""
+        self._page_files = set(upload_folder().glob("*/*"))
+
+    def sweep(self, idle_seconds: float = IDLE_SECONDS) -> None:
+        """Delete what is left of the guests who have gone, and uploads that nobody holds."""
+        for workspace in self.visitors.idle(idle_seconds):
+            if self.limits.public:
+                self._delete(workspace)
+            else:
+                workspace.uploads.discard_all()
+                self._delete_discarded(workspace)
+        sweep_uploads(self._held_files())
+
+    def _delete(self, guest: Workspace) -> None:
+        self.visitors.delete(guest)
+        self._delete_discarded(guest)
+        self.registry.unload_own()
+        self.photos = Photos(self.registry.backbone, self.limits)
+
+    def _delete_discarded(self, workspace: Workspace) -> None:
+        """Two visitors who send the same file share one copy."""
+        if discarded := workspace.uploads.take_discarded():
+            for file in discarded - self._held_files():
+                with suppress(OSError):  # Windows keeps a file that is open, until the next sweep.
+                    file.unlink()
+
+    def _held_files(self) -> set[Path]:
+        return self._page_files.union(*(each.uploads.files() for each in self.visitors.all()))
 
     def shared_choices(self) -> list[tuple[str, str]]:
         return [(label(name), name) for name in self.registry.names]
@@ -50,7 +106,8 @@ class Service:
         if not name:
             raise UserError("You have no model of your own yet: train or upload one.")
         workspace = self.visitors.find(token)
-        if folder := workspace and workspace.models().get(name.removeprefix(OWN)):
+        models = workspace.models() if workspace else {}
+        if folder := models.get(name.removeprefix(OWN)):
             return folder
         raise UserError(f"There is no model '{label(name)}' here: choose another.")
 

@@ -6,14 +6,22 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from pydantic import TypeAdapter
+
 from czsl_core.errors import UserError
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import DEFAULT_BACKBONE, Settings
 from czsl_core.models.record import read_record
-from czsl_core.training.jobs.job import Job
+from czsl_core.runtime import caches
+from czsl_core.runtime.files import write_atomically
+from czsl_core.training.jobs.job import Job, Rival
 from czsl_core.ui.state import datasets
 from czsl_core.ui.state.service import Service
-from czsl_core.ui.state.workspace import Workspace
+from czsl_core.ui.state.workspace import Source, Workspace
+
+_SOURCE_FILE = "source.json"
+# A name is cut to 40 letters, which must leave room for the method.
+_LONGEST_STEM = 30
 
 
 class TrainingJobs:
@@ -35,11 +43,24 @@ class TrainingJobs:
         backbone = (
             registry.backbone.name if settings.backbone == DEFAULT_BACKBONE else settings.backbone
         )
-        count = int(typed or min(settings.epochs, limits.epochs))
+        count = int(typed) if typed else min(settings.epochs, limits.epochs)
         return replace(settings, backbone=registry.source_of(backbone), epochs=count)
 
-    def start(self, workspace: Workspace, settings: Settings, name: str, skip_bad: bool) -> None:
-        self._start(workspace, settings, name or f"my-{settings.method}", skip_bad)
+    def start(
+        self,
+        workspace: Workspace,
+        settings: Settings,
+        name: str,
+        skip_bad: bool,
+        rival: Settings | None = None,
+    ) -> None:
+        """With `rival`, the job trains two models, and each one's name ends in its method."""
+        if rival is None:
+            self._start(workspace, settings, name or f"my-{settings.method}", skip_bad)
+            return
+        stem = (name or "my")[:_LONGEST_STEM]
+        named = Rival(workspace.free_name(f"{stem}-{rival.method}"), rival)
+        self._start(workspace, settings, f"{stem}-{settings.method}", skip_bad, rival=named)
 
     def add_to(self, workspace: Workspace, model: Path, name: str, skip_bad: bool) -> None:
         """Start a job that adds the dataset's photos to a copy of the model."""
@@ -50,8 +71,15 @@ class TrainingJobs:
         self._start(workspace, settings, name or model.name, skip_bad, model.absolute())
 
     def resume(self, workspace: Workspace, name: str) -> None:
-        with workspace.working(), self._turn():
-            workspace.job(name).resume(max_seconds=self._limits.job_seconds)
+        with workspace.working(), self._turn(workspace):
+            job = workspace.job(name)
+            _require_same_labels(job)
+            job.resume(max_seconds=self._limits.job_seconds)
+
+    def dismiss(self, workspace: Workspace, name: str) -> None:
+        with workspace.working():
+            workspace.job(name).dismiss()
+            datasets.remove_unused(workspace)
 
     def _start(
         self,
@@ -60,24 +88,48 @@ class TrainingJobs:
         name: str,
         skip_bad: bool,
         start_from: Path | None = None,
+        rival: Rival | None = None,
     ) -> None:
         limits, is_new = self._limits, start_from is None
         needs_split = is_new and (settings.as_published or settings.vocabulary == "broad")
-        with workspace.working(), workspace.reading() as data, self._turn():
-            workspace.require_room(limits.models)
-            out = workspace.runs / workspace.free_name(name)
-            dataset = datasets.for_training(data, skip_bad, needs_split=needs_split)
-            Job.start(dataset, settings, out, start_from=start_from, max_seconds=limits.job_seconds)
+        datasets.refresh(workspace, limits)
+        with workspace.working(), workspace.reading() as data, self._turn(workspace):
+            workspace.require_room(limits.models, wanted=2 if rival else 1)
+            job = Job.start(
+                datasets.for_training(data, skip_bad, needs_split=needs_split),
+                settings,
+                workspace.runs / workspace.free_name(name),
+                start_from=start_from,
+                rival=rival,
+                fast=self._service.registry.fast,
+                max_seconds=limits.job_seconds,
+            )
+            if data.source.folder is None:
+                source = replace(data.source, path=data.source.path.expanduser().absolute())
+                write_atomically(job.folder / _SOURCE_FILE, TypeAdapter(Source).dump_json(source))
 
     def _require_training(self) -> None:
         if not self._limits.training:
             raise UserError("Training is turned off here: run the app on your own machine.")
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        with self._starting:
-            if any(workspace.is_training for workspace in self._service.visitors.all()):
+    def _turn(self, workspace: Workspace) -> Iterator[None]:
+        """A job that starts inside uses the workspace's caches."""
+        with self._starting, caches.private(workspace.cache):
+            if any(each.is_training for each in self._service.visitors.all()):
                 raise UserError(
                     "A model is being trained, and one runs at a time: try again later."
                 )
             yield
+
+
+def _require_same_labels(job: Job) -> None:
+    """A job keeps the labels that it started with, and a table on disk may be mended since."""
+    if not (file := job.folder / _SOURCE_FILE).is_file():
+        return
+    source, dataset = TypeAdapter(Source).validate_json(file.read_bytes()), job.request().dataset
+    if not datasets.still_says(source, dataset):
+        raise UserError(
+            f"The labels of {dataset.name} have changed since this job started: press Start "
+            "training to train on the new ones."
+        )

@@ -1,5 +1,11 @@
-"""Files that a browser or an API client has sent."""
+"""Files that a browser or an API client has sent, and how long they stay."""
 
+import os
+import threading
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +14,11 @@ from gradio.utils import get_upload_folder
 
 from czsl_core.errors import UserError
 from czsl_core.ui.options import MB
+
+UNHELD_SECONDS = 300
+"""How long an upload stays that no page holds, such as one for the API. It may wait in a queue."""
+_UNFINISHED_SECONDS = 3_600
+_holder: ContextVar["HeldUploads | None"] = ContextVar("holder", default=None)
 
 
 @dataclass(frozen=True)
@@ -22,6 +33,9 @@ class Upload:
         file = (upload_folder() / path).resolve()
         if upload_folder() not in file.parents or not file.is_file():
             raise UserError("That file was not uploaded, or has expired: upload it again.")
+        os.utime(file.parent)
+        if holder := _holder.get():
+            holder.hold(file)
         name = Path((name or "").replace("\\", "/")).name
         return cls(file, name if name.strip(".") else file.name)
 
@@ -32,12 +46,78 @@ class Upload:
         return cls.at(str(payload["path"]), payload.get("orig_name"))
 
     def within(self, limit: int) -> Path:
-        if self.path.stat().st_size > limit:
-            raise UserError(
-                f"{self.name} is past the limit of {limit // MB:,} MB: send a smaller one."
-            )
-        return self.path
+        if self.path.stat().st_size <= limit:
+            return self.path
+        if holder := _holder.get():
+            holder.release(self.path)  # Not deleted at once: other views have yet to say why.
+        raise UserError(f"{self.name} is past the limit of {limit // MB:,} MB: send a smaller one.")
+
+    def discard(self) -> None:
+        """It has been copied or refused, and goes when this request ends."""
+        if holder := _holder.get():
+            holder.discard(self.path)
+
+
+class HeldUploads:
+    """The uploads that one visitor's page used last, which stay for as long as the visitor does."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._lock = most, threading.Lock()
+        self._held: dict[Path, None] = {}
+        self._discarded: set[Path] = set()
+
+    @contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Hold each upload that the work inside opens."""
+        token = _holder.set(self)
+        try:
+            yield
+        finally:
+            _holder.reset(token)
+
+    def files(self) -> set[Path]:
+        with self._lock:
+            return set(self._held)
+
+    def hold(self, file: Path) -> None:
+        with self._lock:
+            self._held.pop(file, None)
+            self._held[file] = None
+            if len(self._held) > self._most:
+                del self._held[next(iter(self._held))]
+
+    def release(self, file: Path) -> None:
+        with self._lock:
+            self._held.pop(file, None)
+
+    def discard(self, file: Path) -> None:
+        with self._lock:
+            self._held.pop(file, None)
+            self._discarded.add(file)
+
+    def discard_all(self) -> None:
+        for file in self.files():
+            self.discard(file)
+
+    def take_discarded(self) -> set[Path]:
+        with self._lock:
+            files, self._discarded = self._discarded, set()
+        return files
 
 
 def upload_folder() -> Path:
     return Path(get_upload_folder()).resolve()
+
+
+def sweep_uploads(held: Collection[Path], seconds: float = UNHELD_SECONDS) -> None:
+    """Gradio moves each whole upload into a folder. A file beside those is still arriving."""
+    for entry in list(upload_folder().glob("*")):
+        with suppress(OSError):  # It has just gone, or the folder still holds a file.
+            unused = time.time() - entry.stat().st_mtime
+            if entry.is_dir() and unused >= seconds:
+                for file in entry.iterdir():
+                    if file not in held:
+                        file.unlink()
+                entry.rmdir()
+            elif entry.is_file() and unused >= _UNFINISHED_SECONDS:
+                entry.unlink()

@@ -3,7 +3,6 @@
 import re
 import secrets
 import shutil
-import tempfile
 import threading
 import time
 from collections.abc import Iterator
@@ -17,10 +16,14 @@ from czsl_core.data.inspection import Inspection
 from czsl_core.data.loading import Columns
 from czsl_core.errors import UserError
 from czsl_core.models.record import CONFIG_FILE
+from czsl_core.runtime import caches
 from czsl_core.training.jobs.job import Job, Status
+from czsl_core.ui.state.uploads import HeldUploads
 
 IDLE_SECONDS = 3_600
 MAX_VISITORS = 40
+"""Those with a dataset, a collection or a model."""
+_MAX_WORKSPACES = 1_000
 _KEY = re.compile(r"[0-9a-f]{32}")
 
 
@@ -40,6 +43,8 @@ class Source:
     trusted: bool = False
     """It may name photos outside that folder, as an upload may not."""
     columns: Columns = field(default_factory=Columns)
+    loose_photos: bool = False
+    """Photos that came with no labels, and take the words that are typed for them."""
     format_version: int = 1
 
     @property
@@ -59,6 +64,12 @@ class Workspace:
     runs: Path
     kept: Path
     """For uploads and labels. Unless the app is public, it outlasts a restart."""
+    uploads: HeldUploads
+    cache: Path | None = None
+    """A guest's own caches. The owner uses the shared ones."""
+    is_admitted: bool = False
+    """It has one of the places for visitors with a dataset, a collection or a model."""
+    is_deleted: bool = False
     data: Data | None = None
     offered: Source | None = None
     """The latest source, even if it was refused, so that it can be read in another way."""
@@ -105,10 +116,15 @@ class Workspace:
     def is_training(self) -> bool:
         return any(job.is_running for job in Job.all_in(self.runs))
 
+    def stop_jobs(self) -> None:
+        for job in Job.all_in(self.runs):
+            job.stop()
+
     def models(self) -> dict[str, Path]:
-        """Every saved model but the one that is being trained, the newest last."""
+        """Every saved model but those that are being trained, the newest last."""
+        in_training = [f for job in Job.all_in(self.runs) if job.is_running for f in job.folders()]
         configs = sorted(self.runs.glob(f"*/{CONFIG_FILE}"), key=lambda c: c.stat().st_mtime_ns)
-        return {c.parent.name: c.parent for c in configs if not Job(c.parent).is_running}
+        return {c.parent.name: c.parent for c in configs if c.parent not in in_training}
 
     def free_name(self, wanted: str) -> str:
         """The name in letters that any disk takes, numbered if a run already has it."""
@@ -119,19 +135,27 @@ class Workspace:
             name = f"{stem}-{number}"
         return name
 
-    def require_room(self, most: int | None) -> None:
+    def require_room(self, most: int | None, wanted: int = 1) -> None:
         """A job counts too, since it keeps its dataset."""
-        if most and len(self.models() | self.jobs()) >= most:
-            raise UserError(f"You have {most} models or jobs, the limit here: delete one.")
+        count = len(self.models() | self.jobs())
+        if most and count + wanted > most:
+            raise UserError(
+                f"You have {count} models or jobs, and the limit here is {most}: delete one."
+            )
 
 
 class Visitors:
     """Unless the app is public, everyone is the owner, whose models stay in `runs`."""
 
-    def __init__(self, scratch: Path, runs: Path | None) -> None:
-        self._scratch, self._lock = scratch, threading.Lock()
-        self._owner = Workspace(runs.absolute(), runs.absolute() / ".app") if runs else None
+    def __init__(self, scratch: Path, runs: Path | None, held_uploads: int) -> None:
+        self._scratch, self._held_uploads, self._lock = scratch, held_uploads, threading.Lock()
         self._guests: dict[str, Workspace] = {}
+        self._owner: Workspace | None = None
+        if runs:
+            runs = runs.absolute()
+            self._owner = Workspace(
+                runs, runs / ".app", HeldUploads(held_uploads), is_admitted=True
+            )
 
     def find(self, token: str | None) -> Workspace | None:
         with self._lock:
@@ -139,28 +163,49 @@ class Visitors:
                 workspace.used = time.monotonic()
             return workspace
 
-    def admit(self, token: str | None) -> Workspace:
-        """The visitor's workspace, made now if there is none."""
+    def visit(self, token: str | None) -> Workspace | None:
+        """The visitor's workspace, made now if it can be. A new one has no folder yet."""
         if workspace := self.find(token):
             return workspace
-        if not token or not _KEY.fullmatch(token):
-            raise UserError("This page has no visitor key yet: reload it.")
         with self._lock:
-            if len(self._guests) >= MAX_VISITORS:
+            if not token or not _KEY.fullmatch(token) or len(self._guests) >= _MAX_WORKSPACES:
+                return None
+            folder = self._scratch / secrets.token_hex(8)
+            uploads = HeldUploads(self._held_uploads)
+            guest = Workspace(folder / "runs", folder, uploads, cache=folder / "cache")
+            return self._guests.setdefault(token, guest)
+
+    def admit(self, token: str | None) -> Workspace:
+        """The visitor's workspace, with a place for a dataset, a collection and models."""
+        if not self._owner and not _KEY.fullmatch(token or ""):
+            raise UserError("This page has no visitor key yet: reload it.")
+        workspace = self.visit(token)
+        with self._lock:
+            if workspace and workspace.is_admitted:
+                return workspace
+            admitted = sum(guest.is_admitted for guest in self._guests.values())
+            if workspace is None or admitted >= MAX_VISITORS:
                 raise UserError("The app holds as many visitors' data as it can: try again later.")
-            folder = Path(tempfile.mkdtemp(dir=self._scratch))
-            return self._guests.setdefault(token, Workspace(folder / "runs", folder))
+            workspace.kept.mkdir(exist_ok=True)
+            workspace.is_admitted = True
+            return workspace
 
     def all(self) -> list[Workspace]:
         with self._lock:
             return [self._owner] if self._owner else list(self._guests.values())
 
-    def sweep(self, idle_seconds: float = IDLE_SECONDS) -> None:
-        """Delete all that is left of the guests who have gone."""
+    def delete(self, guest: Workspace) -> None:
+        """It may be called again, for what a request that was still running wrote afterwards."""
+        assert guest is not self._owner
         with self._lock:
-            for token, workspace in list(self._guests.items()):
-                idle = time.monotonic() - workspace.used >= idle_seconds
-                in_use = workspace.is_training or workspace.busy.locked() or workspace.being_read
-                if idle and not in_use:
-                    del self._guests[token]
-                    shutil.rmtree(workspace.kept, ignore_errors=True)
+            self._guests = {key: each for key, each in self._guests.items() if each is not guest}
+            guest.is_deleted = True
+        guest.stop_jobs()
+        guest.uploads.discard_all()
+        caches.close(under=guest.kept)
+        shutil.rmtree(guest.kept, ignore_errors=True)
+
+    def idle(self, seconds: float) -> list[Workspace]:
+        """Those who have gone, and left no work running."""
+        gone = [each for each in self.all() if time.monotonic() - each.used >= seconds]
+        return [w for w in gone if not (w.is_training or w.busy.locked() or w.being_read)]

@@ -8,11 +8,14 @@ import gradio as gr
 from markupsafe import Markup
 
 from czsl_core.data.wording import counted
+from czsl_core.errors import UserError
 from czsl_core.methods import TRAINABLE
-from czsl_core.training.jobs.estimate import estimate
+from czsl_core.methods.presets import make_settings
+from czsl_core.methods.settings import Settings
+from czsl_core.training.jobs.estimate import Estimate, estimate
 from czsl_core.ui.components.dataset_panel import DatasetPanel
 from czsl_core.ui.components.dataset_view import describe_dataset
-from czsl_core.ui.components.events import BUTTON_CLICKS, hidden_text, html
+from czsl_core.ui.components.events import BUTTON_CLICKS, QUIET, hidden_text, html
 from czsl_core.ui.components.job_card import job_card
 from czsl_core.ui.components.markup import NOTHING, lead, note, notice, stack, tag
 from czsl_core.ui.state import datasets, own_models
@@ -22,29 +25,55 @@ from czsl_core.ui.tabs import your_models
 
 _POLL_SECONDS = 2
 _NO_DATASET = notice("Start with a dataset: the sample takes one click.", "info")
-_CROSS_VALIDATION = " If that helps, cross-validation then repeats it a few times."
+_GOALS = {
+    "new": "Train a new model",
+    "both": "Train the baseline and CAMS",
+    "add": "Add products to a model",
+}
+_CROSS_VALIDATION = "If that helps, cross-validation then repeats it a few times."
 _ADDING = (
     "The model learns the dataset’s pairs without its old photos, and is saved under a new name. "
     "Five photos of each product are enough."
 )
-_SHOW_FIELDS = """(goal) => ["new", "new", "new", "add"].map(
-    (needed) => ({__type__: "update", visible: goal === needed}))"""
-_OPEN_PREDICT = "() => document.getElementById('predict-button').click()"
+# For the method, the preset, the epochs and the model to add to.
+_SHOW_FIELDS = """(goal) => [goal === "new", goal !== "add", goal !== "add", goal === "add"].map(
+    (visible) => ({__type__: "update", visible}))"""
+_OPEN_TAB = "(asked) => document.getElementById(`${asked.split(' ')[0]}-button`).click()"
+_COMPARE_WHEN_FINISHED = """let watched;
+new MutationObserver(() => {
+    const compare = element.querySelector("button[name=compare]");
+    if (compare && compare.value === watched) compare.click();
+    watched = element.querySelector("button[name=stop]")?.value;
+}).observe(element, {childList: true, subtree: true, attributes: true});"""
 
 
 def build(panel: DatasetPanel, model: gr.Dropdown) -> None:
     frame, service = panel.frame, panel.frame.service
     html(lead("Teach a model your own attributes and objects, from labelled photos."))
-
-    def summarise(token: str, _version: str) -> Markup:
-        data = panel.data(token)
-        return describe_dataset(data.inspection, service) if data else _NO_DATASET
-
     summary = html(_NO_DATASET, elem_id="dataset-summary")
-    frame.views.show(summary, summarise, [frame.visitor, panel.version])
+    goal = gr.Radio(
+        [(title, name) for name, title in _GOALS.items()],
+        value="new",
+        show_label=False,
+        elem_classes="segmented",
+        visible=service.limits.training,
+    )
+
+    def summarise(token: str, _version: str, goal: str) -> Markup:
+        if (data := panel.data(token)) is None:
+            return _NO_DATASET
+        return describe_dataset(data.inspection, service, adding=goal == "add")
+
+    def suggest_goal(token: str) -> Any:
+        """One pair cannot make a model."""
+        data = panel.data(token)
+        return "add" if data and data.inspection.pairs == 1 else gr.skip()
+
+    frame.views.show(summary, summarise, [frame.visitor, panel.version, goal])
+    panel.version.change(suggest_goal, frame.visitor, goal, **QUIET)
     if service.limits.training:
         jobs, changed = TrainingJobs(service), hidden_text()
-        _build_form(panel, jobs, changed)
+        _build_form(panel, jobs, changed, goal)
         _build_jobs(panel, jobs, changed, model)
     else:
         html(notice("Training is turned off here: run the app on your own machine.", "warning"))
@@ -52,19 +81,16 @@ def build(panel: DatasetPanel, model: gr.Dropdown) -> None:
         your_models.build(frame)
 
 
-def _build_form(panel: DatasetPanel, jobs: TrainingJobs, changed: gr.Textbox) -> None:
+def _build_form(
+    panel: DatasetPanel, jobs: TrainingJobs, changed: gr.Textbox, goal: gr.Radio
+) -> None:
     """`changed` gets a new value after each command, so that the jobs are drawn again."""
     frame, service, limits = panel.frame, panel.frame.service, panel.frame.service.limits
-    goal = gr.Radio(
-        [("Train a new model", "new"), ("Add products to a model", "add")],
-        value="new",
-        show_label=False,
-        elem_classes="segmented",
-    )
     with gr.Row():
         choose = partial(gr.Dropdown, filterable=False, min_width=130)
+        methods = [(label(method), method) for method in TRAINABLE]
         recipe = [
-            choose([(label(m), m) for m in TRAINABLE], value="cams", label="Method"),
+            choose(methods, value=make_settings().method, label="Method"),
             choose(list(limits.presets), value="quick", label="Preset"),
             gr.Textbox(label="Epochs", placeholder="The preset’s", max_lines=1, min_width=130),
         ]
@@ -76,37 +102,62 @@ def _build_form(panel: DatasetPanel, jobs: TrainingJobs, changed: gr.Textbox) ->
     forecast = html(elem_id="estimate")
     start, message = gr.Button("Start training", variant="primary"), html(elem_id="job-message")
 
+    def to_train(goal: str, method: str, preset: str, epochs: str) -> list[Settings]:
+        methods = ["baseline", "cams"] if goal == "both" else [method]
+        return [jobs.settings(each, preset, epochs) for each in methods]
+
     def forecast_time(
         token: str, _version: str, skip_bad: bool, goal: str, _base: str, *choices: Any
     ) -> Markup:
         if goal == "add":
             return note(_ADDING)
-        settings, workspace = jobs.settings(*choices), service.visitors.find(token)
+        runs, workspace = to_train(goal, *choices), service.visitors.find(token)
         if not workspace or not workspace.data or workspace.is_training:
             return NOTHING
-        if settings.backbone != service.registry.source_of(service.registry.backbone.name):
-            return note(f"A paper’s recipe: it downloads {settings.backbone}, and needs a GPU.")
+        if runs[0].backbone != service.registry.source_of(service.registry.backbone.name):
+            return note(f"A paper’s recipe: it downloads {runs[0].backbone}, and needs a GPU.")
         with workspace.reading() as data:
-            time = estimate(datasets.for_training(data, skip_bad), settings).describe()
-        cap = limits.job_seconds and f" A job stops after {limits.job_seconds / 60:g} minutes here."
-        epochs = counted(settings.epochs, "epoch")
-        again = None if data.dataset.split("val") else _CROSS_VALIDATION
-        return tag("p", f"Training for {epochs} will take ", tag("b", time), ".", again, cap)
+            dataset = datasets.for_training(data, skip_bad)
+            time = Estimate.of_several([estimate(dataset, settings) for settings in runs])
+        remarks = []
+        if not data.dataset.split("val"):
+            remarks.append(_CROSS_VALIDATION)
+        if limits.job_seconds:
+            remarks.append(f"A job stops after {limits.job_seconds / 60:g} minutes here.")
+        what = "both" if goal == "both" else f"for {counted(runs[0].epochs, 'epoch')}"
+        duration = tag("b", time.describe())
+        return tag("p", f"Training {what} will take ", duration, ". ", " ".join(remarks))
 
-    def begin(
-        token: str, wanted: str, _version: str, skip_bad: bool, goal: str, base: str, *choices: Any
-    ) -> tuple:
+    def launch(
+        token: str, wanted: str, skip_bad: bool, goal: str, base: str, *choices: Any
+    ) -> None:
         workspace = service.visitors.admit(token)
         if goal == "add":
             jobs.add_to(workspace, service.folder(token, base), wanted, skip_bad)
+        elif goal == "both":
+            baseline, cams = to_train(goal, *choices)
+            jobs.start(workspace, cams, wanted, skip_bad, rival=baseline)
         else:
             jobs.start(workspace, jobs.settings(*choices), wanted, skip_bad)
-        return NOTHING, secrets.token_hex(4)
+
+    def begin(token: str, wanted: str, _version: str, *form: Any) -> dict[Any, Any]:
+        """Starting reads a dataset on disk again, so the panel may have news too."""
+        shown, refusal = panel.data(token), None
+        try:
+            launch(token, wanted, *form)
+        except UserError as error:
+            refusal = notice(service.describe(error))
+        updates = {message: refusal} if refusal else {message: NOTHING, changed: _new_version()}
+        if panel.data(token) is not shown:
+            updates |= zip(panel.outputs, panel.current(token), strict=True)
+            if refusal:  # The form's own message is cleared whenever the dataset changes.
+                updates[panel.message] = refusal
+        return updates
 
     inputs = [panel.version, panel.skip_bad, goal, base, *recipe]
     frame.views.show(forecast, forecast_time, [frame.visitor, *inputs], concurrency_limit=1)
     frame.wiring.on(
-        [start.click], begin, [frame.visitor, name, *inputs], [message, changed],
+        [start.click], begin, [frame.visitor, name, *inputs], [message, changed, *panel.outputs],
         waiting="Starting", trigger_mode="once",
     )  # fmt: skip
     frame.wiring.clear(message, [*inputs, changed, frame.models])
@@ -116,8 +167,9 @@ def _build_jobs(
     panel: DatasetPanel, jobs: TrainingJobs, changed: gr.Textbox, model: gr.Dropdown
 ) -> None:
     frame, service = panel.frame, panel.frame.service
-    message, cards = html(), html(elem_id="job", js_on_load=BUTTON_CLICKS)
-    timer, used = gr.Timer(_POLL_SECONDS, active=False), hidden_text()
+    message, cards = html(), html(elem_id="job", js_on_load=BUTTON_CLICKS + _COMPARE_WHEN_FINISHED)
+    timer, next_tab = gr.Timer(_POLL_SECONDS, active=False), hidden_text()
+    compared = frame.picker_in("compare")
 
     def show(token: str, tab: str, *_changes: str) -> tuple:
         """On other tabs it only watches for the model of a job that finishes."""
@@ -126,29 +178,41 @@ def _build_jobs(
         shown = (
             job_card(name, status, service, with_curves=at == 0)
             for at, (name, status) in enumerate(statuses.items())
-            if at == 0 or status.state != "finished"
         )
         running = any(status.state == "running" for status in statuses.values())
         drawn = stack(*shown) if statuses and tab == "train" else NOTHING
         return drawn, gr.update(active=running), service.listing(token)
 
-    def act(token: str, button: gr.EventData) -> tuple:
-        workspace, name, done = service.visitors.admit(token), button.value, secrets.token_hex(4)
+    def go_to(tab: str, picker: Any, token: str, chosen: str | list[str]) -> dict[Any, Any]:
+        offered = gr.update(choices=service.choices(token), value=chosen)
+        return {message: NOTHING, picker: offered, next_tab: f"{tab} {_new_version()}"}
+
+    def act(token: str, button: gr.EventData) -> dict[Any, Any]:
+        workspace, name = service.visitors.admit(token), button.value
         if button.name == "use":
-            chosen = gr.update(choices=service.choices(token), value=OWN + name)
-            return NOTHING, gr.skip(), chosen, done
+            return go_to("predict", model, token, OWN + name)
+        if button.name == "compare":
+            both = [OWN + folder.name for folder in workspace.job(name).folders()]
+            return go_to("compare", compared, token, both)
         if button.name == "stop":
             workspace.job(name).stop()
         elif button.name == "resume":
             jobs.resume(workspace, name)
+        elif button.name == "dismiss":
+            jobs.dismiss(workspace, name)
         elif button.name == "delete":
             own_models.delete(service, token, OWN + name)
-        return NOTHING, done, gr.skip(), gr.skip()
+        return {message: NOTHING, changed: _new_version()}
 
     frame.views.show(
         cards, show, [frame.visitor, frame.tab, changed, frame.models],
         also=[timer, frame.models], refresh=[timer.tick], on_any_tab=True,
     )  # fmt: skip
-    frame.wiring.on([cards.click], act, [frame.visitor], [message, changed, model, used])
+    outputs = [message, changed, model, compared, next_tab]
+    frame.wiring.on([cards.click], act, [frame.visitor], outputs)
     frame.wiring.clear(message, [changed, frame.models])
-    used.change(None, js=_OPEN_PREDICT)
+    next_tab.change(None, next_tab, js=_OPEN_TAB)
+
+
+def _new_version() -> str:
+    return secrets.token_hex(4)
