@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from czsl_core.backbones.base import POOLED
+from czsl_core.data.boxes import file_of
 from czsl_core.data.images import PhotoError, PhotoSource, content_hash, find_photos, load_photo
 from czsl_core.data.wording import as_lines, counted
 from czsl_core.errors import UserError
@@ -164,12 +165,12 @@ def _hashes(photos: Sequence[Path]) -> list[str | OSError]:
     fresh = {}
     for photo in photos:
         try:
-            stat = photo.stat()
+            stat = file_of(photo).stat()
             identity = f"{photo.absolute()}", stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
             if known := caches.get("index", key := ascii(identity)):
                 hashes.append(known.decode())
                 continue
-            if not photo.is_file():  # Reading a pipe would never end.
+            if not file_of(photo).is_file():  # Reading a pipe would never end.
                 raise OSError(0, "it is not a file")
             hashes.append(photo_hash := content_hash(photo))
             if abs(time.time() - stat.st_mtime) > _FRESH_SECONDS:

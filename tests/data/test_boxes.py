@@ -177,3 +177,10 @@ def test_a_crop_of_a_link_cannot_leave_an_upload(tmp_path, halves, table):
     (path.parent / "link.png").symlink_to(halves)
     with pytest.raises(UserError, match="outside the upload"):
         load_dataset(path, confine_to=path.parent)
+
+
+def test_crops_train_and_are_evaluated_and_reviewed(czsl, scenes, tmp_path_factory):
+    out, tiny = tmp_path_factory.mktemp("run"), ("--backbone", "tiny-siglip")
+    czsl("train", "--data", scenes, "--out", out, "--method", "linear-probe", *tiny)
+    assert json.loads(czsl("evaluate", "--model", out, "--data", scenes, "--json").out)["images"]
+    assert len(czsl("review", "--data", scenes, "--all", "--json", *tiny).out.splitlines()) == 72
