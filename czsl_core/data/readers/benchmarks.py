@@ -42,10 +42,10 @@ def read_benchmark(pair_lists: Path) -> Listing:
                 f"The benchmark has no {needed.relative_to(root)}: unpack its split files again."
             )
     listed, notes = {}, list[str]()
-    for split in SPLITS:
-        if (file := pair_lists / f"{split}_pairs.txt").is_file():
+    for name in SPLITS:
+        if (file := pair_lists / f"{name}_pairs.txt").is_file():
             text, guesses = read_text(file)
-            listed[split] = frozenset(parse_pair_list(text, file.name))
+            listed[name] = frozenset(parse_pair_list(text, file.name))
             notes += guesses
     known = frozenset[Pair]().union(*listed.values())
     records = _read_metadata(metadata)

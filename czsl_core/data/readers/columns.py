@@ -92,6 +92,7 @@ class Columns:
         found = {}
         for role, usual in USUAL_NAMES.items():
             chosen = getattr(self, role)
+            tiers: list[tuple[str, ...]]
             tiers = [(heading(chosen),)] if chosen else [(role,), usual, _RARER_NAMES.get(role, ())]
             if chosen and role == "attribute":
                 tiers.append(tuple(map(heading, self.fields)))
@@ -139,11 +140,13 @@ def locate_columns(name: str, table: Sheet, columns: Columns) -> Layout:
         columns = replace(columns, attribute=table.fields[0])
     found = columns.matches(table.header)
     fields = _field_columns(table, columns, found)
+    if fields and not columns.attribute and not table.fields:
+        repeated = _object_field(table, fields, found["object"])
+        fields = [at for at in fields if at not in repeated]
+        if repeated and not columns.object:
+            found["object"] = repeated
     if fields:
-        if not columns.object:
-            found["object"] = _object_field(table, fields, found["object"])
-        fields = [at for at in fields if at not in found["object"]]
-        found["attribute"] = fields[:1] or found["attribute"]
+        found["attribute"] = fields[:1]
     if not columns.split:
         found["split"] = _split_columns(table, found)
     box, box_has_size = _box_columns(table)
@@ -207,10 +210,8 @@ def _object_field(table: Sheet, fields: list[int], usual: list[int]) -> list[int
         words = [normalise(row[at]) for row in table.rows if row[at]]
         return sum(word in objects for word in words) > len(words) / 2
 
-    if table.fields or f"{heading(table.header[fields[0]])}score" not in map(heading, table.header):
-        return usual
     by_name = [at for at in fields if heading(table.header[at]) == "category"]
-    return [at for at in fields if repeats_objects(at)][:1] or by_name or usual
+    return [at for at in fields if repeats_objects(at)][:1] or by_name
 
 
 def _box_columns(table: Sheet) -> tuple[tuple[int, ...], bool]:

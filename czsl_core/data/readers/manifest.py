@@ -2,9 +2,8 @@
 
 import os
 import re
-from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -26,7 +25,6 @@ from czsl_core.data.readers.columns import (
     is_true_or_false,
     locate_columns,
 )
-from czsl_core.data.readers.label_studio import ANNOTATION_COLUMNS
 from czsl_core.data.readers.labels import OBJECTS_HINT, Reading, read_tags, whole_pairs
 from czsl_core.data.readers.names import Names, parse_split, split_of, splits_in_paths
 from czsl_core.data.readers.photo_paths import (
@@ -36,6 +34,7 @@ from czsl_core.data.readers.photo_paths import (
     is_folder_in,
 )
 from czsl_core.data.readers.tables import Sheet, SheetRow, read_tables
+from czsl_core.data.readers.votes import by_vote
 from czsl_core.data.wording import counted, printable, some_of
 from czsl_core.errors import UserError
 from czsl_core.vocabulary import Pair, normalise
@@ -84,7 +83,7 @@ def list_photos(manifests: Sequence[Manifest], columns: Columns, within: Path | 
     """The photos of one table, or of several that make one dataset."""
     check_photo_count(sum(len(manifest.table.rows) for manifest in manifests))
     is_alone = len(manifests) == 1
-    readers = [_RowReader(_by_vote(m), columns, within, is_alone=is_alone) for m in manifests]
+    readers = [_RowReader(m, columns, within, is_alone=is_alone) for m in manifests]
     labels = dict.fromkeys(reader.tags(row) for reader in readers for row in reader.rows)
     reading = read_tags([label for label in labels if label], columns.objects)
     listing = joined([reader.listing(reading) for reader in readers]).noted(*reading.notes)
@@ -121,45 +120,12 @@ def _split_by_paths(listing: Listing, written: Mapping[Path, Path]) -> Listing:
     return listing.noted(f"The split is that of the photos' folders{rest}.")
 
 
-def _by_vote(manifest: Manifest) -> Manifest:
-    """Where several annotators answered for a photo, keep the commonest answer, if any."""
-    table, layout = manifest.table, manifest.layout
-    if not set(ANNOTATION_COLUMNS) <= set(table.header):
-        return manifest
-    annotation = table.header.index(ANNOTATION_COLUMNS[0])
-    photos: dict[str, dict[str, list[SheetRow]]] = defaultdict(lambda: defaultdict(list))
-    for row in table.rows:
-        if any(row[at] for at in layout.labels):
-            photos[row[layout.at["image"]]][row[annotation]].append(row)
-
-    def answer(rows: list[SheetRow]) -> frozenset[tuple[int, str]]:
-        cells = ((at, row[at]) for row in rows for at in layout.labels)
-        return frozenset((at, normalise(word)) for at, cell in cells for word in tags_in(cell))
-
-    rows = [row for row in table.rows if row[layout.at["image"]] not in photos]
-    outvoted, tied = [], []
-    for photo, annotations in photos.items():
-        (best, votes), *others = Counter(map(answer, annotations.values())).most_common()
-        if others and others[0][1] == votes:
-            tied.append(photo)
-            continue
-        rows += next(own for own in annotations.values() if answer(own) == best)
-        if others:
-            outvoted.append(photo)
-    notes = [
-        f"Annotations conflict for {counted(len(names), 'photo')}, {outcome}: {some_of(names, 4)}."
-        for names, outcome in ((outvoted, "and the commonest counts"), (tied, "left out in a tie"))
-        if names
-    ]
-    rows.sort(key=lambda row: row.number)
-    return replace(manifest, table=replace(table, rows=rows, notes=(*table.notes, *notes)))
-
-
 class _RowReader:
     def __init__(
         self, manifest: Manifest, columns: Columns, within: Path | None, *, is_alone: bool
     ) -> None:
-        self.manifest, self.table, self.layout = manifest, manifest.table, manifest.layout
+        self.manifest, self.layout = manifest, manifest.layout
+        self.table = by_vote(manifest.table, manifest.layout)
         self.at, self.objects = manifest.layout.at, columns.objects
         self.prefix = "" if is_alone else f"{manifest.name} "
         self.folder = _photo_folder(columns.photo_folder, manifest.folder, within)
