@@ -1,5 +1,7 @@
 """One photo and what has been computed from it, so that models and tabs share one encoding."""
 
+import io
+import os
 import threading
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -9,6 +11,7 @@ import torch
 from PIL import Image
 
 from czsl_core.backbones.base import POOLED, Backbone, Features
+from czsl_core.data.boxes import as_box
 from czsl_core.data.images import load_photo
 from czsl_core.methods.base import Encoding, Method
 
@@ -18,12 +21,42 @@ Source = str | Path | bytes | Image.Image
 class Photo:
     """Holds all the per-photo state, so a predictor holds none."""
 
-    def __init__(self, source: Source, *, name: str | None = None, min_side: int | None = None):
+    def __init__(
+        self,
+        source: Source,
+        *,
+        name: str | None = None,
+        min_side: int | None = None,
+        box: Sequence[float] | None = None,
+    ) -> None:
+        """With `box`, the photo is that part of the source's upright, full-size picture."""
         self.name = name or (str(source) if isinstance(source, str | Path) else None)
-        self.image = load_photo(source, min_side=min_side)
+        self.box = None if box is None else as_box(box)
+        self.detected_as: str | None = None
+        """What a detector called the thing in the box. The name has a say in the answer."""
+        self._source = _rereadable(source)
+        self.image = load_photo(self._source, min_side=min_side, box=self.box)
+        if box is None and not isinstance(self._source, str | os.PathLike | bytes):
+            self._source = self.image  # Pixels come at full size, and their owner may change them.
         self._features: dict[Backbone, Features] = {}
         self._encodings: WeakKeyDictionary[Method, Encoding] = WeakKeyDictionary()
         self._lock = threading.RLock()
+
+    def full_picture(self) -> Image.Image:
+        """The whole picture at full size, read again. `image` may be reduced, or only a part."""
+        return load_photo(self._source)
+
+    def cut(self, box: Sequence[float], picture: Image.Image | None = None) -> "Photo":
+        """A part of the full picture. To cut several with one decoding, give that `picture`."""
+        if picture is None:
+            return Photo(self._source, name=self.name, box=box)
+        part = Photo(picture.crop(as_box(box)), name=self.name)
+        part.box, part._source = as_box(box), self._source
+        return part
+
+    def shrink(self, min_side: int) -> None:
+        """Hold fewer pixels, with no side below this."""
+        self.image = self.image.reduce(max(1, min(self.image.size) // min_side))
 
     @torch.no_grad()
     def features(self, backbone: Backbone, wanted: Collection[int]) -> Features:
@@ -70,3 +103,12 @@ def encode_together(photos: Sequence[Photo], method: Method) -> None:
         )
         for row, photo in enumerate(photos):
             photo._encodings[method] = encoding.row(row)
+
+
+def _rereadable(source: Source) -> Source:
+    """An open file's bytes, since the file may be closed before a box is cut from it."""
+    if not isinstance(source, io.BufferedIOBase | io.RawIOBase) or source.closed:
+        return source
+    if source.seekable():
+        source.seek(0)
+    return source.read()

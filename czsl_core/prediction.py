@@ -42,7 +42,7 @@ class GroupScore:
     group: str
     name: str
     score: float
-    """The attribute's probability among those of its group, for the best object."""
+    """The attribute's probability among those of its group, for the best pair's object."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,21 +61,31 @@ class Prediction:
     doubt: str | None = None
     """Why it is not sure, as a sentence."""
     description: list[GroupScore] = field(default_factory=list)
-    """The best object's attribute in each group that is sure enough."""
+    """What the model believes of the best pair's object: that pair's attribute, then others."""
+    box: tuple[int, int, int, int] | None = None
+    """The part of the photo that was asked about: left, top, right and bottom, in pixels."""
+    regions: list["Prediction"] | None = None
+    """An answer for each main thing in the photo, if they were looked for."""
 
     @property
     def summary(self) -> str:
-        """The best object with its description, such as "dog: black, wet, running"."""
+        """The best pair's object with its description, such as "dog: black, wet, running"."""
         attributes = ", ".join(each.name for each in self.description)
-        return f"{self.objects[0].name}: {attributes}" if attributes else self.objects[0].name
+        return f"{self.pairs[0].object}: {attributes}" if attributes else self.pairs[0].object
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        """`box` and `regions` are there only if they were asked for."""
+        fields = asdict(self)
+        del fields["box"], fields["regions"]
+        if self.box is not None:
+            fields["box"] = list(self.box)
+        if self.regions is not None:
+            fields["regions"] = [region.to_dict() for region in self.regions]
+        return fields
 
     def __repr__(self) -> str:
-        return (
-            f"Prediction({self.pairs[0].name!r}, score={self.pairs[0].score:.2f}, sure={self.sure})"
-        )
+        best, where = self.pairs[0], f", box={self.box}" if self.box else ""
+        return f"Prediction({best.name!r}, score={best.score:.2f}, sure={self.sure}{where})"
 
     def _repr_html_(self) -> str:
         rows = [(p.attribute, p.object, f"{p.score:.1%}", p.kind) for p in self.pairs]

@@ -1,7 +1,8 @@
 """The predictor, which names the attribute and the object in a photo."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from itertools import islice
 from pathlib import Path
@@ -24,6 +25,7 @@ from czsl_core.photo import Photo, Source, encode_together
 from czsl_core.prediction import Prediction, VocabularyName
 from czsl_core.ranking import SHORTLIST, Ranking, score_exactly, score_without_embedding, shortlist
 from czsl_core.scoring.confidence import Confidence, thresholds_for
+from czsl_core.scoring.detected_name import detected_name_term
 from czsl_core.scoring.familiarity import Familiarity
 from czsl_core.scoring.filters import (
     Filter,
@@ -76,17 +78,33 @@ class Predictor:
         answers = self.model.photos.answers.get("none")
         return Tally.of([*answers.values()], min_score).trade_off() if answers else None
 
-    def encode(self, source: Source | Photo) -> Photo:
+    def encode(self, source: Source | Photo, box: Sequence[float] | None = None) -> Photo:
         """Run the image tower once. Scoring, filtering and maps are then cheap for this value."""
-        photo = self._open(source)
+        photo = self._open(source, box)
         photo.encoding(self.model.method)
         return photo
 
     def predict(
-        self, photo: Source | Photo | Embeddings, top_k: int = 5, **options: Any
+        self,
+        photo: Source | Photo | Embeddings,
+        top_k: int = 5,
+        *,
+        box: Sequence[float] | None = None,
+        **options: Any,
     ) -> Prediction:
-        """The best pairs, attributes and objects. The options are those of `rank`."""
-        return self.rank(photo, size=max(top_k, SHORTLIST), **options).top(top_k)
+        """The best pairs, attributes and objects. The options are those of `rank`.
+
+        `box` asks about a part: left, top, right and bottom, in pixels of the full-size photo.
+        """
+        photo = photo if isinstance(photo, dict) else self.encode(photo, box)
+        answer = self.rank(photo, size=max(top_k, SHORTLIST), **options).top(top_k)
+        return answer if isinstance(photo, dict) else replace(answer, box=photo.box)
+
+    def detect(self, photo: Source | Photo, top_k: int = 5, **options: Any) -> list[Prediction]:
+        """An answer, with its `box`, for each main thing: at most `max_regions`, by default 8."""
+        from czsl_core.regions.naming import detect
+
+        return detect(self, photo, top_k, **options)
 
     def predict_many(
         self, sources: Photos, top_k: int = 5, **options: Any
@@ -178,6 +196,9 @@ class Predictor:
             logits, branches = score_exactly(scorer, embeddings)
         else:
             logits, branches = score_without_embedding(grid, embeddings, ids, rough, ready)
+        # A model knows its own words better than a detector does.
+        if isinstance(photo, Photo) and photo.detected_as and (name != "model" or grid.is_broad):
+            logits = logits + detected_name_term(words, ids, photo.detected_as)
         probabilities = torch.from_numpy(logits).softmax(-1).numpy()
         image = None if isinstance(photo, dict) else photo.name
         fitted = model.record.calibration.thresholds if name == "model" else None
@@ -291,10 +312,10 @@ class Predictor:
         frozen = photo.features(self.model.backbone, [POOLED] if with_frozen else [])
         return collect_embeddings(photo.encoding(self.model.method), frozen)
 
-    def _open(self, source: Source | Photo) -> Photo:
+    def _open(self, source: Source | Photo, box: Sequence[float] | None = None) -> Photo:
         if isinstance(source, Photo):
-            return source
-        return Photo(source, min_side=self.model.backbone.decode_side)
+            return source if box is None else source.cut(box)
+        return Photo(source, min_side=self.model.backbone.decode_side, box=box)
 
     def _open_or_error(self, source: Source | Photo) -> Photo | PhotoError:
         try:

@@ -85,16 +85,11 @@ class Ranking:
         return replace(prediction, sure=doubt is None, doubt=doubt)
 
     def _describe(self, attributes: Ids, objects: Ids) -> list[GroupScore]:
-        best, prior = np.bincount(objects, self.probabilities).argmax(), self.grid.prior
-        of_best, width = objects == best, len(self.grid.vocabulary.objects)
-
-        def by_attribute(values: NDArray) -> NDArray:
-            count = len(self.grid.vocabulary.attributes)
-            return np.bincount(attributes[of_best], np.nan_to_num(values[of_best]), count)
-
-        branch = by_attribute(self.branches["attribute"]) if "attribute" in self.branches else None
-        log_prior = None if prior is None else prior[best::width].cpu().numpy()
-        return describe(self.grid.groups, by_attribute(self.probabilities), branch, log_prior)
+        """Of the best pair's object."""
+        words, best = self.grid.groups, objects[self.probabilities.argmax()]
+        of_best = objects == best
+        own = np.bincount(attributes[of_best], self.probabilities[of_best], len(words.attributes))
+        return describe(words, own, words.objects[best])
 
     def _words(
         self, words: tuple[str, ...], word_of: Ids, rows: Ids, top_k: int

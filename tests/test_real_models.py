@@ -69,8 +69,15 @@ def test_the_prior_knows_what_exists_and_gives_no_person_a_colour(cams):
     real = words.ids([("sliced", "kiwi"), ("parked", "bus"), ("standing", "woman")])
     absurd = words.ids([("parked", "elephant"), ("mashed", "bus"), ("baked", "woman")])
     assert values[real].min() > values[absurd].max() + 2
-    people = broad_words().objects["person"]
-    assert values[words.ids((a, o) for a in ("black", "white") for o in people)].max() < -30
+    people, colours = broad_words().objects["person"], broad_words().attributes["colour"]
+    assert values[words.ids((a, o) for a in colours for o in people)].max() < -30
+
+
+def test_hair_is_no_answer_unless_it_is_typed(cams):
+    photo = cams.encode(EXAMPLES / "cat.jpg")
+    scores = cams.scores(photo).iloc[0]
+    assert scores[scores.index.str.endswith((" hair", " beard", "blond woman"))].max() < 1e-15
+    assert cams.predict(photo, objects="hair, bus").pairs[0].object == "hair"
 
 
 def test_an_odd_colour_costs_far_less_than_an_impossible_state(cams):

@@ -19,7 +19,7 @@ _UNSUITED, _FLOOR = 0.05, 5e-5
 _COLOUR_FLOOR = 0.03
 _SHARPNESS = 40.0
 _OBJECT_POWER, _LEAST_OBJECT_COUNT, _CLOTHING_SHARE = 1 / 3, 5, 0.02
-# A colour or a condition said of a person would be a judgement of their body.
+# A colour or a condition said of a person would be a judgement of their hair or body.
 _NEVER = -60.0
 
 
@@ -49,7 +49,10 @@ def object_log_prior() -> Tensor:
     # Captions often name what a person wears, though the person is the photo's subject.
     worn = broad_words().objects["clothing"]
     counts[[broad_vocabulary().object_index[word] for word in worn]] *= _CLOTHING_SHARE
-    return _OBJECT_POWER * (counts + _LEAST_OBJECT_COUNT).log()
+    prior = _OBJECT_POWER * (counts + _LEAST_OBJECT_COUNT).log()
+    hair = broad_words().objects["hair"]
+    prior[[broad_vocabulary().object_index[word] for word in hair]] = _NEVER
+    return prior
 
 
 @lru_cache(maxsize=4)
@@ -70,4 +73,5 @@ def _broad_log_prior(backbone: Backbone) -> Tensor:
     is_colour = torch.tensor([word in words.attributes["colour"] for word in broad.attributes])
     mixed[is_colour] = mixed[is_colour].clamp_min(_COLOUR_FLOOR)
     people = torch.tensor([word in words.objects["person"] for word in broad.objects])
-    return (mixed / mixed.sum(0)).log().masked_fill(people & ~suited, _NEVER).to(backbone.device)
+    personal = people & (~suited | is_colour[:, None])
+    return (mixed / mixed.sum(0)).log().masked_fill(personal, _NEVER).to(backbone.device)

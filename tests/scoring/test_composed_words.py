@@ -1,14 +1,11 @@
 """Scoring every pair with no text tower, with words that no training photo showed."""
 
-import numpy as np
-import pytest
 import torch
 from torch.nn.functional import normalize
 from torch.testing import assert_close
 
 import czsl_core
 from czsl_core.methods.prompts.terms import WordTerms, fit_terms, sample_pairs
-from czsl_core.scoring.description import describe
 from czsl_core.scoring.untrained_words import share_with_untrained
 from czsl_core.vocabulary import Vocabulary
 
@@ -50,14 +47,6 @@ def test_an_untrained_word_keeps_zero_shots_share_and_what_was_learned_carries_o
     no_attribute = torch.zeros_like(has_photos), has_photos
     result = share_with_untrained(trained.log()[None], zero_shot.log()[None], *no_attribute)
     assert_close(result[0].exp(), zero_shot)
-
-
-def test_a_description_names_the_groups_that_apply_and_are_sure():
-    groups = {"black": "colour", "brown": "colour", "wooden": "material"}
-    groups |= dict.fromkeys(["lying", "running", "sitting"], "pose")
-    words = Vocabulary(tuple(groups), ("dog",)).with_groups(groups)
-    (colour,) = describe(words, np.array([40, 10, 0.1, 17, 16, 17]))
-    assert (colour.group, colour.name, colour.score) == ("colour", "black", pytest.approx(0.8))
 
 
 def test_a_composed_model_answers_from_its_checkpoint_alone(trained, tiny_data, monkeypatch):

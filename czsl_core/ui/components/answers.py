@@ -62,12 +62,12 @@ def description(prediction: Prediction) -> Markup | None:
         tag("span.attribute", each.name, title=f"{each.group}, {percent(each.score)}")
         for each in prediction.description
     )
-    object_ = tag("span.object", prediction.objects[0].name)
+    object_ = tag("span.object", prediction.pairs[0].object)
     return tag("p.description", object_, ": ", Markup(", ").join(attributes))
 
 
 def described_pairs(prediction: Prediction) -> list[Pair]:
-    return [(each.name, prediction.objects[0].name) for each in prediction.description]
+    return [(each.name, prediction.pairs[0].object) for each in prediction.description]
 
 
 def bar(label: object, probability: float, kind: str = "") -> Markup:

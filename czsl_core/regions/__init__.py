@@ -1,0 +1,1 @@
+"""Finding the things in a photo, and answering for each one."""

@@ -1,0 +1,71 @@
+"""What a detector proposes, and which of its boxes are worth an answer."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from PIL import Image
+
+from czsl_core.data.boxes import Box
+
+# A speck covers less than this share of the photo, or has a side of fewer pixels.
+_LEAST_SHARE, _LEAST_SIDE = 0.005, 16
+# Two boxes show one thing if they overlap this much, as intersection over union,
+_SAME_PLACE = 0.5
+# or if they have one name, and this much of the smaller lies inside the larger.
+_INSIDE = 0.8
+_LEAST_OF_BEST = 0.3
+"""A box whose score is below this share of the best one's is mostly background."""
+_SIZE_POWER = 0.25
+"""How much a box's area counts beside its score, in choosing the main things."""
+
+
+@dataclass(frozen=True)
+class Detection:
+    box: Box
+    name: str
+    score: float
+
+
+Detector = Callable[[Image.Image, Sequence[str]], Iterable[Detection]]
+"""From a picture, and the names of the objects to look for, to boxes in the picture's pixels."""
+
+
+def main_things(detections: Iterable[Detection], size: tuple[int, int]) -> Iterator[Detection]:
+    """One box a thing and no specks, with the large and sure ones first."""
+    visible = [each for each in detections if not _is_speck(each.box, size)]
+    least_score = _LEAST_OF_BEST * max((each.score for each in visible), default=0)
+    kept: list[Detection] = []
+    for each in sorted(visible, key=_prominence, reverse=True):
+        if each.score >= least_score and not any(_is_double(each, other) for other in kept):
+            kept.append(each)
+            yield each
+
+
+def are_nested(one: Box, other: Box) -> bool:
+    return _shared_area(one, other) > _INSIDE * min(_area(one), _area(other))
+
+
+def _shared_area(a: Box, b: Box) -> int:
+    return _area((max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])))
+
+
+def _area(box: Box) -> int:
+    left, top, right, bottom = box
+    return max(0, right - left) * max(0, bottom - top)
+
+
+def _prominence(detection: Detection) -> float:
+    return detection.score * _area(detection.box) ** _SIZE_POWER
+
+
+def _is_speck(box: Box, size: tuple[int, int]) -> bool:
+    left, top, right, bottom = box
+    is_thin = min(right - left, bottom - top) < _LEAST_SIDE
+    return is_thin or _area(box) < _LEAST_SHARE * size[0] * size[1]
+
+
+def _is_double(one: Detection, other: Detection) -> bool:
+    if one.name == other.name and are_nested(one.box, other.box):
+        return True
+    shared = _shared_area(one.box, other.box)
+    return shared > _SAME_PLACE * (_area(one.box) + _area(other.box) - shared)

@@ -1,0 +1,151 @@
+"""From a photo to an answer for each of its main things."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from czsl_core.data.boxes import clamped
+from czsl_core.data.broad_words import broad_vocabulary, broad_words
+from czsl_core.data.word_lists import read_vocabulary
+from czsl_core.errors import UserError
+from czsl_core.photo import Photo, Source
+from czsl_core.prediction import Prediction
+from czsl_core.regions.detection import Detector, are_nested, main_things
+from czsl_core.regions.owl_vit import load_detector
+from czsl_core.scoring.detected_name import objects_meant_by
+from czsl_core.vocabulary import Vocabulary, clean_words
+
+if TYPE_CHECKING:
+    from czsl_core.predictor import Predictor
+
+MAX_REGIONS = 8
+_NOT_THINGS = ("room", "way", "land", "water", "sky", "hair")
+"""The kinds of broad objects that get no box."""
+_TRIED_A_REGION = 3
+"""A model of the user's own passes over the things that it does not know, so more are tried."""
+_LEAST_TO_OVERRULE = 0.5
+"""The score that an object needs, if it is not the one that the detector saw."""
+_KEPT_SIDE = 448
+
+Named = tuple[Photo, Prediction]
+
+
+def detect(
+    predictor: "Predictor",
+    source: Source | Photo,
+    top_k: int = 5,
+    *,
+    max_regions: int = MAX_REGIONS,
+    detector: Detector | None = None,
+    **options: Any,
+) -> list[Prediction]:
+    """An answer, with its `box`, for each main thing. The options are those of `predict`."""
+    if max_regions < 1:
+        raise UserError(f"The most regions is {max_regions}: ask for at least 1.")
+    backbone = predictor.model.backbone
+    photo = source if isinstance(source, Photo) else Photo(source, min_side=backbone.decode_side)
+    names = objects_to_find(predictor, options)
+    things = cut_things(photo, detector or load_detector(backbone), names)
+    named = name_things(predictor, things, top_k, max_regions, **options)
+    return [answer for _, answer in named]
+
+
+def with_regions(
+    predictor: "Predictor", photo: Photo, top_k: int, max_regions: int, **options: Any
+) -> Prediction:
+    """The photo's own answer, with those of its things in `regions`."""
+    answer = predictor.predict(photo, top_k, **options)
+    regions = detect(predictor, photo, top_k, max_regions=max_regions, **options)
+    return replace(answer, regions=regions)
+
+
+def objects_to_find(predictor: "Predictor", options: dict[str, Any]) -> tuple[str, ...]:
+    """The objects that the user typed, or else everyday things and the model's own objects.
+
+    A shop's own words may mean nothing to the detector, which still finds a shoe or a bottle.
+    """
+    if typed := _typed_objects(options):
+        return typed
+    everyday = [word for word in broad_vocabulary().objects if word not in _scenery()]
+    own = predictor.model.record.objects if _has_own_words(predictor) else ()
+    return tuple(dict.fromkeys([*everyday, "person", *own]))
+
+
+def cut_things(photo: Photo, detector: Detector, names: Sequence[str]) -> Iterator[Photo]:
+    """Each main thing as a photo, the most prominent first. Only a photo's box is searched."""
+    picture = photo.full_picture()
+    searched, x, y = picture, 0, 0
+    if photo.box and (inside := clamped(photo.box, picture.size)):
+        searched, x, y = picture.crop(inside), inside[0], inside[1]
+    for found in main_things(detector(searched, names), searched.size):
+        left, top, right, bottom = found.box
+        thing = photo.cut((x + left, y + top, x + right, y + bottom), picture)
+        thing.detected_as = found.name
+        thing.shrink(_KEPT_SIDE)
+        yield thing
+
+
+def name_things(
+    predictor: "Predictor", things: Iterator[Photo], top_k: int, max_regions: int, **options: Any
+) -> list[Named]:
+    """The first things with their answers. A user's own model keeps only those that it knows."""
+    chose_words = _typed_objects(options) or options.get("vocabulary") == "broad"
+    in_own_words = _has_own_words(predictor) and not chose_words
+    if in_own_words:
+        tried = islice(things, _TRIED_A_REGION * max_regions)
+        things = (each for each in tried if predictor.predict(each, 1).vocabulary == "model")
+    first = list(islice(things, max_regions))
+    answers = (answer for _, answer in predictor.predict_many(first, top_k, **options))
+    named = cast(list[Named], list(zip(first, answers, strict=True)))  # Open photos cannot fail.
+    if not in_own_words:
+        named = [(thing, answer) for thing, answer in named if _is_a_thing(thing, answer)]
+    return _without_repeats(named)
+
+
+def _agrees(thing: Photo, answer: Prediction) -> bool:
+    return answer.pairs[0].object in objects_meant_by(thing.detected_as or "")
+
+
+def _is_a_thing(thing: Photo, answer: Prediction) -> bool:
+    """A blurred box looks like sky, or a little like anything."""
+    if _agrees(thing, answer):
+        return True
+    is_clear = answer.objects[0].score >= _LEAST_TO_OVERRULE
+    return is_clear and answer.pairs[0].object not in _scenery()
+
+
+def _without_repeats(named: list[Named]) -> list[Named]:
+    """The box of the stairs that a bear stands on is named "bear" too. The bear's own box stays."""
+    kept: dict[Photo, Prediction] = {}
+    for thing, answer in sorted(named, key=lambda each: not _agrees(*each)):
+        if not any(_repeats(answer, other) for other in kept.values()):
+            kept[thing] = answer
+    return [(thing, answer) for thing, answer in named if thing in kept]
+
+
+def _repeats(answer: Prediction, other: Prediction) -> bool:
+    assert answer.box and other.box
+    return answer.pairs[0].object == other.pairs[0].object and are_nested(answer.box, other.box)
+
+
+@cache
+def _scenery() -> set[str]:
+    return {word for kind in _NOT_THINGS for word in broad_words().objects[kind]}
+
+
+def _has_own_words(predictor: "Predictor") -> bool:
+    return predictor.model.trained and predictor.model.record.settings.vocabulary != "broad"
+
+
+def _typed_objects(options: dict[str, Any]) -> tuple[str, ...]:
+    if options.get("objects") is not None:
+        return clean_words(options["objects"], "object")
+    vocabulary = options.get("vocabulary", "auto")
+    if isinstance(vocabulary, Vocabulary):
+        return vocabulary.objects
+    if vocabulary in ("auto", "model", "broad"):
+        return ()
+    return read_vocabulary(Path(vocabulary)).objects

@@ -1,0 +1,152 @@
+"""OWL-ViT (Minderer and others, 2022), a detector of any words, run by transformers."""
+
+import os
+import threading
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor, nn
+
+from czsl_core.backbones.base import Backbone, BlockLayers
+from czsl_core.backbones.layers import linear_from, replace_layers
+from czsl_core.backbones.pretrained import Pretrained
+from czsl_core.backbones.text_store import embed_once
+from czsl_core.errors import UserError
+from czsl_core.regions.detection import Detection
+from czsl_core.runtime import progress
+
+REPO = "google/owlvit-base-patch32"
+_FILES = ("vocab.json", "merges.txt", "tokenizer_config.json", "model.safetensors")
+_SIDE = 640
+"""It was trained at 768, which takes half as long again."""
+_PROMPT = "a photo of a {}"
+_LEAST_SCORE = 0.1
+_loading = threading.Lock()
+
+
+class OwlVit:
+    """A `Detector`. Each patch of the picture proposes one box, with a score for each name."""
+
+    def __init__(self, source: str, device: torch.device) -> None:
+        folder = _download(source)
+        from transformers import AutoTokenizer, OwlViTForObjectDetection
+        from transformers.utils.logging import disable_progress_bar
+
+        disable_progress_bar()
+        self.source, self.device = source, device
+        self.tokenizer = AutoTokenizer.from_pretrained(folder)
+        model = OwlViTForObjectDetection.from_pretrained(folder).eval().requires_grad_(False)
+        self.model: Any = replace_layers(model, _faster_linear).to(device)  # type: ignore[arg-type]
+
+    @torch.no_grad()
+    def __call__(self, picture: Image.Image, names: Sequence[str]) -> list[Detection]:
+        grid = self.patches(picture)
+        patches = grid.flatten(1, 2)
+        logits, _ = self.model.class_predictor(patches, self._queries(names)[None])
+        scores, named = logits[0].sigmoid().max(1)
+        centred = self.model.box_predictor(patches, grid, interpolate_pos_encoding=True)[0]
+        centres, sizes = centred.chunk(2, dim=1)
+        corners = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=1).clamp(0, 1)
+        boxes = (corners * corners.new_tensor(picture.size * 2)).round().int()
+        return [
+            Detection(tuple(box), names[name], score)
+            for box, name, score in zip(
+                boxes.tolist(), named.tolist(), scores.tolist(), strict=True
+            )
+            if score >= _LEAST_SCORE
+        ]
+
+    def patches(self, picture: Image.Image) -> Tensor:
+        """The image tower's output, (1, rows, columns, width)."""
+        from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
+
+        square = picture.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC, reducing_gap=3)
+        values = (np.asarray(square) / 255 - OPENAI_CLIP_MEAN) / OPENAI_CLIP_STD
+        pixels = torch.from_numpy(values).float().permute(2, 0, 1)[None].to(self.device)
+        return self.model.image_embedder(pixels, interpolate_pos_encoding=True)[0]
+
+    def convert_blocks(self, backbone: Backbone) -> None:
+        """Run the image blocks as the backbone runs its own: with `fast`, in int8."""
+        if backbone.runtime is None:
+            return
+        blocks = self.model.owlvit.vision_model.encoder.layers
+        with progress.stage(f"converting to {backbone.runtime.name}", len(blocks), "block") as step:
+            for index, block in enumerate(blocks):
+                blocks[index] = _Unmasked(backbone.runtime.convert(_layers_of(block)))
+                step(1)
+
+    def _queries(self, names: Sequence[str]) -> Tensor:
+        prompts, towers = [_PROMPT.format(name) for name in names], self.model.owlvit
+
+        def embed(rows: list[int]) -> Tensor:
+            tokens = self.tokenizer(
+                [prompts[row] for row in rows], padding=True, truncation=True, return_tensors="pt"
+            )
+            return towers.text_projection(towers.text_model(**tokens.to(self.device)).pooler_output)
+
+        keys = [f"{self.source}:{prompt}" for prompt in prompts]
+        table = embed_once(keys, embed, width=towers.projection_dim, chunk=64, saved_text={})
+        return table.float().to(self.device)
+
+
+class _Unmasked(nn.Module):
+    """Takes the arguments that transformers gives a block, of which a picture needs the first."""
+
+    def __init__(self, block: nn.Module) -> None:
+        super().__init__()
+        self.block = block
+
+    def forward(self, tokens: Tensor, *_: Any, **__: Any) -> Tensor:
+        return self.block(tokens)
+
+
+def load_detector(backbone: Backbone) -> OwlVit:
+    """The detector, on the backbone's device. `CZSL_DETECTOR` names a copy in a folder."""
+    with _loading:
+        return _load(os.environ.get("CZSL_DETECTOR") or REPO, backbone)
+
+
+@cache
+def _load(source: str, backbone: Backbone) -> OwlVit:
+    try:
+        detector = OwlVit(source, backbone.device)
+    except Exception as error:  # Two libraries and their HTTP client, each with its own.
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
+        raise UserError(
+            f"The detector '{source}' could not be downloaded or read ({cause}): check your "
+            "connection, or set CZSL_DETECTOR to the folder of a copy."
+        ) from error
+    detector.convert_blocks(backbone)
+    return detector
+
+
+def _download(source: str) -> Path:
+    """The model's folder. The Hub's client draws its own bar, so this stage only gives a name."""
+    with progress.stage("loading the detector, a download of 613 MB at first", 0, "file") as step:
+        step(0)
+        files = Pretrained(source)
+        paths = [files.find(name) for name in _FILES]
+    return paths[0].parent
+
+
+def _faster_linear(_: str, layer: nn.Module) -> nn.Module:
+    return linear_from(layer.weight, layer.bias) if isinstance(layer, nn.Linear) else layer
+
+
+def _layers_of(block: Any) -> BlockLayers:
+    attention = block.self_attn
+    return BlockLayers(
+        attention_norm=block.layer_norm1,
+        query_key_value=(attention.q_proj, attention.k_proj, attention.v_proj),
+        heads=attention.num_heads,
+        attention_output=attention.out_proj,
+        mlp_norm=block.layer_norm2,
+        mlp_input=block.mlp.fc1,
+        activation="quick_gelu",
+        mlp_output=block.mlp.fc2,
+    )
