@@ -27,10 +27,11 @@ def main(path: str) -> None:
     here = Path(__file__).parent
     labels = json.loads((here / "labels.json").read_bytes())
     size = labels["size"], labels["size"]
+    resampling = Image.Resampling[labels["interpolation"].upper()]
     if labels["resize"] == "crop":
-        square = ImageOps.fit(read_rgb(path), size)
+        square = ImageOps.fit(read_rgb(path), size, resampling)
     else:
-        square = read_rgb(path).resize(size)
+        square = read_rgb(path).resize(size, resampling)
     model = onnxruntime.InferenceSession(here / "model.onnx", providers=["CPUExecutionProvider"])
     scores = model.run(["scores"], {"image": np.asarray(square)[None]})[0][0]
     print(*labels["pairs"][scores.argmax()], f"{scores.max():.0%}")

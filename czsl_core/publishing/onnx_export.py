@@ -58,6 +58,7 @@ def export_onnx(
             "format_version": 1,
             "size": size,
             "resize": model.backbone.resize,
+            "interpolation": model.backbone.interpolation,
             "pairs": words.pairs(scorer.ids),
         }
         files = write_export(out, graph.SerializeToString(), labels)

@@ -433,6 +433,7 @@ def test_an_evaluation_names_its_question_and_goes_with_it(page, registry, tiny_
     expect(message).to_contain_text(re.compile(r"Not loaded.*tiny\.csv is still loaded", re.S))
     choose(page, "Columns of attributes", "colour")
     page.keyboard.press("Escape")
+    expect(page.get_by_role("option")).to_have_count(0)
     choose(page, "Column of objects", "thing")
     press(page, "Read it again")
     expect(message).to_contain_text("shop.csv is loaded: 2 photos")
