@@ -74,7 +74,7 @@ def build_page(service: Service) -> gr.Blocks:
                 "Attention": partial(attention.build, photos),
                 "Open world": partial(open_world.build, photos),
                 "Collection": partial(collection.build, datasets),
-                "Train": partial(train.build, datasets, photos.model),
+                "Train": partial(train.build, datasets, photos),
                 "Evaluate": partial(evaluate.build, datasets, photos.model),
             }
             with gr.Tabs(overflow_behavior="wrap", elem_id="tabs"):

@@ -17,7 +17,7 @@ from czsl_core.runtime import caches
 from czsl_core.ui.options import MB
 from czsl_core.ui.state import datasets, own_models
 from czsl_core.ui.state.uploads import Upload, upload_folder
-from tests.ui.gestures import enter, open_tab, press, send, send_photo, use_words, wait_until_ready
+from tests.ui.gestures import enter, open_tab, press, send, use_words, wait_until_ready
 
 FIRST, SECOND = "a" * 32, "b" * 32
 
@@ -117,10 +117,9 @@ def test_a_model_is_exported_by_a_process_of_its_own(app, trained, monkeypatch):
     app.service.delete_visitor(FIRST)
 
 
-def test_two_models_end_in_compare_and_one_button_deletes_everything(app, visit, tiny_zip, photo):
+def test_two_models_end_in_compare_and_one_button_deletes_everything(app, visit, tiny_zip):
     before, entries = files_in(app.service.scratch), owners_entries()
     page = visit()
-    send_photo(page, photo)
     use_words(page, "Typed")
     enter(page, "Objects", "heirloom, keepsake")
     expect(page.locator("#answer")).to_contain_text("keepsake")
@@ -133,6 +132,7 @@ def test_two_models_end_in_compare_and_one_button_deletes_everything(app, visit,
     press(page, "Start training")
     names = ["my-baseline (yours)", "my-cams (yours)"]
     expect(page.locator(".model-answer h3")).to_have_text(names)
+    expect(page.locator("#photo img")).to_have_js_property("naturalWidth", 32)  # The dataset's.
 
     (workspace,) = [each for each in app.service.visitors.all() if each.is_admitted]
     methods = [read_record(folder).method for folder in workspace.models().values()]

@@ -25,8 +25,11 @@ _PROBLEMS_SHOWN, _NARROW_GRID = 50, 10
 
 def describe_dataset(found: Inspection, service: Service, *, adding: bool = False) -> Markup:
     """Photos that are `adding` to a model may well share their attribute or their object."""
-    adding = adding or found.pairs == 1
-    problems = [p for p in found.problems if not (adding and p.kind == "one-word")]
+    problems = list(found.problems)
+    if adding or len(found.grid) == 1:
+        problems = [problem for problem in problems if problem.kind != "one-word"]
+    if len(found.grid) == 1:
+        return _one_product(found, problems, service)
     counts = {"photos": found.images, "attributes": found.attributes, "objects": found.objects}
     has_split = found.splits["train"].images < found.images
     arrange = columns if found.objects <= _NARROW_GRID else stack
@@ -42,6 +45,19 @@ def describe_dataset(found: Inspection, service: Service, *, adding: bool = Fals
             card(None, chart(plots.pair_grid_counts(found), "The photos of each pair")),
         ),
         *(notice(sentence, "warning") for sentence in found.unmeasurable if has_split),
+        _problems(problems, service) if problems else None,
+    )
+
+
+def _one_product(found: Inspection, problems: list[Problem], service: Service) -> Markup:
+    (pair,) = found.grid
+    said = f"{counted(found.images, 'photo')} of “{' '.join(pair)}”, ready to add to a model."
+    return stack(
+        card(
+            f"Loaded: {found.name}",
+            tag("p.summary", said),
+            *(note(service.without_paths(remark)) for remark in found.notes),
+        ),
         _problems(problems, service) if problems else None,
     )
 

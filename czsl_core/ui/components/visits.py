@@ -65,8 +65,9 @@ def offer_deletion(frame: Frame) -> None:
     """The foot of a public page."""
     if not frame.service.limits.public:
         return
-    with gr.Row(elem_id="own-data", equal_height=True):
-        html(note(_KEPT), min_width=240)
+    with gr.Row(elem_id="own-data"):
+        with gr.Column(min_width=280):
+            html(note(_KEPT))
         button = gr.Button("Delete my data", size="md", scale=0)
     message, deleted = html(), hidden_text()
 

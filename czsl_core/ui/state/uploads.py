@@ -1,6 +1,8 @@
 """Files that a browser or an API client has sent, and how long they stay."""
 
 import os
+import secrets
+import shutil
 import threading
 import time
 from collections.abc import Collection, Iterator
@@ -107,6 +109,13 @@ class HeldUploads:
 
 def upload_folder() -> Path:
     return Path(get_upload_folder()).resolve()
+
+
+def copy_among_uploads(file: Path) -> Upload:
+    """A file of the visitor's that the app already has, as if they had just sent it."""
+    folder = upload_folder() / secrets.token_hex(16)
+    folder.mkdir(parents=True)
+    return Upload.at(str(shutil.copyfile(file, folder / file.name)))
 
 
 def sweep_uploads(held: Collection[Path], seconds: float = UNHELD_SECONDS) -> None:

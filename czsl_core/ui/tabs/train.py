@@ -13,14 +13,17 @@ from czsl_core.methods import TRAINABLE
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import Settings
 from czsl_core.training.jobs.estimate import Estimate, estimate
+from czsl_core.training.jobs.job import Job
 from czsl_core.ui.components.dataset_panel import DatasetPanel
 from czsl_core.ui.components.dataset_view import describe_dataset
 from czsl_core.ui.components.events import BUTTON_CLICKS, QUIET, hidden_text, html
 from czsl_core.ui.components.job_card import job_card
 from czsl_core.ui.components.markup import NOTHING, lead, note, notice, stack, tag
+from czsl_core.ui.components.photo_panel import PhotoPanel
 from czsl_core.ui.state import datasets, own_models
 from czsl_core.ui.state.models import OWN, label
 from czsl_core.ui.state.training_jobs import TrainingJobs
+from czsl_core.ui.state.uploads import copy_among_uploads
 from czsl_core.ui.tabs import your_models
 
 _POLL_SECONDS = 2
@@ -47,7 +50,7 @@ new MutationObserver(() => {
 }).observe(element, {childList: true, subtree: true, attributes: true});"""
 
 
-def build(panel: DatasetPanel, model: gr.Dropdown) -> None:
+def build(panel: DatasetPanel, photos: PhotoPanel) -> None:
     frame, service = panel.frame, panel.frame.service
     html(lead("Teach a model your own attributes and objects, from labelled photos."))
     summary = html(_NO_DATASET, elem_id="dataset-summary")
@@ -74,7 +77,7 @@ def build(panel: DatasetPanel, model: gr.Dropdown) -> None:
     if service.limits.training:
         jobs, changed = TrainingJobs(service), hidden_text()
         _build_form(panel, jobs, changed, goal)
-        _build_jobs(panel, jobs, changed, model)
+        _build_jobs(panel, jobs, changed, photos)
     else:
         html(notice("Training is turned off here: run the app on your own machine.", "warning"))
     with gr.Accordion("Your models: download and upload", open=False):
@@ -164,7 +167,7 @@ def _build_form(
 
 
 def _build_jobs(
-    panel: DatasetPanel, jobs: TrainingJobs, changed: gr.Textbox, model: gr.Dropdown
+    panel: DatasetPanel, jobs: TrainingJobs, changed: gr.Textbox, photos: PhotoPanel
 ) -> None:
     frame, service = panel.frame, panel.frame.service
     message, cards = html(), html(elem_id="job", js_on_load=BUTTON_CLICKS + _COMPARE_WHEN_FINISHED)
@@ -187,13 +190,16 @@ def _build_jobs(
         offered = gr.update(choices=service.choices(token), value=chosen)
         return {message: NOTHING, picker: offered, next_tab: f"{tab} {_new_version()}"}
 
-    def act(token: str, button: gr.EventData) -> dict[Any, Any]:
+    def act(token: str, photo_key: str, button: gr.EventData) -> dict[Any, Any]:
         workspace, name = service.visitors.admit(token), button.value
         if button.name == "use":
-            return go_to("predict", model, token, OWN + name)
+            return go_to("predict", photos.model, token, OWN + name)
         if button.name == "compare":
-            both = [OWN + folder.name for folder in workspace.job(name).folders()]
-            return go_to("compare", compared, token, both)
+            job = workspace.job(name)
+            updates = go_to("compare", compared, token, [OWN + f.name for f in job.folders()])
+            if not photo_key or photo_key in service.photos.examples:
+                updates[photos.key] = _key_of_a_photo(job) or photo_key
+            return updates
         if button.name == "stop":
             workspace.job(name).stop()
         elif button.name == "resume":
@@ -208,10 +214,19 @@ def _build_jobs(
         cards, show, [frame.visitor, frame.tab, changed, frame.models],
         also=[timer, frame.models], refresh=[timer.tick], on_any_tab=True,
     )  # fmt: skip
-    outputs = [message, changed, model, compared, next_tab]
-    frame.wiring.on([cards.click], act, [frame.visitor], outputs)
+    outputs = [message, changed, photos.model, photos.key, compared, next_tab]
+    frame.wiring.on([cards.click], act, [frame.visitor, photos.key], outputs)
     frame.wiring.clear(message, [changed, frame.models])
     next_tab.change(None, next_tab, js=_OPEN_TAB)
+
+
+def _key_of_a_photo(job: Job) -> str | None:
+    """The models know nothing of the page's examples. A test photo shows them best."""
+    dataset = job.request().dataset
+    for sample in (*dataset.split("test"), *dataset.samples):
+        if sample.path.is_file():
+            return str(copy_among_uploads(sample.path).path)
+    return None
 
 
 def _new_version() -> str:
