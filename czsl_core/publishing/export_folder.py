@@ -1,6 +1,7 @@
 """The folder of an export, which never holds one model's graph with another's labels."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 from czsl_core.errors import UserError
@@ -18,7 +19,7 @@ def check_free(out: Path) -> None:
         raise UserError(f"'{out}' holds files that an export would replace: use another folder.")
 
 
-def write_export(out: Path, graph: bytes, labels: dict[str, object]) -> list[Path]:
+def write_export(out: Path, graph: bytes, labels: Mapping[str, object]) -> list[Path]:
     """An earlier export stays until every new file is on the disk.
 
     Its labels then go first and the new ones come last, so a kill between the renames leaves a

@@ -1,6 +1,8 @@
 """What a visitor may send and start, checked without a browser."""
 
 import shutil
+import subprocess
+import sys
 import zipfile
 from dataclasses import replace
 
@@ -61,6 +63,11 @@ def test_the_owner_widens_or_turns_off_training(monkeypatch):
     monkeypatch.setenv("CZSL_MAX_PHOTOS", "many")
     with pytest.raises(UserError, match="give a number"):
         Options()
+
+
+def test_gradio_is_imported_only_once_its_folder_is_set():
+    check = "import sys, czsl_core.cli.app; assert 'gradio' not in sys.modules"
+    subprocess.run([sys.executable, "-c", check], check=True)
 
 
 def test_a_key_finds_only_a_file_in_the_folder_of_uploads(monkeypatch, tmp_path):

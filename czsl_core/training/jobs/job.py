@@ -24,7 +24,7 @@ from czsl_core.runtime import caches
 from czsl_core.runtime.files import write_atomically
 from czsl_core.training.run import Run
 
-State = Literal["running", "finished", "stopped", "failed"]
+JobState = Literal["running", "finished", "stopped", "failed"]
 T = TypeVar("T")
 _ATTEMPTS, _PAUSE_SECONDS = 50, 0.02
 
@@ -49,7 +49,7 @@ class JobRequest:
 
 @dataclass(frozen=True)
 class Status:
-    state: State = "running"
+    state: JobState = "running"
     message: str = "Loading the backbone."
     fraction: float | None = None
     """How much of the current stage is done."""
@@ -81,8 +81,11 @@ class Job:
     @classmethod
     def all_in(cls, runs: Path) -> list["Job"]:
         """The jobs in a folder of runs, the one that was last started or resumed first."""
-        jobs = [job for job in map(cls, runs.glob("*/")) if job._process_file.exists()]
-        return sorted(jobs, key=lambda job: -job._process_file.stat().st_mtime_ns)
+        started = {}
+        for job in map(cls, runs.glob("*/")):
+            with suppress(OSError):  # The folder holds no job, or one that has been dismissed.
+                started[job] = job._process_file.stat().st_mtime_ns
+        return sorted(started, key=lambda job: -started[job])
 
     @property
     def is_running(self) -> bool:

@@ -16,7 +16,7 @@ from czsl_core.ui.components.markup import NOTHING, join, note, notice, tag
 from czsl_core.ui.options import MB, Limits
 from czsl_core.ui.state import datasets
 from czsl_core.ui.state.uploads import Upload
-from czsl_core.ui.state.workspace import Data, Source, Workspace
+from czsl_core.ui.state.workspace import Data, DatasetSource, Workspace
 
 # Both are keyed by the fields of `Columns`.
 _COLUMNS = {
@@ -114,7 +114,7 @@ class DatasetPanel:
     def _in_order(self, updates: dict[Any, Any]) -> list[Any]:
         return [updates.get(output, gr.skip()) for output in self.outputs]
 
-    def _controls_for(self, source: Source, **reading: bool) -> dict[Any, Any]:
+    def _controls_for(self, source: DatasetSource, **reading: Any) -> dict[Any, Any]:
         """The ways to read this source again. A table's columns are offered by name."""
         updates = {
             self._naming: gr.update(visible=source.loose_photos),

@@ -25,7 +25,7 @@ from czsl_core.runtime.files import write_atomically
 from czsl_core.ui.options import Limits
 from czsl_core.ui.state import intake
 from czsl_core.ui.state.uploads import Upload
-from czsl_core.ui.state.workspace import Data, Source, Workspace
+from czsl_core.ui.state.workspace import Data, DatasetSource, Workspace
 
 _SOURCE_FILE = "dataset.json"
 _TYPED_LABELS = "labels.csv"
@@ -36,19 +36,19 @@ class NoLabelsYet(UserError):
 
 
 def use_sample(workspace: Workspace, limits: Limits) -> None:
-    _replace(workspace, limits, lambda folder: Source("sample", make_sample(folder), folder))
+    _replace(workspace, limits, lambda folder: DatasetSource("sample", make_sample(folder), folder))
 
 
 def use_path(workspace: Workspace, limits: Limits, typed: str) -> None:
     path = Path(intake.typed_path(typed, limits))
-    _replace(workspace, limits, lambda _: Source(None, path))
+    _replace(workspace, limits, lambda _: DatasetSource(None, path))
 
 
 def use_table(workspace: Workspace, limits: Limits, table: Path, name: str) -> None:
     """A table that the app itself wrote. It is copied, so later labelling does not change it."""
 
-    def copy(folder: Path) -> Source:
-        return Source(name, Path(shutil.copy(table, folder)), folder, trusted=True)
+    def copy(folder: Path) -> DatasetSource:
+        return DatasetSource(name, Path(shutil.copy(table, folder)), folder, trusted=True)
 
     _replace(workspace, limits, copy)
 
@@ -56,10 +56,10 @@ def use_table(workspace: Workspace, limits: Limits, table: Path, name: str) -> N
 def use_upload(workspace: Workspace, limits: Limits, uploads: list[Upload]) -> None:
     """One zip, a table with its photos, or photos alone."""
 
-    def take_in(folder: Path) -> Source:
+    def take_in(folder: Path) -> DatasetSource:
         files = intake.take_in(uploads, folder, limits, limits.dataset_photos)
         if intake.is_one_zip(uploads):
-            return Source(uploads[0].name, files.rename(folder / uploads[0].name), folder)
+            return DatasetSource(uploads[0].name, files.rename(folder / uploads[0].name), folder)
         tables = [upload.name for upload in uploads if _is_table(Path(upload.name))]
         if not any(find_photos(files)):
             raise UserError(
@@ -67,8 +67,8 @@ def use_upload(workspace: Workspace, limits: Limits, uploads: list[Upload]) -> N
                 "with its photos, or photos of one product."
             )
         if not tables:
-            return Source(None, files / _TYPED_LABELS, folder, loose_photos=True)
-        return Source(tables[0], files / tables[0] if len(tables) == 1 else files, folder)
+            return DatasetSource(None, files / _TYPED_LABELS, folder, loose_photos=True)
+        return DatasetSource(tables[0], files / tables[0] if len(tables) == 1 else files, folder)
 
     _replace(workspace, limits, take_in)
 
@@ -83,7 +83,7 @@ def label_loose_photos(
     if not all(pair):
         raise UserError("Type both an attribute and an object, such as peeled and onion.")
 
-    def write_table(_: Path) -> Source:
+    def write_table(_: Path) -> DatasetSource:
         table = io.StringIO()
         writer = csv.writer(table, quoting=csv.QUOTE_ALL)
         writer.writerow(["image", "attribute", "object"])
@@ -111,13 +111,13 @@ def refresh(workspace: Workspace, limits: Limits) -> None:
         _replace(workspace, limits, lambda _: data.source)
 
 
-def still_says(source: Source, dataset: Dataset) -> bool:
+def still_says(source: DatasetSource, dataset: Dataset) -> bool:
     """Whether the source still gives each of these photos the label that it has here."""
     labels = {(sample.path, sample.pair) for sample in _load(source, keep_whole=True).samples}
     return all((sample.path, sample.pair) in labels for sample in dataset.samples)
 
 
-def column_names(source: Source) -> list[str]:
+def column_names(source: DatasetSource) -> list[str]:
     """The headings of the source's table, if it has one that can be read."""
     with suppress(OSError, UserError, RuntimeError):  # The last is for a '~' that names no user.
         path = source.path.expanduser()
@@ -133,7 +133,9 @@ def restore(workspace: Workspace, limits: Limits) -> None:
     """Load the dataset that was in use when the app last stopped, if it is still there."""
     if workspace.data is None and workspace.offered is None:
         with suppress(OSError, ValueError, UserError):
-            source = TypeAdapter(Source).validate_json((workspace.kept / _SOURCE_FILE).read_bytes())
+            source = TypeAdapter(DatasetSource).validate_json(
+                (workspace.kept / _SOURCE_FILE).read_bytes()
+            )
             _replace(workspace, limits, lambda _: source)
 
 
@@ -169,7 +171,7 @@ def remove_unused(workspace: Workspace) -> None:
             shutil.rmtree(folder, ignore_errors=True)
 
 
-def _replace(workspace: Workspace, limits: Limits, fetch: Callable[[Path], Source]) -> None:
+def _replace(workspace: Workspace, limits: Limits, fetch: Callable[[Path], DatasetSource]) -> None:
     """After a refusal, the visitor still has the dataset that they had."""
     with workspace.working():
         (datasets := workspace.kept / "datasets").mkdir(parents=True, exist_ok=True)
@@ -178,12 +180,14 @@ def _replace(workspace: Workspace, limits: Limits, fetch: Callable[[Path], Sourc
             dataset = _load(source, keep_whole=True)
             _check_size(dataset, limits)
             workspace.data = Data(source, dataset, inspect_dataset(dataset))
-            write_atomically(workspace.kept / _SOURCE_FILE, TypeAdapter(Source).dump_json(source))
+            write_atomically(
+                workspace.kept / _SOURCE_FILE, TypeAdapter(DatasetSource).dump_json(source)
+            )
         finally:
             remove_unused(workspace)
 
 
-def _load(source: Source, *, keep_whole: bool) -> Dataset:
+def _load(source: DatasetSource, *, keep_whole: bool) -> Dataset:
     if source.loose_photos and not source.path.exists():
         photos = counted(len(list(find_photos(source.path.parent))), "photo")
         raise NoLabelsYet(f"{photos} came with no table. Type below what they all show.")

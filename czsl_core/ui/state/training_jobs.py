@@ -17,7 +17,7 @@ from czsl_core.runtime.files import write_atomically
 from czsl_core.training.jobs.job import Job, Rival
 from czsl_core.ui.state import datasets
 from czsl_core.ui.state.service import Service
-from czsl_core.ui.state.workspace import Source, Workspace
+from czsl_core.ui.state.workspace import DatasetSource, Workspace
 
 _SOURCE_FILE = "source.json"
 # A name is cut to 40 letters, which must leave room for the method.
@@ -106,7 +106,9 @@ class TrainingJobs:
             )
             if data.source.folder is None:
                 source = replace(data.source, path=data.source.path.expanduser().absolute())
-                write_atomically(job.folder / _SOURCE_FILE, TypeAdapter(Source).dump_json(source))
+                write_atomically(
+                    job.folder / _SOURCE_FILE, TypeAdapter(DatasetSource).dump_json(source)
+                )
 
     def _require_training(self) -> None:
         if not self._limits.training:
@@ -127,7 +129,10 @@ def _require_same_labels(job: Job) -> None:
     """A job keeps the labels that it started with, and a table on disk may be mended since."""
     if not (file := job.folder / _SOURCE_FILE).is_file():
         return
-    source, dataset = TypeAdapter(Source).validate_json(file.read_bytes()), job.request().dataset
+    source, dataset = (
+        TypeAdapter(DatasetSource).validate_json(file.read_bytes()),
+        job.request().dataset,
+    )
     if not datasets.still_says(source, dataset):
         raise UserError(
             f"The labels of {dataset.name} have changed since this job started: press Start "

@@ -33,7 +33,7 @@ def visitor_key(kept: object) -> str:
 
 
 @dataclass(frozen=True)
-class Source:
+class DatasetSource:
     """Where a dataset is, and how to read it."""
 
     name: str | None
@@ -54,7 +54,7 @@ class Source:
 
 @dataclass(frozen=True)
 class Data:
-    source: Source
+    source: DatasetSource
     dataset: Dataset
     inspection: Inspection
 
@@ -71,12 +71,12 @@ class Workspace:
     """It has one of the places for visitors with a dataset, a collection or a model."""
     is_deleted: bool = False
     data: Data | None = None
-    offered: Source | None = None
+    offered: DatasetSource | None = None
     """The latest source, even if it was refused, so that it can be read in another way."""
     collection: Any = None
     used: float = field(default_factory=time.monotonic)
     busy: threading.Lock = field(default_factory=threading.Lock)
-    being_read: list[Source] = field(default_factory=list)
+    being_read: list[DatasetSource] = field(default_factory=list)
 
     @contextmanager
     def working(self) -> Iterator[None]:

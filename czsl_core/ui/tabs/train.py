@@ -150,9 +150,11 @@ def _build_form(
             launch(token, wanted, *form)
         except UserError as error:
             refusal = notice(service.describe(error))
-        updates = {message: refusal} if refusal else {message: NOTHING, changed: _new_version()}
+        updates: dict[Any, Any] = {message: refusal or NOTHING}
+        if refusal is None:
+            updates[changed] = _new_version()
         if panel.data(token) is not shown:
-            updates |= zip(panel.outputs, panel.current(token), strict=True)
+            updates.update(zip(panel.outputs, panel.current(token), strict=True))
             if refusal:  # The form's own message is cleared whenever the dataset changes.
                 updates[panel.message] = refusal
         return updates
