@@ -7,6 +7,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+from PIL import Image
+
 from czsl_core.data.boxes import clamped
 from czsl_core.data.broad_words import broad_vocabulary, broad_words
 from czsl_core.data.word_lists import read_vocabulary
@@ -24,11 +26,12 @@ if TYPE_CHECKING:
 MAX_REGIONS = 8
 _NOT_THINGS = ("room", "way", "land", "water", "sky", "hair")
 """The kinds of broad objects that get no box."""
-_TRIED_A_REGION = 3
+TRIED_A_REGION = 3
 """A model of the user's own passes over the things that it does not know, so more are tried."""
 _LEAST_TO_OVERRULE = 0.5
 """The score that an object needs, if it is not the one that the detector saw."""
-_KEPT_SIDE = 448
+KEPT_SIDE = 448
+"""A part of a large photo is reduced to no less than this, to save memory."""
 
 Named = tuple[Photo, Prediction]
 
@@ -48,7 +51,7 @@ def detect(
     backbone = predictor.model.backbone
     photo = source if isinstance(source, Photo) else Photo(source, min_side=backbone.decode_side)
     names = objects_to_find(predictor, options)
-    things = cut_things(photo, detector or load_detector(backbone), names)
+    things = cut_things(photo, photo.full_picture(), detector or load_detector(backbone), names)
     named = name_things(predictor, things, top_k, max_regions, **options)
     return [answer for _, answer in named]
 
@@ -74,9 +77,10 @@ def objects_to_find(predictor: "Predictor", options: dict[str, Any]) -> tuple[st
     return tuple(dict.fromkeys([*everyday, "person", *own]))
 
 
-def cut_things(photo: Photo, detector: Detector, names: Sequence[str]) -> Iterator[Photo]:
-    """Each main thing as a photo, the most prominent first. Only a photo's box is searched."""
-    picture = photo.full_picture()
+def cut_things(
+    photo: Photo, picture: Image.Image, detector: Detector, names: Sequence[str]
+) -> Iterator[Photo]:
+    """Each main thing of the photo's full picture, or of its box, the most prominent first."""
     searched, x, y = picture, 0, 0
     if photo.box and (inside := clamped(photo.box, picture.size)):
         searched, x, y = picture.crop(inside), inside[0], inside[1]
@@ -84,7 +88,7 @@ def cut_things(photo: Photo, detector: Detector, names: Sequence[str]) -> Iterat
         left, top, right, bottom = found.box
         thing = photo.cut((x + left, y + top, x + right, y + bottom), picture)
         thing.detected_as = found.name
-        thing.shrink(_KEPT_SIDE)
+        thing.shrink(KEPT_SIDE)
         yield thing
 
 
@@ -95,7 +99,7 @@ def name_things(
     chose_words = _typed_objects(options) or options.get("vocabulary") == "broad"
     in_own_words = _has_own_words(predictor) and not chose_words
     if in_own_words:
-        tried = islice(things, _TRIED_A_REGION * max_regions)
+        tried = islice(things, TRIED_A_REGION * max_regions)
         things = (each for each in tried if predictor.predict(each, 1).vocabulary == "model")
     first = list(islice(things, max_regions))
     answers = (answer for _, answer in predictor.predict_many(first, top_k, **options))

@@ -15,7 +15,8 @@ from torch import Tensor, nn
 from czsl_core.backbones.base import Backbone, BlockLayers
 from czsl_core.backbones.layers import linear_from, replace_layers
 from czsl_core.backbones.pretrained import Pretrained
-from czsl_core.backbones.text_store import embed_once
+from czsl_core.backbones.text_store import Embeddings, embed_once
+from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.errors import UserError
 from czsl_core.regions.detection import Detection
 from czsl_core.runtime import progress
@@ -32,13 +33,14 @@ _loading = threading.Lock()
 class OwlVit:
     """A `Detector`. Each patch of the picture proposes one box, with a score for each name."""
 
-    def __init__(self, source: str, device: torch.device) -> None:
-        folder = _download(source)
+    def __init__(self, folder: Path, device: torch.device) -> None:
         from transformers import AutoTokenizer, OwlViTForObjectDetection
         from transformers.utils.logging import disable_progress_bar
 
         disable_progress_bar()
-        self.source, self.device = source, device
+        self.folder, self.device = folder, device
+        # Held here too, since a public app's visitors share no cache on disk.
+        self._broad_queries: Embeddings = {}
         self.tokenizer = AutoTokenizer.from_pretrained(folder)
         model = OwlViTForObjectDetection.from_pretrained(folder).eval().requires_grad_(False)
         self.model: Any = replace_layers(model, _faster_linear).to(device)  # type: ignore[arg-type]
@@ -89,8 +91,13 @@ class OwlVit:
             )
             return towers.text_projection(towers.text_model(**tokens.to(self.device)).pooler_output)
 
-        keys = [f"{self.source}:{prompt}" for prompt in prompts]
-        table = embed_once(keys, embed, width=towers.projection_dim, chunk=64, saved_text={})
+        keys = [f"{self.folder}:{prompt}" for prompt in prompts]
+        table = embed_once(
+            keys, embed, width=towers.projection_dim, chunk=64, saved_text=self._broad_queries
+        )
+        for key, name, row in zip(keys, names, table.numpy(), strict=True):
+            if name in broad_vocabulary().object_index:
+                self._broad_queries[key] = row
         return table.float().to(self.device)
 
 
@@ -107,31 +114,34 @@ class _Unmasked(nn.Module):
 
 def load_detector(backbone: Backbone) -> OwlVit:
     """The detector, on the backbone's device. `CZSL_DETECTOR` names a copy in a folder."""
-    with _loading:
-        return _load(os.environ.get("CZSL_DETECTOR") or REPO, backbone)
-
-
-@cache
-def _load(source: str, backbone: Backbone) -> OwlVit:
+    source = os.environ.get("CZSL_DETECTOR") or REPO
     try:
-        detector = OwlVit(source, backbone.device)
+        folder = _download(source)
+        with _loading:
+            return _load(folder, backbone)
     except Exception as error:  # Two libraries and their HTTP client, each with its own.
         cause = str(error).strip().partition("\n")[0].partition(". ")[0].rstrip(".")
         raise UserError(
             f"The detector '{source}' could not be downloaded or read ({cause}): check your "
             "connection, or set CZSL_DETECTOR to the folder of a copy."
         ) from error
-    detector.convert_blocks(backbone)
-    return detector
 
 
+@cache
 def _download(source: str) -> Path:
     """The model's folder. The Hub's client draws its own bar, so this stage only gives a name."""
     with progress.stage("loading the detector, a download of 613 MB at first", 0, "file") as step:
         step(0)
         files = Pretrained(source)
         paths = [files.find(name) for name in _FILES]
-    return paths[0].parent
+    return paths[0].parent.resolve()
+
+
+@cache
+def _load(folder: Path, backbone: Backbone) -> OwlVit:
+    detector = OwlVit(folder, backbone.device)
+    detector.convert_blocks(backbone)
+    return detector
 
 
 def _faster_linear(_: str, layer: nn.Module) -> nn.Module:

@@ -20,6 +20,12 @@ def objects_meant_by(name: str) -> set[str]:
 
 
 def detected_name_term(words: Vocabulary, ids: NDArray[np.int64], name: str) -> NDArray[np.float32]:
-    """What the detector's name adds to the logit of each of these pairs."""
-    is_meant = np.isin(words.objects, list(objects_meant_by(name)))
-    return np.where(is_meant[words.indices(ids)[1]], np.float32(math.log(_ODDS)), np.float32(0))
+    """What the detector's name adds to the logit of each of these pairs.
+
+    A pair that only repeats its object, such as "glass wine glass", gains nothing.
+    """
+    term = np.zeros((len(words.attributes), len(words.objects)), dtype=np.float32)
+    for object_ in objects_meant_by(name) & words.object_index.keys():
+        says_more = ~np.isin(words.attributes, object_.split())
+        term[says_more, words.object_index[object_]] = math.log(_ODDS)
+    return term.flatten()[ids]

@@ -1,8 +1,17 @@
-"""The one documented endpoint."""
+"""The documented endpoints.
+
+Gradio refuses a positional call that leaves an argument out, so `/predict` can gain none.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import gradio as gr
 
+from czsl_core.data.boxes import as_box
 from czsl_core.errors import UserError
+from czsl_core.regions.naming import MAX_REGIONS, with_regions
 from czsl_core.runtime.device import exclusive
 from czsl_core.ui.state.service import Service
 from czsl_core.ui.state.uploads import Upload
@@ -27,18 +36,56 @@ def build(service: Service) -> None:
             attributes: Words to use in place of the vocabulary's, separated by commas.
             objects: Words to use in place of the vocabulary's, separated by commas.
         """
-        try:
-            words = service.words(vocabulary, attributes, objects)
-            for kind, text in (("attribute", attributes), ("object", objects)):
-                words |= service.typed(text, kind) if text else {}
+        with _answering(service):
+            words = _words(service, vocabulary, attributes, objects)
             count, upload = service.top_k(top_k), Upload.of(photo)
-            with exclusive():
-                predictor = service.predictor(None, model)
-                ((*_, answer),) = service.photos.predict_each([upload], predictor, count, **words)
+            predictor = service.predictor(None, model)
+            ((*_, answer),) = service.photos.predict_each([upload], predictor, count, **words)
             if isinstance(answer, UserError):
                 raise answer
             return answer.to_dict()
-        except Exception as error:
-            raise gr.Error(service.describe(error), print_exception=False) from None
+
+    def regions(
+        photo: gr.FileData,
+        model: str = service.registry.first,
+        top_k: int = 5,
+        vocabulary: str = "auto",
+        attributes: str = "",
+        objects: str = "",
+        box: str = "",
+    ) -> dict:
+        """Name each main thing in a photo, as `--detect` does, or one part of it, as `--box` does.
+
+        Args:
+            photo: As for /predict, like the next five.
+            box: LEFT,TOP,RIGHT,BOTTOM in pixels. If it is blank, the things are found.
+        """
+        with _answering(service):
+            words = _words(service, vocabulary, attributes, objects)
+            count, predictor = service.top_k(top_k), service.predictor(None, model)
+            part = as_box(box.split(",")) if box else None
+            opened = service.photos.open_upload(Upload.of(photo), part)
+            if part:
+                return predictor.predict(opened, count, **words).to_dict()
+            return with_regions(predictor, opened, count, MAX_REGIONS, **words).to_dict()
 
     gr.api(predict, api_name="predict")
+    # One at a time, since each holds a photo at full size.
+    gr.api(regions, api_name="regions", concurrency_limit=1)
+
+
+@contextmanager
+def _answering(service: Service) -> Iterator[None]:
+    try:
+        with exclusive():
+            yield
+    except Exception as error:
+        raise gr.Error(service.describe(error), print_exception=False) from None
+
+
+def _words(service: Service, vocabulary: str, attributes: str, objects: str) -> dict[str, Any]:
+    words = service.words(vocabulary, attributes, objects)
+    for kind, text in (("attribute", attributes), ("object", objects)):
+        if text:
+            words |= service.typed(text, kind)
+    return words

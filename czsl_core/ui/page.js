@@ -19,6 +19,19 @@ document.addEventListener("click", (event) => {
   choose();
 }, { capture: true });
 
+// Ctrl+V gives a copied picture to the photo's file input. In a text box, copied text comes first.
+document.addEventListener("paste", (event) => {
+  const { files, types } = event.clipboardData;
+  const photo = [...files].find((file) => file.type.startsWith("image/"));
+  const isTyping = event.target.matches?.("input[type=text], textarea") && types.includes("text/plain");
+  if (!photo || isTyping || !document.getElementById("photo")?.offsetParent) return;
+  event.preventDefault();
+  const [input, given] = [document.querySelector("#photo input[type=file]"), new DataTransfer()];
+  given.items.add(photo);
+  input.files = given.files;
+  input.dispatchEvent(new Event("change", { bubbles: true }));
+});
+
 // Name the pair under the pointer. Its pixel's colour says whether it is kept.
 for (const type of ["pointermove", "pointerdown"]) {
   document.addEventListener(type, ({ target: grid, offsetX, offsetY }) => {

@@ -72,6 +72,15 @@ def test_the_detectors_name_multiplies_its_objects_odds_by_100(zero_shot, shelf)
     assert math.isclose(odds(photo) / alone, 100, rel_tol=1e-3)
 
 
+def test_a_detected_thing_is_not_named_by_repeating_its_object(zero_shot, shelf):
+    photo = Photo(shelf)
+    words = {"attributes": "glass, full", "objects": "wine glass"}
+    alone = {pair.name: pair.score for pair in zero_shot.predict(photo, **words).pairs}
+    photo.detected_as = "wine glass"
+    detected = {pair.name: pair.score for pair in zero_shot.predict(photo, **words).pairs}
+    assert detected["glass wine glass"] < alone["glass wine glass"] / 10
+
+
 def test_the_detector_has_no_say_among_a_models_own_words(model, shelf):
     photo = model.encode(shelf, box=ON_THE_SHELF["red fence"])
     alone = model.predict(photo)

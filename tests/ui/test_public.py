@@ -44,9 +44,9 @@ def scores(answer):
     return {(pair["attribute"], pair["object"]): pair["score"] for pair in answer["pairs"]}
 
 
-def test_the_api_is_one_endpoint_that_answers_as_the_predictor_does(app, predict, registry, photo):
+def test_the_api_answers_as_the_predictor_does(app, predict, registry, photo):
     info = httpx.get(f"{app.address}gradio_api/info").json()
-    assert list(info["named_endpoints"]) == ["/predict"]
+    assert list(info["named_endpoints"]) == ["/predict", "/regions"]
 
     words = {"attributes": "red, shiny", "objects": "fence, net"}
     answer = predict(photo, model="cds", top_k=3, **words)

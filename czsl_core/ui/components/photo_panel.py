@@ -13,6 +13,7 @@ from czsl_core.errors import UserError
 from czsl_core.photo import Photo
 from czsl_core.predictor import Predictor
 from czsl_core.ranking import Ranking
+from czsl_core.ui.components import boxes
 from czsl_core.ui.components.events import hidden_text, html
 from czsl_core.ui.components.frame import Frame
 from czsl_core.ui.components.markup import image_uri, tag
@@ -39,10 +40,12 @@ class Question:
     vocabulary: str = "auto"
     attributes: str = ""
     objects: str = ""
+    box: str = ""
+    """The text of a `Mark`, if the question is about a part of the photo."""
 
     @cached_property
     def shown(self) -> OpenPhoto:
-        return self.service.photos.get(self.key)
+        return self.service.photos.get(self.key, self.box)
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -69,7 +72,12 @@ class PhotoPanel:
             self._lay_out_photo()
         with gr.Column(elem_id="options-panel", min_width=0):
             self._lay_out_options()
-        self.inputs = [frame.visitor, self.key, self.model, self.vocabulary, *self.typed]
+        whole_photo = [frame.visitor, self.key, self.model, self.vocabulary, *self.typed]
+        self.inputs = [*whole_photo, self.box]
+        frame.views.show(
+            self._finding, self._find, [self._find_things, *whole_photo], also=[self._things],
+            slow="Finding things", concurrency_limit=2,
+        )  # fmt: skip
 
     def asking(self, handler: Callable) -> Callable:
         """From a handler of (question, more…) to one of (the panel's inputs, more…)."""
@@ -85,28 +93,46 @@ class PhotoPanel:
         self.frame.views.show(view, self.asking(handler), [*self.inputs, *inputs], **options)
 
     def _lay_out_photo(self) -> None:
-        image = gr.Image(
-            self.opening.shown.preview,
-            sources=["upload", "clipboard", "webcam"],
-            label="Photo",
-            show_label=False,
-            buttons=[],
-            interactive=True,
-            webcam_options=gr.WebcamOptions(mirror=False),
-            placeholder="# Drop a photo here\nor click to upload",
-            elem_id="photo",
-        )
+        with gr.Column(elem_id="stage", min_width=0):
+            image = gr.Image(
+                self.opening.shown.preview,
+                sources=["upload", "clipboard", "webcam"],
+                label="Photo",
+                show_label=False,
+                buttons=[],
+                interactive=True,
+                webcam_options=gr.WebcamOptions(mirror=False),
+                placeholder="# Drop or paste a photo here\nor click to upload",
+                elem_id="photo",
+            )
+            html(boxes.MARKED, elem_id="marked", elem_classes=["view", "over-photo"])
+            self._things = html(elem_id="things", elem_classes=["view", "over-photo"])
+        with gr.Row(elem_id="box-controls"):
+            self._find_things = gr.Checkbox(label="Find things", elem_id="find-things")
+            hint = html(
+                boxes.HINT, elem_id="box-hint", js_on_load='czsl.offerBoxes(() => trigger("click"))'
+            )
+        self._finding = html(elem_id="finding")
         examples = html(
             self._examples(), js_on_load='czsl.offerExamples(element, () => trigger("click"))'
         )
-        self.key = hidden_text(self.opening.key)
+        self.key, self.box = hidden_text(self.opening.key), hidden_text()
 
         # The browser sets the key itself, so the photo that was chosen last is the one asked about.
         # Not on `input`, which on clearing sends the photo that was just removed.
         image.upload(None, image, self.key, js="(file) => file.path")
         image.clear(None, outputs=self.key, js="() => ''")
         examples.click(None, outputs=self.key, js="() => czsl.example")
+        self.key.change(None, outputs=self.box, js="() => czsl.forgetBox()")
+        hint.click(None, outputs=self.box, js="() => czsl.box")
         self.frame.views.show(html(), self._preview, [self.key], also=[image])
+
+    def _find(self, is_on: bool, *values: Any) -> tuple[str, str]:
+        question = Question(self.frame.service, *values)
+        if not is_on or not question.key:
+            return "", ""
+        photos = self.frame.service.photos
+        return boxes.things(photos.things(question.key, question.predictor, **question.words))
 
     def _preview(self, key: str) -> tuple[str, Any]:
         """It replaces the upload, which a browser may not be able to show."""

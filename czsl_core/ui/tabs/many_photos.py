@@ -45,7 +45,7 @@ def build(panel: PhotoPanel, min_score: gr.Textbox) -> None:
         )
 
     # The panel's own photo is no input, so choosing another does not start the batch again.
-    inputs = [files, min_score, *(control for control in panel.inputs if control is not panel.key)]
+    inputs = [files, min_score, panel.frame.visitor, panel.model, panel.vocabulary, *panel.typed]
     results = html(elem_id="many-answers")
     panel.frame.views.show(results, predict_all, inputs, slow="Naming photos", concurrency_limit=2)
 
