@@ -202,10 +202,15 @@ class Backbone(ABC):
         """Give a twin its own preprocessing and position embeddings, for its size and grid."""
 
     def _interpolated(self, positions: Tensor) -> nn.Parameter:
-        """Position embeddings (T, W) of a square grid, stretched over this backbone's grid."""
+        """Position embeddings (T, W) of a square grid, stretched over this backbone's grid.
+
+        A smaller grid takes the nearest ones as they are. Blends of neighbours, which the tower
+        never met, leave SigLIP's embeddings further from those at its own size.
+        """
         of_class, of_patches = positions[: self.class_tokens], positions[self.class_tokens :]
         plane = of_patches.T.unflatten(1, (math.isqrt(len(of_patches)), -1))
-        stretched = interpolate(plane[None], self.grid, mode="bicubic")[0].flatten(1).T
+        mode = "nearest-exact" if self.grid[0] < plane.shape[-1] else "bicubic"
+        stretched = interpolate(plane[None], self.grid, mode=mode)[0].flatten(1).T
         return nn.Parameter(torch.cat([of_class, stretched]), requires_grad=False)
 
     def patches(self, tokens: Tensor) -> Tensor:

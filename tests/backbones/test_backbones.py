@@ -251,10 +251,12 @@ def test_siglip_2_reads_photos_and_words_as_it_was_trained_to(tmp_path, caplog):
     photo = Image.open(example_photos()[0]).convert("RGB")
     assert_close(backbone.preprocess(photo), processor(photo, return_tensors="pt").pixel_values[0])
 
-    smaller = load_backbone(str(tmp_path), "cpu", image_size=128)
-    pixels = smaller.preprocess(photo)[None]
-    expected = model.vision_model(pixels, interpolate_pos_encoding=True).pooler_output
-    assert_close(smaller.lower(pixels, [POOLED])[POOLED], expected)
+    smaller = load_backbone(str(tmp_path), "cpu", image_size=112)
+    assert smaller.preprocess(photo).shape == (3, 112, 112)
+    blank = backbone.embed_patches(torch.zeros(1, 3, 224, 224)).view(14, 14, -1)
+    assert_close(
+        smaller.embed_patches(torch.zeros(1, 3, 112, 112)).view(7, 7, -1), blank[1::2, 1::2]
+    )
     assert smaller.fingerprint == backbone.fingerprint and smaller.cache_key != backbone.cache_key
     assert backbone.lower(backbone.preprocess(photo)[None], [1])[1].shape[1] == 196
 
