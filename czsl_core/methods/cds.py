@@ -185,7 +185,7 @@ class Cds(Method):
             return
         photos, embeddings = map(torch.cat, zip(*processes.gather(self._observed), strict=True))
         self._observed = []
-        self.clusters.keep(photos, embeddings)
+        self.clusters.embeddings[photos] = embeddings
         if not self.clusters.fitted:
             return
         self.clusters.update(photos)
@@ -194,7 +194,7 @@ class Cds(Method):
         attributes = self.clusters.attributes[photos].to(device)
         if self.specificity == "diversity":
             # Counts fade over an epoch, to follow the clusters and to stay within float16.
-            self.co_cluster_counts *= 1 - len(photos) / self.clusters.photo_count
+            self.co_cluster_counts *= 1 - len(photos) / len(self.clusters.embeddings)
             drawn = torch.ones_like(together)
             self.co_cluster_counts.index_add_(1, attributes, torch.stack([together, drawn]))
             return

@@ -43,7 +43,7 @@ class Settings:
     epochs: Count = 6
     """Passes over the training photos."""
     photos_per_pair: Annotated[int, Field(ge=0, le=100_000)] = 0
-    """An epoch takes at most this many photos of a pair, and the next goes on; 0 takes all."""
+    """Train on at most this many photos of a pair, which evens the pairs out; 0 is all."""
     batch_size: Count = 32
     """Photos a step, over all processes."""
     accumulation: Count = 1

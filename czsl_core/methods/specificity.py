@@ -42,13 +42,12 @@ def standardise(words: Tensor, reference: Tensor) -> Tensor:
 
 
 class ObjectClusters:
-    """Batch-wise k-means over the latest object embedding of each photo shown so far."""
+    """Batch-wise k-means over the latest object embedding of every training photo."""
 
     def __init__(self, attributes: Tensor, objects: Tensor, width: int, object_count: int) -> None:
         self.attributes, self.objects = attributes.cpu(), objects.cpu()
         self.count = min(max(1, math.ceil(math.log2(object_count))), len(objects))
         self.embeddings = torch.zeros(len(objects), width)
-        self.shown = torch.zeros(len(objects), dtype=torch.bool)
         self.centres, self.sizes = torch.zeros(0, width), torch.zeros(0)
         self._photos_of = {
             a: (self.attributes == a).nonzero()[:, 0] for a in self.attributes.unique().tolist()
@@ -58,22 +57,14 @@ class ObjectClusters:
     def fitted(self) -> bool:
         return len(self.centres) > 0
 
-    @property
-    def photo_count(self) -> int:
-        return int(self.shown.sum())
-
-    def keep(self, photos: Tensor, embeddings: Tensor) -> None:
-        self.embeddings[photos], self.shown[photos] = embeddings, True
-
     def fit(self, seed: int) -> None:
         """Start from the embeddings kept during the warm-up epoch."""
         from sklearn.cluster import MiniBatchKMeans
 
-        embeddings = self.embeddings[self.shown]
         kmeans = MiniBatchKMeans(self.count, n_init=3, random_state=seed)
-        kmeans.fit(embeddings.numpy())
+        kmeans.fit(self.embeddings.numpy())
         self.centres = torch.from_numpy(kmeans.cluster_centers_).float()
-        self.sizes = self.assign(embeddings).bincount(minlength=self.count).float()
+        self.sizes = self.assign(self.embeddings).bincount(minlength=self.count).float()
 
     def assign(self, embeddings: Tensor) -> Tensor:
         return torch.cdist(embeddings, self.centres).argmin(-1)
@@ -82,7 +73,7 @@ class ObjectClusters:
         """One mini-batch step. Sizes stay at an epoch's worth, so centres follow the adapter."""
         batch = self.embeddings[photos]
         nearest = self.assign(batch)
-        self.sizes *= 1 - len(photos) / self.photo_count
+        self.sizes *= 1 - len(photos) / len(self.embeddings)
         sums = (self.centres * self.sizes[:, None]).index_add(0, nearest, batch)
         self.sizes += nearest.bincount(minlength=self.count)
         taken = nearest.unique()
@@ -97,7 +88,7 @@ class ObjectClusters:
         partners = photos.clone()
         for position, photo in enumerate(photos.tolist()):
             others = self._photos_of[int(self.attributes[photo])]
-            others = others[self.shown[others] & (self.objects[others] != self.objects[photo])]
+            others = others[self.objects[others] != self.objects[photo]]
             if len(others):
                 partners[position] = others[torch.randint(len(others), (), generator=random)]
         own, theirs = (self.assign(self.embeddings[rows]) for rows in (photos, partners))
@@ -108,4 +99,3 @@ class ObjectClusters:
 
     def load_state(self, state: Mapping[str, Tensor]) -> None:
         self.embeddings, self.centres, self.sizes = (state[name] for name in self.state())
-        self.shown = self.embeddings.any(1)

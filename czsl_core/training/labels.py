@@ -77,26 +77,18 @@ class Labels:
         return [photo.pairs[pick] for photo, pick in zip(self.photos, picks, strict=True)]
 
 
-def take_turns(photos: Sequence[Sample], per_pair: int, epoch: int) -> NDArray[np.int64]:
-    """The indices of an epoch's photos: of each pair, the next `per_pair` in a queue, or all.
-
-    A common pair then weighs little more than a rare one. The queues do not follow the seed, so
-    runs share their cached photos.
-    """
-    if not per_pair:
-        return np.arange(len(photos))
-    queues = defaultdict(list)
-    for index in np.random.default_rng(0).permutation(len(photos)):
-        queues[photos[index].pair].append(index)
-    turns = [np.roll(queue, -epoch * per_pair)[:per_pair] for queue in queues.values()]
-    return np.sort(np.concatenate(turns))
-
-
 def with_shown_photos(dataset: Dataset, settings: Settings) -> Dataset:
-    """The dataset without the training photos whose turn would come after the last epoch."""
-    photos = dataset.photos("train")
-    turns = take_turns(photos, settings.photos_per_pair * settings.epochs, 0)
-    shown = {photos[index].path for index in turns}
+    """The dataset with at most `photos_per_pair` training photos of each pair.
+
+    A common pair then weighs little more than a rare one. The choice does not follow the seed, so
+    that runs share their cached photos, and a larger number only adds photos.
+    """
+    if not settings.photos_per_pair:
+        return dataset
+    photos, by_pair = dataset.photos("train"), defaultdict(list)
+    for index in np.random.default_rng(0).permutation(len(photos)):
+        by_pair[photos[index].pair].append(photos[index].path)
+    shown = {path for paths in by_pair.values() for path in paths[: settings.photos_per_pair]}
     kept = (s for s in dataset.samples if s.split != "train" or s.path in shown)
     return replace(dataset, samples=tuple(kept))
 

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from safetensors import SafetensorError
 from torch import Tensor
 
@@ -21,7 +20,7 @@ from czsl_core.runtime import processes
 from czsl_core.runtime.device import autocast, random_state, set_random_state
 from czsl_core.runtime.tensor_files import read_checked, write_checked
 from czsl_core.training.held_tables import HeldTables
-from czsl_core.training.labels import Labels, balance_sources, take_turns
+from czsl_core.training.labels import Labels, balance_sources
 from czsl_core.training.optimization import Optimization
 from czsl_core.training.run import START_AGAIN
 
@@ -51,7 +50,7 @@ class Loop:
         cached = self.settings.cache and self.settings.augment != "full"
         paths = [sample.path for sample in samples]
         self.photos = Activations(method.backbone, paths, method.reads, cached=cached, dtype=dtype)
-        photos_per_epoch = len(self._order(0, np.random.default_rng(0)))
+        photos_per_epoch = len(balance_sources(samples, np.random.default_rng(0)))
         self.steps_per_epoch = math.ceil(photos_per_epoch / self.settings.batch_size)
         method.prompts.start_training()
         method.start_training(self.labels.targets([s.pair for s in samples], self.device))
@@ -71,7 +70,7 @@ class Loop:
     def run_epoch(
         self, epoch: int, advance: Callable[[int, float], None], state_file: Path | None = None
     ) -> float:
-        """Train on an epoch's photos, and return the mean loss. Epochs count from 0.
+        """Train on every photo once, and return the mean loss. Epochs count from 0.
 
         A long epoch is saved in `state_file` every few minutes, for `load_state` to go on from.
         """
@@ -79,7 +78,7 @@ class Loop:
         shuffle = np.random.default_rng([settings.seed, epoch])
         common = torch.Generator().manual_seed(int(shuffle.integers(2**62)))
         torch.manual_seed(int(shuffle.integers(2**62)) + processes.state().process_index)
-        batches = self._batches(epoch, shuffle)
+        batches = self._batches(shuffle)
         pairs = self.labels.draw(shuffle)
         start, total = self._take_up(common)
         pieces = [self._pieces(batch) for batch in batches[start:]]
@@ -121,12 +120,8 @@ class Loop:
         method.eval()
         return total / sum(map(len, batches))
 
-    def _order(self, epoch: int, shuffle: np.random.Generator) -> NDArray[np.int64]:
-        taken = take_turns(self.samples, self.settings.photos_per_pair, epoch)
-        return taken[balance_sources([self.samples[index] for index in taken], shuffle)]
-
-    def _batches(self, epoch: int, shuffle: np.random.Generator) -> list[list[View]]:
-        order = self._order(epoch, shuffle)
+    def _batches(self, shuffle: np.random.Generator) -> list[list[View]]:
+        order = balance_sources(self.samples, shuffle)
         count, augment, size = len(order), self.settings.augment, self.settings.batch_size
         draws = order, shuffle.random(count), shuffle.integers(2**31, size=count)
         views = [

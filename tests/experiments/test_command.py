@@ -64,7 +64,7 @@ def test_each_photo_that_is_used_passes_the_frozen_tower_once(
 
     assert benchmark(*methods, *changes, "--worlds", "closed").status == 0
 
-    shown = 2 * 2 * len(tiny_dataset.vocabulary.seen)
+    shown = 2 * len(tiny_dataset.vocabulary.seen)
     scored = len(tiny_dataset.split("val")) + len(tiny_dataset.split("test"))
     assert passed == [(3, 24, 24)] * (shown + scored)
     assert "tiny-siglip at 24 pixels" in (tmp_path / "out/results.md").read_text()

@@ -15,8 +15,7 @@ def probabilities(cds, encoding, tables, branch, kind):
 
 def past_the_warm_up(cds, targets):
     cds.start_training(targets)
-    embeddings = torch.randn_like(cds.clusters.embeddings)
-    cds.clusters.keep(torch.arange(len(embeddings)), embeddings)
+    cds.clusters.embeddings = torch.randn_like(cds.clusters.embeddings)
     cds.after_epoch()
 
 
@@ -135,7 +134,7 @@ def test_the_cluster_count_is_the_papers(objects, clusters):
 def test_a_k_means_step_moves_a_centre_to_the_weighted_mean():
     labels = torch.zeros(4, dtype=torch.long)
     clusters = ObjectClusters(labels, labels, 1, 4)
-    clusters.keep(torch.arange(4), torch.tensor([[1.0], [3.0], [0.0], [10.0]]))
+    clusters.embeddings = torch.tensor([[1.0], [3.0], [0.0], [10.0]])
     clusters.centres, clusters.sizes = torch.tensor([[0.0], [10.0]]), torch.tensor([2.0, 2.0])
     clusters.update(torch.tensor([0, 1]))
     # Half an epoch halves the old weight: (1 * 0 + 1 + 3) / 3.
@@ -146,7 +145,7 @@ def test_a_k_means_step_moves_a_centre_to_the_weighted_mean():
 def test_a_partner_has_the_same_attribute_and_another_object():
     attributes, objects = torch.tensor([0, 0, 0, 1, 1, 2]), torch.tensor([0, 0, 1, 0, 2, 1])
     clusters = ObjectClusters(attributes, objects, 1, 3)
-    clusters.keep(torch.arange(6), torch.tensor([[0.0], [0.0], [9.0], [0.0], [1.0], [9.0]]))
+    clusters.embeddings = torch.tensor([[0.0], [0.0], [9.0], [0.0], [1.0], [9.0]])
     clusters.centres = torch.tensor([[0.0], [9.0]])
     together = clusters.co_clustered(torch.arange(6).repeat(20), torch.Generator().manual_seed(0))
     # The last attribute has one object, and so no partner.
@@ -169,11 +168,3 @@ def test_an_attribute_of_alike_objects_comes_out_more_specific(build, options):
         cds.after_epoch()
     specificity = cds.pair_specificity(cds.vocabulary)
     assert specificity[0, 0] < 0.2 and specificity[1, 0] > 0.8
-
-
-def test_a_photo_that_no_epoch_has_shown_is_in_no_cluster_and_is_no_partner():
-    clusters = ObjectClusters(torch.zeros(4, dtype=torch.long), torch.tensor([0, 1, 2, 3]), 1, 4)
-    clusters.keep(torch.arange(3), torch.tensor([[50.0], [51.0], [90.0]]))
-    clusters.fit(0)
-    assert sorted(clusters.sizes.tolist()) == [1, 2] and clusters.centres.min() > 49
-    assert not clusters.co_clustered(torch.full((20,), 2), torch.Generator().manual_seed(0)).any()

@@ -12,7 +12,7 @@ import czsl_core
 from czsl_core.data.dataset import Dataset, Sample
 from czsl_core.errors import UserError
 from czsl_core.methods.groups import AttributeGroups
-from czsl_core.training.labels import Labels, balance_sources
+from czsl_core.training.labels import Labels, balance_sources, with_shown_photos
 from czsl_core.training.words import in_broad_words, model_vocabulary
 from czsl_core.vocabulary import Vocabulary
 
@@ -105,3 +105,13 @@ def test_a_model_learns_two_attributes_a_photo_and_describes_both(tiny_data, tmp
     assert described == {"colour": "red", "pattern": "fence"}
     result = czsl_core.evaluate(model, table)
     assert len(result.answers) == 18 and result.seen > 0.8
+
+
+def test_a_cap_on_photos_keeps_the_same_ones_for_any_seed(tiny_dataset, tiny_settings):
+    two, again, four = (
+        with_shown_photos(tiny_dataset, tiny_settings(photos_per_pair=count, seed=seed))
+        for count, seed in ((2, 0), (2, 1), (4, 0))
+    )
+    assert Counter(s.pair for s in two.split("train")) == dict.fromkeys(two.vocabulary.seen, 2)
+    assert two == again and set(two.samples) < set(four.samples) < set(tiny_dataset.samples)
+    assert (two.split("val"), two.split("test")) == tuple(map(tiny_dataset.split, ("val", "test")))

@@ -1,7 +1,5 @@
 """The steps of an epoch: accumulation, held prompts, averaging and augmentation."""
 
-from collections import Counter
-
 import pytest
 import torch
 from PIL import Image
@@ -57,17 +55,6 @@ def test_an_epoch_shows_each_photo_once_in_a_new_order(loop):
         made.run_epoch(epoch, lambda *_: None)
     assert sorted(seen[:60]) == sorted(seen[60:]) == list(range(60))
     assert seen[:60] != seen[60:]
-
-
-def test_a_pairs_photos_take_turns(loop):
-    made, shown = loop("csp", photos_per_pair=2), []
-    made.method.observe = lambda photos, _: shown.extend(photos.tolist())
-    for epoch in range(2):
-        made.run_epoch(epoch, lambda *_: None)
-    for photos in (shown[:24], shown[24:]):  # 12 pairs of 5 photos
-        assert list(Counter(made.samples[index].pair for index in photos).values()) == [2] * 12
-    assert len(set(shown)) == 48
-    assert made.steps_per_epoch == 2
 
 
 def test_each_rate_moves_its_own_tensors_and_no_frozen_one_moves(loop):

@@ -18,7 +18,7 @@ from czsl_core.methods.prompts import Kind, Words
 from czsl_core.methods.settings import Settings
 from czsl_core.methods.zero_shot import ZeroShot
 from czsl_core.runtime.device import autocast, pick_dtype
-from czsl_core.training.labels import take_turns, with_shown_photos
+from czsl_core.training.labels import with_shown_photos
 from czsl_core.vocabulary import MAX_SAVED_PAIRS
 
 # Importing the libraries and loading the backbone, which cannot be timed once they are loaded.
@@ -77,8 +77,7 @@ def estimate(dataset: Dataset, settings: Settings) -> Estimate:
         heads = _time(lambda: method(features).pooled) / batch
     prompt = _time(lambda: backbone.encode_text(ids, backbone.token_embedding(ids))) / len(ids)
 
-    training = len(take_turns(dataset.split("train"), settings.photos_per_pair, 0))
-    validation = len(dataset.split("val"))
+    training, validation = len(dataset.split("train")), len(dataset.split("val"))
     shown = _TRAINED * training * (1 - settings.patch_dropout) + validation
     return Estimate(
         photos=photo * _photos_to_encode(method, dataset, dtype),
