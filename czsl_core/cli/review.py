@@ -65,14 +65,15 @@ def run(argv: list[str]) -> int:
     if options.json:
         for item in found.duplicates if options.duplicates else verdicts[: options.top_k]:
             print(json.dumps(item.to_dict()))
-        log.info(summary + " --duplicates lists them." * bool(found.duplicates))
+        if found.duplicates:
+            summary += " --duplicates lists them."
+        log.info(summary)
         return 0
     if options.duplicates:
         parts = [*map(_describe_group, found.duplicates)]
     else:
-        parts = [
-            *_label_table(verdicts, options.top_k or (len(verdicts) if options.all else _SHOWN))
-        ]
+        usual_count = len(verdicts) if options.all else _SHOWN
+        parts = list(_label_table(verdicts, options.top_k or usual_count))
         parts += map(_describe_group, found.duplicates[:_SHOWN])
         if len(found.duplicates) > _SHOWN:
             parts.append("--duplicates lists every group.")

@@ -28,7 +28,7 @@ def centre(embeddings: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Scores:
+class RidgeScores:
     attributes: Tensor
     """Log-probabilities (N, A)."""
     objects: Tensor
@@ -37,7 +37,7 @@ class Scores:
     """Logits (N, K) of the labelled pairs, never below what their words alone would give."""
 
 
-class Classifier:
+class RidgeClassifier:
     """`priors` are log-probabilities of the attributes (N, A) and of the objects (N, O)."""
 
     def __init__(
@@ -45,7 +45,7 @@ class Classifier:
     ) -> None:
         self.features, self.priors, self.vocabulary = features, priors, vocabulary
 
-    def fit(self, rows: Tensor, labels: Tensor, pairs: NDArray[np.int64]) -> "Classifier":
+    def fit(self, rows: Tensor, labels: Tensor, pairs: NDArray[np.int64]) -> "RidgeClassifier":
         """Learn that each of the photos `rows` shows the pair whose id is `pairs[label]`."""
         self._words = [torch.from_numpy(each) for each in self.vocabulary.indices(pairs)]
         self._prior_weights = [
@@ -58,7 +58,7 @@ class Classifier:
         self._weights = _LOGITS_PER_OUTPUT * torch.linalg.solve(gram, sums.T)
         return self
 
-    def __call__(self, rows: Tensor) -> Scores:
+    def __call__(self, rows: Tensor) -> RidgeScores:
         outputs = self.features[rows] @ self._weights
         # The regression is linear in its targets, so a word's output is the sum of its pairs'.
         attributes, objects = (
@@ -68,7 +68,7 @@ class Classifier:
             )
         )
         pairs = attributes[:, self._words[0]] + objects[:, self._words[1]] + outputs.relu()
-        return Scores(attributes, objects, pairs)
+        return RidgeScores(attributes, objects, pairs)
 
 
 def _prior_weight(prior: Tensor, labels: Tensor) -> float:

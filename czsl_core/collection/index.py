@@ -85,6 +85,10 @@ class Encoder:
         backbone = self.model.backbone
         return backbone.preprocess(load_photo(source, min_side=backbone.decode_side))
 
+    def embedding(self, source: PhotoSource) -> Tensor:
+        """The frozen backbone's, (D,), for a photo that need not be in an index."""
+        return self([self.pixels(source)])[0, : self.widths[0]]
+
     @torch.no_grad()
     def __call__(self, pixels: Sequence[Tensor]) -> Tensor:
         """Rows (B, D + A + O) in float16."""
@@ -131,13 +135,13 @@ def build_index(model: Model, photos: Sequence[Path]) -> Index:
     missing: dict[str, list[int]] = defaultdict(list)
     with progress.stage("checking photos", len(photos), "photo") as advance:
         for start in range(0, len(photos), 256):
-            for row, photo_hash in enumerate(_hashes(photos[start : start + 256]), start):
+            for row, photo_hash in enumerate(content_hashes(photos[start : start + 256]), start):
                 if isinstance(photo_hash, OSError):
                     unreadable[row] = (photo_hash.strerror or "it cannot be opened").lower()
-                elif stored := caches.get("index", key := encoder.key(photo_hash)):
+                elif stored := caches.get("index", encoder.key(photo_hash)):
                     rows[row] = np.frombuffer(stored, dtype=np.float16)
                 else:
-                    missing[key].append(row)
+                    missing[encoder.key(photo_hash)].append(row)
             advance(row + 1 - start)
     for key, encoded in _encode(encoder, {key: photos[at[0]] for key, at in missing.items()}):
         if isinstance(encoded, PhotoError):
@@ -159,7 +163,7 @@ def build_index(model: Model, photos: Sequence[Path]) -> Index:
     return Index(model, readable, embeddings, attributes, objects, reasons)
 
 
-def _hashes(photos: Sequence[Path]) -> list[str | OSError]:
+def content_hashes(photos: Sequence[Path]) -> list[str | OSError]:
     """Each photo's content hash. A file is read again only once its size or times change."""
     hashes: list[str | OSError] = []
     fresh = {}
@@ -167,12 +171,14 @@ def _hashes(photos: Sequence[Path]) -> list[str | OSError]:
         try:
             stat = file_of(photo).stat()
             identity = f"{photo.absolute()}", stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
-            if known := caches.get("index", key := ascii(identity)):
+            key = ascii(identity)
+            if known := caches.get("index", key):
                 hashes.append(known.decode())
                 continue
             if not file_of(photo).is_file():  # Reading a pipe would never end.
                 raise OSError(0, "it is not a file")
-            hashes.append(photo_hash := content_hash(photo))
+            photo_hash = content_hash(photo)
+            hashes.append(photo_hash)
             if abs(time.time() - stat.st_mtime) > _FRESH_SECONDS:
                 fresh[key] = photo_hash.encode()
         except OSError as error:

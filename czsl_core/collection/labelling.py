@@ -1,7 +1,5 @@
 """Proposing labels from the confirmed ones, and choosing which photos to ask about next."""
 
-import csv
-import io
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from czsl_core.collection.classifier import Classifier, Scores, centre
-from czsl_core.collection.csv_export import ENCODING, as_text
-from czsl_core.collection.labels import Labels
+from czsl_core.collection.classifier import RidgeClassifier, RidgeScores, centre
+from czsl_core.collection.labels import CollectionLabels
 from czsl_core.collection.search import Searcher
 from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.models.model import Model
@@ -29,14 +26,15 @@ class Proposal:
     """Its share among all pairs of the words. It orders proposals, and is not calibrated."""
 
 
-def label_words(labels: Labels, model: Model) -> Vocabulary:
+def label_words(labels: CollectionLabels, model: Model) -> Vocabulary:
     """The user's words, else the collection's, else the model's; and every confirmed word."""
     usual = model.method.vocabulary if model.trained else broad_vocabulary()
-    given, confirmed = (set().union(*each.values()) for each in (labels.given, labels.confirmed))
+    given = set[Pair]().union(*labels.given.values(), *labels.halves.values())
+    kept = set[Pair]().union(*labels.confirmed.values(), *labels.halves.values())
 
     def words(at: int, otherwise: tuple[str, ...]) -> list[str]:
-        chosen = labels.words[at] or [pair[at] for pair in given] or otherwise
-        return sorted({*chosen, *(pair[at] for pair in confirmed)})
+        chosen = labels.words[at] or [pair[at] for pair in given if pair[at]] or otherwise
+        return sorted({*chosen, *(pair[at] for pair in kept if pair[at])})
 
     return Vocabulary.of(words(0, usual.attributes), words(1, usual.objects))
 
@@ -50,23 +48,30 @@ class Labeller:
         self._priors: tuple[Vocabulary, tuple[Tensor, Tensor]] | None = None
 
     def propose(
-        self, words: Vocabulary, confirmed: Mapping[Path, Sequence[Pair]]
+        self,
+        words: Vocabulary,
+        confirmed: Mapping[Path, Sequence[Pair]],
+        halves: Mapping[Path, Sequence[Pair]] | None = None,
     ) -> dict[Path, Proposal]:
+        """A photo with half a label keeps that word, and only the other is proposed."""
         photos, row_of = self._index.photos, self._index.row_of
         known = [
             (row_of[p], pair) for p, pairs in confirmed.items() if p in row_of for pair in pairs
         ]
         ids, labels = np.unique(words.ids(pair for _, pair in known), return_inverse=True)
-        classifier = Classifier(self._features, self._priors_for(words), words).fit(
+        classifier = RidgeClassifier(self._features, self._priors_for(words), words).fit(
             torch.tensor([row for row, _ in known], dtype=torch.long), torch.from_numpy(labels), ids
         )
         rest = [row for row, photo in enumerate(photos) if photo not in confirmed]
         proposals = {}
         for start in range(0, len(rest), _BLOCK):
             rows = rest[start : start + _BLOCK]
-            best, scores = _best_pairs(classifier(torch.tensor(rows)), words, torch.from_numpy(ids))
+            scores = classifier(torch.tensor(rows))
+            if halves:
+                scores = _given(scores, [halves.get(photos[row], ()) for row in rows], words, ids)
+            best, shares = _best_pairs(scores, words, torch.from_numpy(ids))
             for row, pair, score in zip(
-                rows, words.pairs(best.numpy()), scores.tolist(), strict=True
+                rows, words.pairs(best.numpy()), shares.tolist(), strict=True
             ):
                 proposals[photos[row]] = Proposal(pair, score)
         return proposals
@@ -80,20 +85,41 @@ class Labeller:
         )
         photos = photos[:_CANDIDATES]
         features = self._features[[self._index.row_of[photo] for photo in photos]]
-        worth, chosen = torch.tensor([1 - proposals[photo].score for photo in photos]), []
+        worth = torch.tensor([1 - proposals[photo].score for photo in photos])
+        chosen = []
         for _ in range(min(count, len(photos))):
-            chosen.append(best := int(worth.argmax()))
+            best = int(worth.argmax())
+            chosen.append(best)
             worth *= 1 - (features @ features[best]).clamp(0, 1)
             worth[chosen] = -1
         return [photos[at] for at in chosen]
 
     def _priors_for(self, words: Vocabulary) -> tuple[Tensor, Tensor]:
-        if (kept := self._priors) is None or kept[0] != words:
-            kept = self._priors = words, self._searcher.word_probabilities(words)
+        kept = self._priors
+        if kept is None or kept[0] != words:
+            kept = words, self._searcher.word_probabilities(words)
+            self._priors = kept
         return kept[1]
 
 
-def _best_pairs(scores: Scores, words: Vocabulary, labelled: Tensor) -> tuple[Tensor, Tensor]:
+def _given(
+    scores: RidgeScores, halves: Sequence[Sequence[Pair]], words: Vocabulary, labelled: np.ndarray
+) -> RidgeScores:
+    """The scores once each photo's known word is certain."""
+    word_scores, pairs = [], scores.pairs
+    roles = (scores.attributes, words.attribute_index), (scores.objects, words.object_index)
+    for at, (before, column_of) in enumerate(roles):
+        after = before.clone()
+        for row, half in enumerate(halves):
+            if half and half[0][at]:
+                after[row] = -torch.inf
+                after[row, column_of[half[0][at]]] = 0
+        word_scores.append(after)
+        pairs = pairs + (after - before)[:, words.indices(labelled)[at]]
+    return RidgeScores(word_scores[0], word_scores[1], pairs)
+
+
+def _best_pairs(scores: RidgeScores, words: Vocabulary, labelled: Tensor) -> tuple[Tensor, Tensor]:
     """Each photo's best pair id and its probability, without scoring the whole grid.
 
     Only a labelled pair has a score of its own, so the best of the others is the best attribute
@@ -112,25 +138,3 @@ def _best_pairs(scores: Scores, words: Vocabulary, labelled: Tensor) -> tuple[Te
     from_words = scores.attributes[:, labelled // width] + scores.objects[:, labelled % width]
     total = (1 - from_words.exp().sum(1)).clamp(min=0) + scores.pairs.exp().sum(1)
     return best[:, 0], (score[:, 0].exp() / total).clamp(max=1)
-
-
-def label_table(labels: Labels, proposals: Mapping[Path, Proposal], *, relative: bool) -> bytes:
-    """A CSV of every photo that training reads. A proposal stays out of the label's columns."""
-    has_split = any(map(labels.split_of, labels.photos))
-    columns = ["image", "attribute", "object", *["split"] * has_split, "status"]
-    columns += ["proposed_attribute", "proposed_object", "score"]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, columns, quoting=csv.QUOTE_NONNUMERIC, extrasaction="ignore")
-    writer.writeheader()
-    for photo in labels.photos:
-        rows: list[dict] = [
-            {"attribute": a, "object": o, "split": labels.split_of(photo), "status": "confirmed"}
-            for a, o in labels.confirmed.get(photo, ())
-        ]
-        if not rows and (proposal := proposals.get(photo)):
-            cells = "proposed", *proposal.pair, round(proposal.score, 4)
-            rows = [dict(zip(columns[-4:], cells, strict=True))]
-        for row in rows or [{"status": "unlabelled"}]:
-            row["image"] = labels.name_of(photo) if relative else str(photo.absolute())
-            writer.writerow({k: as_text(v) if isinstance(v, str) else v for k, v in row.items()})
-    return text.getvalue().encode(ENCODING, errors="replace")

@@ -1,153 +1,273 @@
-"""A collection's photos and their confirmed labels. The collection itself is only ever read."""
+"""A collection's labels: those that it came with, and the decisions since. Its files are only read.
 
-import re
+A decision belongs to a photo's content, so it holds wherever and under whatever name the photo is
+met again.
+"""
+
+import secrets
 import threading
-from collections.abc import Mapping
+from collections import defaultdict, deque
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
-
-from czsl_core.collection.index import list_folder
-from czsl_core.data.listing import Entry, Listing
-from czsl_core.data.loading import Columns, read_listing
+from czsl_core.collection.contents import Contents, Label, is_whole
+from czsl_core.collection.decisions import Decision
+from czsl_core.collection.store import Changes, Store
+from czsl_core.data.dataset import Split
+from czsl_core.data.listing import Entry
 from czsl_core.errors import UserError
-from czsl_core.runtime.files import write_atomically
 from czsl_core.vocabulary import Pair
 
 _UNDO_STEPS = 50
-# Training leaves out the photos with no label, and says so. Here they are the work.
-_LEFT_OUT_OF_TRAINING = re.compile(r"Left out [\d,]+ (photo|other file)")
+# The user's words are saved with this many photos, any one of which finds them again.
+_PHOTOS_WITH_WORDS = 32
 
 
-class _Saved(BaseModel, frozen=True):
-    """The file of someone's work. A photo's name is its path from the collection's folder."""
+@dataclass(frozen=True)
+class Edit:
+    """What someone did to a photo on a page, which may by now be out of date."""
 
-    format_version: Literal[1] = 1
-    attributes: tuple[str, ...] = ()
-    objects: tuple[str, ...] = ()
-    labels: dict[str, tuple[Pair, ...]] = {}
-    """They replace the collection's own. No pairs means that its label was removed."""
-    reviewed: frozenset[str] = frozenset()
+    action: Literal["accept", "set", "remove"]
+    photo: Path
+    shown: Pair | None = None
+    """The label or the proposal that the page showed with it."""
+    typed: Pair = ("", "")
+    """The words to set. An empty one stays as it is."""
 
 
-class Labels:
-    """The labels that a folder or a table came with, and the changes since, saved in `file`.
+@dataclass(frozen=True)
+class UndoStep:
+    name: str
+    before: dict[str, Decision | None]
+    after: dict[str, Decision]
 
-    Folders named like "sliced apple" count as labels only with `folder_labels`. With `confine_to`,
-    a table may name no photo outside that folder.
-    """
 
-    def __init__(
-        self,
-        source: Path,
-        file: Path,
-        *,
-        folder_labels: bool = False,
-        confine_to: Path | None = None,
-    ) -> None:
-        self.folder, self._file = source if source.is_dir() else source.parent, file
-        listing = _read(source, folder_labels, confine_to)
-        self.notes = [note for note in listing.notes if not _LEFT_OUT_OF_TRAINING.match(note)]
-        self.photos = sorted({*(entry.path for entry in listing.entries), *listing.unlabelled})
-        self.given: dict[Path, tuple[Pair, ...]] = {}
-        for entry in listing.entries:
-            self.given[entry.path] = (*self.given.get(entry.path, ()), entry.pair)
-        self._splits = {entry.path: entry.split for entry in listing.entries if entry.split}
-        self._names = {photo: self.name_of(photo) for photo in self.photos}
-        self._history: list[_Saved] = []
-        self._lock = threading.Lock()
+class CollectionLabels:
+    def __init__(self, contents: Contents, store: Store) -> None:
+        self.contents, self._items, self._store = contents, contents.items, store
+        self.photos = sorted(self._items, key=self.name_of)
+        self.given = {p: item.label for p, item in self._items.items() if is_whole(item.label)}
+        self.halves = {
+            photo: item.label
+            for photo, item in self._items.items()
+            if item.label and photo not in self.given
+        }
+        self._copies: dict[str, list[Path]] = defaultdict(list)
+        for photo in self.photos:
+            self._copies[self._items[photo].content].append(photo)
+        self._has_splits = any(item.split for item in self._items.values())
+
+        self.confirmed: dict[Path, Label] = dict(self.given)
+        self.words: tuple[tuple[str, ...], tuple[str, ...]] = (), ()
+        """The attributes and the objects that the user asked for. Either may be empty."""
         self.revision = 0
-        """Counts the changes, so that what was computed from the labels is known to be old."""
-        self._use(_load(file))
+        """The store's, so that what was computed from the labels is known to be old."""
+        self.history: deque[UndoStep] = deque(maxlen=_UNDO_STEPS)
+        self._decisions: dict[str, Decision] = {}
+        self._lock = threading.RLock()
+        self.refresh()
+        if self._agreements():
+            with self._lock, store.writing() as changes:
+                self.refresh()
+                changes |= _records(self._agreements())
+            self.refresh()
 
     def name_of(self, photo: Path) -> str:
-        name = photo.relative_to(self.folder) if photo.is_relative_to(self.folder) else photo
-        return name.as_posix().encode(errors="backslashreplace").decode()
+        return self._items[photo].name
 
-    @property
-    def words(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """The attributes and the objects that the user asked for. Either may be empty."""
-        return self._saved.attributes, self._saved.objects
-
-    @property
-    def can_undo(self) -> bool:
-        return bool(self._history)
+    def split_of(self, photo: Path) -> Split | None:
+        """Where the collection has a split, a photo with none joins its copy's, or else train."""
+        if not self._has_splits:
+            return None
+        splits = (self._items[each].split for each in (photo, *self._copies_of(photo)))
+        return next(filter(None, splits), "train")
 
     def is_reviewed(self, photo: Path) -> bool:
-        return self._names[photo] in self._saved.reviewed
+        decision = self._in_force(self._items[photo].content)
+        return decision is not None and decision.reviewed
 
-    def split_of(self, photo: Path) -> str | None:
-        """Where the collection has a split, a newly labelled photo joins its training photos."""
-        return self._splits.get(photo, "train") if self._splits else None
+    def is_decided(self, photo: Path) -> bool:
+        return self._items[photo].content in self._decisions
+
+    def needs_label(self, photo: Path) -> bool:
+        """An exact copy of a labelled photo does not."""
+        return not any(copy in self.confirmed for copy in self._copies_of(photo))
+
+    def overruled(self) -> list[Path]:
+        """The photos that were labelled here, and for which a table now says something else."""
+        with self._lock:
+            return [self._copies[c][0] for c in self._decisions if self._in_force(c) is None]
 
     def entries(self) -> list[Entry]:
         return [
-            Entry(photo, *pair, self.split_of(photo), self._names[photo])  # type: ignore[arg-type]
+            Entry(photo, *pair, self.split_of(photo), self.name_of(photo))
             for photo, pairs in self.confirmed.items()
             for pair in pairs
         ]
 
-    def confirm(self, labels: Mapping[Path, tuple[Pair, ...]], *, reviewed: bool = False) -> None:
-        """Give each photo these pairs, or with none remove its label. It is saved at once."""
-        changes = {self._names[photo]: pairs for photo, pairs in labels.items()}
+    def refresh(self) -> None:
+        """Take in what has been saved since the last look, here or by another app."""
         with self._lock:
-            old = self._saved
-            checked = old.reviewed.union(changes) if reviewed else old.reviewed.difference(changes)
-            self._save(old.model_copy(update={"labels": old.labels | changes, "reviewed": checked}))
-            self._history = [*self._history, old][-_UNDO_STEPS:]
+            if (revision := self._store.revision()) == self.revision:
+                return
+            if revision < self.revision:  # The store was moved away, or put back from a backup.
+                self.revision, self._decisions, self.confirmed = 0, {}, dict(self.given)
+            confirmed = dict(self.confirmed)  # Another thread may be reading the old one.
+            for content, saved in self._store.read("decision", self.revision).items():
+                if content not in self._copies:
+                    continue
+                if saved is None:
+                    self._decisions.pop(content, None)
+                else:
+                    self._decisions[content] = Decision.model_validate(saved)
+                confirmed |= self._labels_of_copies(content)
+            for content, (attributes, objects) in self._store.read("words", self.revision).items():
+                if content in self._copies:
+                    self.words = tuple(attributes), tuple(objects)
+            self.confirmed = {photo: label for photo, label in confirmed.items() if label}
+            self.revision = revision
 
-    def undo(self) -> None:
-        """Take back the last `confirm`."""
+    def apply(self, edits: Sequence[Edit], *, reviewed: bool = False) -> None:
+        """Save the edits as one step, each weighed against the photo's label as it is now."""
         with self._lock:
-            if not self._history:
-                raise UserError("There is nothing to undo.")
-            old = self._history[-1]
-            self._save(
-                self._saved.model_copy(update={"labels": old.labels, "reviewed": old.reviewed})
+            with self._store.writing() as changes:
+                self.refresh()
+                labels: dict[Path, Label] = {}
+                for edit in edits:
+                    label = labels.get(edit.photo, self.confirmed.get(edit.photo, ()))
+                    # A proposal is withdrawn once its photo has a label, whatever a page shows.
+                    if edit.action != "accept" or (not label and self.needs_label(edit.photo)):
+                        labels[edit.photo] = self._edited(label, edit)
+                labels = {
+                    photo: label
+                    for photo, label in labels.items()
+                    if set(label) != set(self.confirmed.get(photo, ()))
+                    or (reviewed and not self.is_reviewed(photo))
+                }
+                after = self._decide(labels, labels if reviewed else ())
+                before = {content: self._decisions.get(content) for content in after}
+                changes |= _records(after)
+            if after:
+                self.history.append(UndoStep(secrets.token_hex(4), before, after))
+            self.refresh()
+
+    def undo(self, step_name: str) -> None:
+        """Take back the last step, apart from the photos that another app has changed since."""
+        with self._lock:
+            if not self.history or self.history[-1].name != step_name:
+                raise UserError("The labels had changed meanwhile, so nothing was undone.")
+            step = self.history[-1]
+            with self._store.writing() as changes:
+                self.refresh()
+                for content, made in step.after.items():
+                    now = self._decisions.get(content)
+                    if now is not None and now.label == made.label:
+                        changes |= _records({content: step.before[content]})
+            self.history.pop()
+            self.refresh()
+
+    def use_words(self, attributes: Sequence[str], objects: Sequence[str]) -> None:
+        with self._store.writing() as changes:
+            changes |= self.word_records(attributes, objects)
+        self.refresh()
+
+    def word_records(self, attributes: Sequence[str], objects: Sequence[str]) -> Changes:
+        chosen = sorted(self._copies)[:_PHOTOS_WITH_WORDS]
+        return {("words", content): [attributes, objects] for content in chosen}
+
+    def label_records(self, labels: Mapping[Path, Label], reviewed: Collection[Path]) -> Changes:
+        return _records(self._decide(labels, reviewed))
+
+    def _edited(self, label: Label, edit: Edit) -> Label:
+        """A photo may have several pairs, and only the one that was shown is changed."""
+        old = edit.shown
+        if label and old not in label:
+            if len(label) > 1:
+                raise UserError(
+                    f"The labels of {self.name_of(edit.photo)} had changed: look again."
+                )
+            old = label[0]
+        others = [pair for pair in label if pair != old]
+        if edit.action == "remove":
+            return tuple(others)
+        old_attribute, old_object = old or ("", "")
+        attribute, object_ = edit.typed[0] or old_attribute, edit.typed[1] or old_object
+        if not attribute or not object_:
+            raise UserError(
+                "A photo with no label needs both words: type an attribute and an object."
             )
-            self._history.pop()
+        half = self.halves.get(edit.photo, ())
+        if not label and (attribute, "") in half:  # Its row may give several attributes.
+            return tuple((each, object_) for each, _ in half if each)
+        return (*others, (attribute, object_))
 
-    def use_words(self, attributes: tuple[str, ...], objects: tuple[str, ...]) -> None:
-        with self._lock:
-            self._save(
-                self._saved.model_copy(update={"attributes": attributes, "objects": objects})
+    def _decide(
+        self, labels: Mapping[Path, Label], reviewed: Collection[Path]
+    ) -> dict[str, Decision]:
+        decisions = {}
+        for content in dict.fromkeys(self._items[photo].content for photo in labels):
+            copies, old = self._copies[content], self._in_force(content) or Decision(label=())
+            # A new label is for every exact copy, and a removal for just the copies that it names.
+            label = _merged([labels[copy] for copy in copies if copy in labels])
+            if not label:
+                label = _merged([self.confirmed.get(c, ()) for c in copies if c not in labels])
+            left_out = set(old.left_out)
+            for copy in copies:
+                if labels.get(copy) or not label:
+                    left_out.discard(self.name_of(copy))
+                elif copy in labels:
+                    left_out.add(self.name_of(copy))
+            decisions[content] = Decision(
+                label=label,
+                reviewed=any(copy in reviewed for copy in copies),
+                left_out=tuple(sorted(left_out)),
+                seen=old.seen | self._said(content),
+                earlier=tuple(dict.fromkeys(filter(None, [*old.earlier, old.label]))),
             )
+        return decisions
 
-    def _save(self, saved: _Saved) -> None:
-        self._file.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(self._file, saved.model_dump_json())
-        self._use(saved)
+    def _labels_of_copies(self, content: str) -> dict[Path, Label]:
+        copies = self._copies[content]
+        if (decision := self._in_force(content)) is None:
+            return {copy: self.given.get(copy, ()) for copy in copies}
+        kept = [copy for copy in copies if self.name_of(copy) not in decision.left_out] or copies
+        return {copy: decision.label if copy in kept else () for copy in copies}
 
-    def _use(self, saved: _Saved) -> None:
-        """A label whose photo has gone stays in the file, in case the photo comes back."""
-        current = (
-            (p, saved.labels.get(name, self.given.get(p))) for p, name in self._names.items()
-        )
-        self._saved, self.confirmed = saved, {photo: pairs for photo, pairs in current if pairs}
-        self.revision += 1
+    def _in_force(self, content: str) -> Decision | None:
+        decision = self._decisions.get(content)
+        if decision and any(decision.is_overruled(*said) for said in self._said(content).items()):
+            return None
+        return decision
+
+    def _said(self, content: str) -> dict[str, Label]:
+        """What each table says of the photo and its exact copies."""
+        said: dict[str, Label] = {}
+        for copy in self._copies[content]:
+            if table := self._items[copy].labelled_by:
+                said[table] = _merged([said.get(table, ()), self._items[copy].label])
+        return said
+
+    def _agreements(self) -> dict[str, Decision]:
+        """Note the tables that have taken a decision in, so that an edit back to the old shows."""
+        agreed = {}
+        for content, decision in self._decisions.items():
+            same = {table: s for table, s in self._said(content).items() if s == decision.label}
+            if (seen := decision.seen | same) != decision.seen:
+                agreed[content] = decision.model_copy(update={"seen": seen})
+        return agreed
+
+    def _copies_of(self, photo: Path) -> list[Path]:
+        return self._copies[self._items[photo].content]
 
 
-def _read(source: Path, folder_labels: bool, confine_to: Path | None) -> Listing:
-    columns = Columns(folder_labels=folder_labels, skip_bad_rows=True)
-    try:
-        listing = read_listing(source, columns=columns, confine_to=confine_to)
-    except UserError as error:
-        if not source.is_dir():
-            raise
-        return Listing(
-            [], notes=(f"No labels were read. {error}",), unlabelled=(*list_folder(source),)
-        )
-    if not listing.entries and not listing.unlabelled:
-        raise UserError(f"'{source.name}' holds no photos: give another.")
-    return listing
+def _merged(labels: Sequence[Label]) -> Label:
+    return tuple(sorted({pair for label in labels for pair in label}))
 
 
-def _load(file: Path) -> _Saved:
-    try:
-        return _Saved.model_validate_json(file.read_bytes()) if file.exists() else _Saved()
-    except ValidationError as error:
-        raise UserError(
-            f"The saved labels '{file}' are damaged, or from a newer czsl. They are left as they "
-            "are: upgrade, or move the file away to start again."
-        ) from error
+def _records(decisions: Mapping[str, Decision | None]) -> Changes:
+    return {
+        ("decision", content): None if decision is None else decision.model_dump()
+        for content, decision in decisions.items()
+    }

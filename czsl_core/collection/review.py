@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 import torch
 
-from czsl_core.collection.classifier import Classifier, centre
+from czsl_core.collection.classifier import RidgeClassifier, centre
 from czsl_core.collection.index import build_index
 from czsl_core.collection.search import Searcher
 from czsl_core.data.duplicates import near_duplicates
@@ -176,16 +176,15 @@ def _judge(
     # Sorted by pair, so that dealing the photos out spreads each pair evenly over the folds.
     listed = sorted((pair, photo) for photo, pairs in labels_of.items() for pair in pairs)
     words = _vocabulary([pair for pair, _ in listed])
-    fold_of: dict[Path, int] = {}
-    folds = torch.tensor(
-        [fold_of.setdefault(first_copy.get(p, p), len(fold_of) % FOLDS) for _, p in listed]
-    )
+    originals = [first_copy.get(photo, photo) for _, photo in listed]
+    fold_of = {photo: at % FOLDS for at, photo in enumerate(dict.fromkeys(originals))}
+    folds = torch.tensor([fold_of[photo] for photo in originals])
     ids, positions = np.unique(words.ids(pair for pair, _ in listed), return_inverse=True)
     pairs, labels = words.pairs(ids), torch.from_numpy(positions)
     column_of = {pair: column for column, pair in enumerate(pairs)}
     rows = torch.tensor([searcher.index.row_of[photo] for _, photo in listed])
     priors = searcher.word_probabilities(words)
-    classifier = Classifier(centre(searcher.index.embeddings), priors, words)
+    classifier = RidgeClassifier(centre(searcher.index.embeddings), priors, words)
 
     verdicts = []
     with progress.stage("checking labels", len(listed), "label") as advance:

@@ -72,18 +72,17 @@ def search(
         loaded = load_model(model, backbone=backbone, fast=fast)
 
     # Faults in the question are found before the folder takes minutes to index.
-    own, wanted, example = loaded.method.vocabulary, None, None
+    wanted, example = None, None
     if has_roles:
         attributes = clean_words(attribute, "attribute") if attribute is not None else ()
-        wanted = Query.of(attributes, object and clean_words([object], "object")[0])
+        wanted = Query.of(attributes, clean_words([object], "object")[0] if object else None)
     elif query is not None:
-        wanted = read_query(query, own)
+        wanted = read_query(query, loaded.method.vocabulary)
     if wanted:
         loaded.backbone.check_fits(["a photo of", wanted.text])
         log.info("Searching for %s.", wanted.describe())
     if like is not None:
-        encoder = Encoder(loaded)
-        example = encoder([encoder.pixels(like)])[0, : encoder.widths[0]]
+        example = Encoder(loaded).embedding(like)
 
     searcher = Searcher(build_index(loaded, photos))
     rows, scores = searcher.rank(wanted, example)
@@ -155,7 +154,8 @@ class Searcher:
             return phrase
         each = torch.stack([self._log_probability(role, word) for role, word in words])
         is_learned = is_as_typed and all(word in self._learned(role)[0] for role, word in words)
-        return each.mean(0).lerp(phrase, (1 - TRAINED_SHARE * is_learned) / 3)
+        frozen_share = 1 - TRAINED_SHARE if is_learned else 1
+        return each.mean(0).lerp(phrase, frozen_share / 3)
 
     def _log_probability(self, role: Role, word: str) -> Tensor:
         odds = self._log_odds(role, word)

@@ -1,8 +1,12 @@
 import shutil
 
 import pytest
+from PIL import Image
 
 import czsl_core
+from czsl_core.collection.contents import Location, read_contents
+from czsl_core.collection.labels import CollectionLabels
+from czsl_core.collection.store import Store
 
 
 @pytest.fixture(scope="session")
@@ -16,6 +20,26 @@ def folder(tiny_data, tmp_path):
     return shutil.copytree(
         tiny_data.parent, tmp_path / "photos", ignore=shutil.ignore_patterns("*.csv")
     )
+
+
+@pytest.fixture
+def shop(tmp_path):
+    """The photos a.png to d.png, in a folder with no table."""
+    (tmp_path / "shop").mkdir()
+    for name, colour in zip("abcd", ("red", "green", "blue", "yellow"), strict=True):
+        Image.new("RGB", (16, 16), colour).save(tmp_path / "shop" / f"{name}.png")
+    return tmp_path / "shop"
+
+
+@pytest.fixture
+def open_labels(tmp_path):
+    """Open a folder or a table as a newly started app would, always on the same store."""
+
+    def open_it(path, **options):
+        contents = read_contents([Location(path)], **options)
+        return CollectionLabels(contents, Store(tmp_path / "labels.sqlite"))
+
+    return open_it
 
 
 @pytest.fixture

@@ -1,25 +1,20 @@
-import io
-
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from sklearn.linear_model import Ridge
 
-from czsl_core.collection.classifier import Classifier
+from czsl_core.collection.classifier import RidgeClassifier
 from czsl_core.collection.index import build_index
-from czsl_core.collection.labelling import Labeller, _best_pairs, label_table, label_words
-from czsl_core.collection.labels import Labels
+from czsl_core.collection.labelling import Labeller, _best_pairs, label_words
+from czsl_core.collection.labels import Edit
 from czsl_core.collection.search import Searcher
-from czsl_core.data.loading import read_listing
-from czsl_core.errors import UserError
 from czsl_core.models.lookup import load_model
 from czsl_core.vocabulary import Vocabulary
 
 
 @pytest.fixture
-def labels(folder, tmp_path):
-    return Labels(folder, tmp_path / "labels.json")
+def labels(folder, open_labels):
+    return open_labels(folder)
 
 
 def _truth(photo):
@@ -40,7 +35,7 @@ def test_the_best_pair_is_that_of_three_ridge_regressions_over_the_whole_grid():
     expected = torch.tensor(grid.reshape(60, 6) + outputs(ids, 6).clip(0)).softmax(1).max(1)
 
     flat = torch.zeros(60, 3), torch.zeros(60, 2)
-    classifier = Classifier(torch.from_numpy(features), flat, words)
+    classifier = RidgeClassifier(torch.from_numpy(features), flat, words)
     classifier.fit(torch.arange(12), torch.from_numpy(labels), labelled)
     best, score = _best_pairs(classifier(torch.arange(60)), words, torch.from_numpy(labelled))
     assert best.tolist() == expected.indices.tolist()
@@ -61,68 +56,27 @@ def test_one_page_of_corrections_teaches_words_that_mean_nothing_to_the_backbone
     page = labeller.most_useful(proposals, 24)
     assert len(set(page)) == 24
     assert len(set(map(_truth, page))) >= 13
-    labels.confirm({photo: (_truth(photo),) for photo in page})
+    labels.apply([Edit("set", photo, typed=_truth(photo)) for photo in page])
     proposals, after = propose()
     assert proposals.keys() == set(labels.photos) - set(page)
     assert before < 0.3
     assert after > 0.9
 
 
-def test_labels_are_saved_as_they_are_made_and_can_be_undone(labels, folder, tmp_path, snapshot):
-    before, (first, second, *_) = snapshot(folder), labels.photos
-    labels.confirm({first: (("red", "net"),), second: (("red", "net"),)})
-    labels.confirm({first: ()})
-    labels.use_words(("red",), ())
-    assert Labels(folder, tmp_path / "labels.json").confirmed == {second: (("red", "net"),)}
-    labels.undo()
-    again = Labels(folder, tmp_path / "labels.json")
-    assert (again.confirmed.keys(), again.words) == ({first, second}, (("red",), ()))
-    assert snapshot(folder) == before
-
-    first.rename(tmp_path / "away.png")
-    Labels(folder, tmp_path / "labels.json").confirm({second: ()})
-    (tmp_path / "away.png").rename(first)
-    assert Labels(folder, tmp_path / "labels.json").confirmed.keys() == {first}
-
-
-def test_a_saved_file_of_version_1_opens_and_a_damaged_one_is_kept(folder, tmp_path):
-    file = tmp_path / "labels.json"
-    file.write_text('{"format_version": 1, "labels": {"red-net-0.png": [["red", "net"]]}}')
-    assert Labels(folder, file).confirmed == {folder / "red-net-0.png": (("red", "net"),)}
-    file.write_text('{"format_version": 1, "lab')
-    with pytest.raises(UserError, match="damaged"):
-        Labels(folder, file)
-    assert file.read_text().endswith('"lab')
-
-
-def test_folder_names_are_labels_only_when_asked(folder, tmp_path):
-    for name in ("camera roll", "red net"):
-        (tmp_path / "phone" / name).mkdir(parents=True)
-        next(folder.iterdir()).rename(tmp_path / "phone" / name / "1.png")
-    plain = Labels(tmp_path / "phone", tmp_path / "labels.json")
-    assert (len(plain.photos), plain.confirmed, plain.notes) == (2, {}, [])
-    assert (
-        len(Labels(tmp_path / "phone", tmp_path / "labels.json", folder_labels=True).confirmed) == 2
+def test_a_table_with_half_of_each_label_keeps_it_and_the_rest_is_proposed(
+    folder, open_labels, tiny_cams
+):
+    # The words are not the photos' own, so no proposal could have them by chance.
+    (folder / "half.csv").write_text(
+        "image,attribute,object\nred-net-0.png,,hammock\nblue-net-0.png,woven;old,\n"
+        "red-fence-0.png,red,fence\n"
     )
-
-
-def test_a_partly_labelled_table_comes_back_with_only_confirmed_labels(folder, tmp_path, tiny_cams):
-    (folder / "partly.csv").write_text(
-        "image,attribute,object,split\n"
-        "red-net-0.png,red;woven,net,test\nblue-net-0.png,,,\ngreen-net-0.png,,,\n"
-    )
-    labels = Labels(folder / "partly.csv", tmp_path / "labels.json")
-    labels.confirm({folder / "blue-net-0.png": (("=blue", "net"),)})
+    labels = open_labels(folder)
     labeller = Labeller(Searcher(build_index(tiny_cams.model, labels.photos)))
-    proposals = labeller.propose(label_words(labels, tiny_cams.model), labels.confirmed)
-    content = label_table(labels, proposals, relative=False)
-
-    rows = pd.read_csv(io.BytesIO(content), keep_default_na=False)
-    assert list(rows.status) == ["confirmed", "proposed", "confirmed", "confirmed"]
-    assert list(rows.attribute) == ["'=blue", "", "red", "woven"]
-    assert rows.proposed_object[1] == "net"
-    (tmp_path / "download.csv").write_bytes(content)
-    listing = read_listing(tmp_path / "download.csv")
-    read = [(entry.attribute, entry.split) for entry in listing.entries]
-    assert read == [("=blue", "train"), ("red", "test"), ("woven", "test")]
-    assert listing.unlabelled == (folder / "green-net-0.png",)
+    words = label_words(labels, tiny_cams.model)
+    proposals = labeller.propose(words, labels.confirmed, labels.halves)
+    red, blue = folder / "red-net-0.png", folder / "blue-net-0.png"
+    assert (proposals[red].pair[1], proposals[blue].pair[0]) == ("hammock", "woven")
+    assert 1 / 3 <= proposals[red].score <= 1  # The best of three attributes.
+    labels.apply([Edit("accept", blue, ("woven", "fence"))])
+    assert labels.confirmed[blue] == (("old", "fence"), ("woven", "fence"))

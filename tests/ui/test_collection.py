@@ -1,19 +1,16 @@
-"""The Collection tab: a path through it in a browser, and what the server keeps."""
+"""The Collection tab in a browser."""
 
 import shutil
-import zipfile
 
 import pandas as pd
 import pytest
+from PIL import Image
 from playwright.sync_api import expect
 
-from czsl_core.errors import UserError
 from czsl_core.ui.options import Limits
-from czsl_core.ui.state.workspace import Visitors
-from czsl_core.ui.tabs.collection import commands, state
-from tests.ui.gestures import wait_until_ready
-
-PUBLIC = Limits(public=True)
+from czsl_core.ui.tabs.collection import intake
+from czsl_core.ui.tabs.collection.shelf import Shelf
+from tests.ui.gestures import send, wait_until_ready
 
 
 @pytest.fixture
@@ -37,12 +34,28 @@ def _press(tab, name):
     tab.get_by_role("button", name=name).first.click()
 
 
+def _hold_requests(page):
+    """No request reaches the server, and so no reply comes, until the result is called."""
+    page.evaluate("""() => {
+        const fetch = window.fetch, released = new Promise((done) => { window.release = done; });
+        window.fetch = (...request) => released.then(() => fetch(...request));
+    }""")
+    return lambda: page.evaluate("release()")
+
+
 def test_search_label_reload_download_and_train(page, folder):
     tab = _open_tab(page)
-    _enter(tab.locator("#collection-path input"), folder)
+    _enter(tab.locator("#collection-path input"), folder / "nowhere")
+    expect(tab).to_contain_text("There is no folder")
+    tab.locator("#collection-path input").fill(str(folder))
+    expect(tab).not_to_contain_text("There is no folder")
+    tab.locator("#collection-path input").press("Enter")
     expect(tab).to_contain_text("photos: 96 photos")
     _press(tab, "Next")
     expect(tab).to_contain_text("Page 2 of 2")
+    send(page, "By a photo", shutil.copy(folder / "green-net-1.png", folder.parent / "outside.png"))
+    expect(tab).to_contain_text("Ranked by a likeness to your photo")
+    expect(tab.locator(".tile img").first).to_have_attribute("alt", "green-net-1.png")
     _enter(tab.locator("#collection-query input"), "red fence")
     expect(tab).to_contain_text("Ranked by the attribute 'red' and the object 'fence'")
     expect(tab).to_contain_text("Page 1 of 2")
@@ -52,15 +65,15 @@ def test_search_label_reload_download_and_train(page, folder):
     tiles.nth(6).click(modifiers=["Shift"])
     expect(tab.locator(".selection")).to_contain_text("7 selected")
     expect(tab.locator(".selection")).to_be_in_viewport()
-    _enter(tab.get_by_label("New attribute"), "<b>Crimson</b>")
-    expect(tab.locator("#collection-message")).to_contain_text("needs both words")
-    _enter(tab.get_by_label("New object"), "fence")
+    page.keyboard.type("<b>Crimson</b>\n")
+    expect(tab.get_by_label("New object")).to_be_focused()  # It needs both words.
+    page.keyboard.type("fence\n")
     expect(tab.locator(".given")).to_have_text(["✓ <b>crimson</b> fence"] * 7)
     expect(tab.locator(".tile input:checked")).to_have_count(0)
     expect(tab.get_by_label("New object")).to_have_value("")
 
     tab.get_by_role("radio", name="Label").check()
-    _press(tab, "Accept all 24 shown")
+    tab.get_by_role("button", name="Accept all 24 shown").dblclick()
     expect(tab).to_contain_text("Confirmed (31)")
     _press(tab, "Undo")
     expect(tab).to_contain_text("Confirmed (7)")
@@ -83,15 +96,26 @@ def test_search_label_reload_download_and_train(page, folder):
     assert len(list(folder.iterdir())) == 96
 
 
-def test_a_wrong_label_in_an_upload_is_fixed_on_a_phone(page, tiny_data, folder, tmp_path):
+def test_a_wrong_label_in_an_upload_is_fixed_on_a_phone(
+    app, visit, regular_visitor, tiny_data, folder, tmp_path
+):
     wrong = tiny_data.read_text().replace("red-fence-0.png,red", "red-fence-0.png,blue")
     (folder / "labels.csv").write_text(wrong)
-    page.set_viewport_size({"width": 390, "height": 800})
+    for photo in folder.glob("*.png"):  # Other bytes than those that another test has labelled.
+        photo.write_bytes(photo.read_bytes() + b"shop")
+    shutil.make_archive(tmp_path / "shop", "zip", folder)
+    workspace = app.service.visitors.find(None)
+    intake.open_path(workspace, Limits(), "", str(tiny_data), False)
+    page = visit(390, regular_visitor)
+    page.set_viewport_size({"width": 390, "height": 740})
     tab = _open_tab(page)
-    with page.expect_file_chooser() as chooser:
-        _press(tab, "Upload a zip or photos")
-    chooser.value.set_files(shutil.make_archive(tmp_path / "shop", "zip", folder))
+    tab.get_by_label("Options").check()
+    _press(tab, "New collection")
+    expect(tab).to_contain_text("Start with some photos")
+    send(page, "Upload a zip or photos", tmp_path / "shop.zip")
     expect(tab).to_contain_text("shop.zip: 96 photos, of which 96 came with a label")
+    page.evaluate("scrollTo(0, 0)")
+    expect(tab.locator(".tile img").first).to_be_in_viewport(ratio=1)
     tab.get_by_role("radio", name="Review").check()
     suspect = tab.locator(".suspects .tile").first
     expect(suspect.get_by_role("img")).to_have_attribute("alt", "red-fence-0.png")
@@ -106,56 +130,48 @@ def test_a_wrong_label_in_an_upload_is_fixed_on_a_phone(page, tiny_data, folder,
     )
 
 
-def _set_first(collection, /, **click):
-    sent = {"name": "set", "collection": collection.key, "photos": [[0, None]]}
-    commands.apply(collection, commands.Click.of(sent | {"attribute": "a", "object": "b"} | click))
+def test_late_replies_and_a_second_tab_lose_no_label(app, visit, regular_visitor, tmp_path):
+    for name, blue in (("mine", 0), ("other", 200)):
+        (tmp_path / name).mkdir()
+        for red in range(30):
+            Image.new("RGB", (32, 32), (8 * red, 9, blue)).save(tmp_path / name / f"{red}.png")
+    page = visit(visitor=regular_visitor)
+    tab = _open_tab(page)
+    _enter(tab.locator("#collection-path input"), tmp_path / "mine")
+    expect(tab).to_contain_text("mine: 30 photos")
+    tab.get_by_role("radio", name="Label").check()
+    expect(tab.locator(".tile.proposed")).to_have_count(24)
+    shelf = Shelf.of(app.service.visitors.find(None))
+    mine = shelf.latest().id
+    first, second = (tab.locator(".tile img").nth(at).get_attribute("alt") for at in (0, 1))
 
+    # What a second tab does: it opens another collection.
+    intake.open_path(app.service.visitors.find(None), Limits(), "", str(tmp_path / "other"), False)
 
-def test_the_collection_and_its_labels_outlast_a_restart(folder, tmp_path):
-    def start():
-        return Visitors(tmp_path, tmp_path / "runs").admit(None)
+    release = _hold_requests(page)
+    tab.get_by_alt_text(first, exact=True).click()
+    page.keyboard.type("entered\n")
+    tab.get_by_alt_text(second, exact=True).click()
+    page.keyboard.type("typed")
+    release()
+    expect(tab.locator(".tile.confirmed")).to_have_count(1)
+    expect(tab.get_by_label("New attribute")).to_have_value("typed")
+    expect(tab.get_by_label("New attribute")).to_be_focused()
+    expect(tab.locator(".tile:has(:checked) img")).to_have_attribute("alt", second)
+    release = _hold_requests(page)
+    group = tab.locator(".group", has=page.get_by_alt_text(second, exact=True))
+    group.get_by_role("button", name="Accept").click()
+    tab.get_by_role("button", name="Accept all").dblclick()  # It still shows the old proposal.
+    release()
+    expect(tab).to_contain_text("Confirmed (24)")
 
-    workspace = start()
-    state.open_path(workspace, Limits(), shutil.make_archive(tmp_path / "z", "zip", folder), False)
-    _set_first(workspace.collection)
-    with pytest.raises(UserError, match="no folder or file"):
-        state.open_path(workspace, Limits(), str(tmp_path / "nowhere"), False)
-    (tmp_path / "z.zip").unlink()
-    ((photo, pairs),) = state.current(start()).labels.confirmed.items()
-    assert (photo.name, photo.is_file(), pairs) == ("blue-board-0.png", True, (("a", "b"),))
-
-
-def test_a_click_on_a_page_of_another_collection_changes_nothing(folder, tmp_path):
-    workspace = Visitors(tmp_path, tmp_path / "runs").admit(None)
-    state.open_path(workspace, Limits(), str(folder), False)
-    old_key = workspace.collection.key
-    (folder / "blue-board-0.png").unlink()
-    state.reopen(workspace, Limits(), False)
-    with pytest.raises(UserError, match="has changed"):
-        _set_first(workspace.collection, collection=old_key)
-    assert not workspace.collection.labels.confirmed
-
-
-def test_in_public_a_visitor_has_only_their_own_uploads(folder, tmp_path, monkeypatch):
-    visitors, photos = Visitors(tmp_path, None), sorted(folder.iterdir())
-    first, second = visitors.admit("a" * 32), visitors.admit("b" * 32)
-
-    def upload(*files):
-        state.open_upload(first, PUBLIC, [state.Upload(file, file.name) for file in files], False)
-        return first.collection.labels
-
-    with pytest.raises(UserError, match="reads no folder"):
-        state.open_path(first, PUBLIC, str(folder), False)
-    with zipfile.ZipFile(tmp_path / "mine.zip", "w") as zipped:
-        zipped.write(photos[0], "mine.png")
-        zipped.writestr("labels.csv", f"image,attribute,object\n{photos[1]},red,net\n")
-    (unpacked,) = upload(tmp_path / "mine.zip").photos
-    assert unpacked.name == "mine.png"
-    assert state.current(second) is None
-
-    assert len(upload(*photos[:3]).photos) == 3
-    assert not unpacked.exists()
-    monkeypatch.setattr(state, "PUBLIC_PHOTOS", 3)
-    with pytest.raises(UserError, match="limit of 3"):
-        upload(*photos[:4])
-    assert all(photo.exists() for photo in first.collection.labels.photos)
+    app.service.visitors.find(None).collection = None  # As after a restart.
+    _press(tab, "Confirmed (24)")
+    expect(tab.locator(".tile.confirmed")).to_have_count(24)
+    with page.expect_download() as download:
+        _press(tab, "Download the labels")
+    assert download.value.suggested_filename == "mine-labels.csv"
+    table = pd.read_csv(download.value.path())
+    attributes = dict(zip(table.image.str.rpartition("/")[2], table.attribute, strict=True))
+    assert (len(table), attributes[first], attributes[second]) == (30, "entered", "typed")
+    assert len(shelf.get(mine).labels.confirmed) == 24

@@ -8,17 +8,19 @@ from typing import Any
 import gradio as gr
 from markupsafe import Markup
 
-from czsl_core.data.wording import as_lines, counted
+from czsl_core.collection.download import label_table
 from czsl_core.errors import UserError
 from czsl_core.ui.components.dataset_panel import DatasetPanel
 from czsl_core.ui.components.events import hidden_text, html
-from czsl_core.ui.components.markup import NOTHING, lead, note, notice, stack, tag
-from czsl_core.ui.options import MB
-from czsl_core.ui.state import datasets
+from czsl_core.ui.components.markup import NOTHING, lead, note, notice, tag
+from czsl_core.ui.options import MB, Limits
 from czsl_core.ui.state.uploads import Upload
-from czsl_core.ui.tabs.collection import commands, modes, state
+from czsl_core.ui.state.workspace import Workspace
+from czsl_core.ui.tabs.collection import commands, intake, modes
 from czsl_core.ui.tabs.collection.grid import Place
+from czsl_core.ui.tabs.collection.shelf import Shelf
 from czsl_core.ui.tabs.collection.state import Collection
+from czsl_core.ui.tabs.collection.summary import summary
 
 SEARCH, LABEL, REVIEW = "Search", "Label", "Review"
 _TO_TRAIN = "(sent) => { if (sent) document.getElementById('train-button').click(); }"
@@ -31,9 +33,10 @@ def build(panel: DatasetPanel) -> None:
 class CollectionTab:
     def __init__(self, panel: DatasetPanel) -> None:
         self.panel, self.frame, self.service = panel, panel.frame, panel.frame.service
-        html(lead("Search a folder of photos, label it from nothing, and find its wrong labels."))
-        # `opened`, `ready` and `edited` get a new value when the collection, its index or its
-        # labels change, which makes the views ask again.
+        purpose = "Search a folder of photos, label it from nothing, and find its wrong labels."
+        html(lead(purpose), elem_id="collection-lead")
+        # `opened` and `ready` name the collection that this page shows, and that it has indexed.
+        # With `edited`, they get a new value at each change, which makes the views ask again.
         self.opened, self.ready, self.edited, self.place = (hidden_text() for _ in range(4))
         self._lay_out_source()
         with gr.Column(elem_id="collection-work"):
@@ -58,16 +61,18 @@ class CollectionTab:
                 label="Model that reads the photos",
                 filterable=False,
             )
-        with gr.Row(elem_classes="collection-buttons"):
+        with gr.Row(elem_classes="collection-buttons", elem_id="collection-uploads"):
             self.upload = gr.UploadButton(
                 "Upload a zip or photos", file_count="multiple", elem_id="collection-files"
             )
+            self.new = gr.Button("New collection", elem_id="collection-new")
             self.folder_labels = gr.Checkbox(
                 label="Folders named like “sliced apple” are labels", container=False
             )
         if limits.public:
-            most = f"{limits.upload_bytes // MB:,} MB and {state.PUBLIC_PHOTOS:,} photos"
-            html(note(f"Up to {most}. Only you see them, and they go after an idle hour."))
+            most = f"{limits.upload_bytes // MB:,} MB and {intake.PUBLIC_PHOTOS:,} photos"
+            terms = f"Up to {most}. Only you see them, and they go after an idle hour."
+            html(note(terms), elem_id="collection-terms")
         self.source_message = html(elem_id="collection-source-message")
         self.summary = html(elem_id="collection-summary")
 
@@ -82,13 +87,16 @@ class CollectionTab:
             )
             self.download = gr.Button("Download the labels")
             self.train = gr.Button("Train on them", visible=self.service.limits.training)
-        self.query = gr.Textbox(
-            placeholder="rusty car, then Enter",
-            label="Search for",
-            container=False,
-            max_lines=1,
-            elem_id="collection-query",
-        )
+        with gr.Row(elem_id="collection-search"):
+            self.query = gr.Textbox(
+                placeholder="rusty car, then Enter",
+                label="Search for",
+                container=False,
+                max_lines=1,
+                min_width=0,
+                elem_id="collection-query",
+            )
+            self.example = gr.UploadButton("By a photo", scale=0, min_width=120)
         with gr.Row(elem_id="collection-words"):
             self.words = [
                 gr.Textbox(label=f"Your {role}s (optional)", placeholder=example, max_lines=1)
@@ -96,134 +104,172 @@ class CollectionTab:
             ]
             self.use_words = gr.Button("Use these words", scale=0)
         self.download_message = html(elem_id="collection-download")
+        self.message = html(elem_id="collection-message", js_on_load="czslReveal(element)")
         self.grid = html(elem_id="collection-grid", js_on_load="czslGrid(element, trigger)")
-        self.message = html(elem_id="collection-message")
 
     def _wire_source(self) -> None:
         frame, limits = self.frame, self.service.limits
         outputs = [self.source_message, self.opened, self.place, self.folder_labels, *self.words]
 
-        def opening(open_it: Callable[..., None]) -> Callable:
-            def handler(token: str, *given: Any) -> list[Any]:
-                open_it(self.service.visitors.admit(token), limits, *given)
-                return self._opened(token)
+        def opening(open_it: Callable[..., Collection | None]) -> Callable:
+            def handler(token: str, opened: str, *given: Any) -> list[Any]:
+                workspace = self.service.visitors.admit(token)
+                return self._opened(open_it(workspace, limits, _id_in(opened), *given), gr.skip())
 
             return handler
 
-        def open_files(workspace: Any, limits: Any, payloads: Any, folder_labels: bool) -> None:
-            uploads = [Upload.of(payload) for payload in payloads or ()]
-            state.open_upload(workspace, limits, uploads, folder_labels)
-
         for trigger, open_it, given in (
-            (self.path.submit, state.open_path, [self.path]),
-            (self.upload.upload, open_files, [self.upload]),
-            (self.folder_labels.input, state.reopen, []),
+            (self.path.submit, intake.open_path, [self.path]),
+            (self.upload.upload, _add_files, [self.upload]),
+            (self.folder_labels.input, intake.reopen, []),
         ):
             frame.wiring.on(
-                [trigger], opening(open_it), [frame.visitor, *given, self.folder_labels], outputs,
+                [trigger], opening(open_it),
+                [frame.visitor, self.opened, *given, self.folder_labels], outputs,
                 waiting="Finding the photos", concurrency_id="collections", concurrency_limit=2,
             )  # fmt: skip
-        frame.wiring.on(frame.arrived, self._opened, [frame.visitor], outputs)
+        frame.wiring.on(frame.arrived, self._resume, [frame.visitor], outputs)
+        emptied = [self.opened, self.place, self.path, *self.words]
+        self.new.click(None, None, emptied, js=f"() => Array({len(emptied)}).fill('')")
+        frame.wiring.clear(
+            self.source_message, [self.path, self.opened, self.mode, self.query, self.edited]
+        )
         frame.views.show(
-            self.summary, self._index, [frame.visitor, self.model, self.mode, self.opened],
+            self.summary, self._index, [frame.visitor, self.opened, self.model, self.mode],
             also=[self.ready], slow="Indexing",
         )  # fmt: skip
 
     def _wire_work(self) -> None:
-        frame, visitor = self.frame, self.frame.visitor
-        versions = [self.opened, self.ready, self.edited]
-        asked = [self.model, self.mode, self.query, self.place, *versions]
-        frame.views.show(self.grid, self._show, [visitor, *asked])
+        frame, whose = self.frame, [self.frame.visitor, self.opened]
+        asked = [self.model, self.mode, self.query, self.place]
+        frame.views.show(self.grid, self._show, [*whose, *asked, self.ready, self.edited])
         gr.on([self.mode.input, self.query.submit], None, None, self.place, js="() => ''")
         frame.wiring.on(
-            [self.grid.click], self._click, [visitor],
+            [self.grid.click], self._click, [frame.visitor],
             [self.message, self.edited, self.place, self.query],
             trigger_mode="multiple", concurrency_limit=1,
         )  # fmt: skip
+        frame.wiring.on(
+            [self.example.upload], self._use_example, [frame.visitor, self.example],
+            [self.message, self.place, self.query],
+        )  # fmt: skip
         submitted = [self.use_words.click, *(box.submit for box in self.words)]
         frame.wiring.on(
-            submitted, self._use_words, [visitor, *self.words], [self.message, self.edited]
+            submitted, self._use_words, [*whose, *self.words], [self.message, self.edited]
         )
+        frame.wiring.clear(self.message, [self.opened, *asked, *self.words])
         frame.views.download(
-            self.download, self._table, [visitor, self.edited], self.download_message
+            self.download, self._table, [*whose, self.model, self.edited], self.download_message
         )
         sent = hidden_text()
         outputs = [self.message, sent, *self.panel.outputs]
         frame.wiring.on(
-            [self.train.click], self._to_train, [visitor], outputs, waiting="Reading the photos"
+            [self.train.click], self._to_train, whose, outputs, waiting="Reading the photos"
         )
         sent.change(None, sent, js=_TO_TRAIN)
 
-    def _current(self, token: str) -> Collection | None:
-        return state.current(self.service.visitors.find(token))
-
-    def _required(self, token: str) -> Collection:
-        if (collection := self._current(token)) is None:
+    def _collection(self, token: str, opened: str) -> Collection:
+        workspace = self.service.visitors.find(token)
+        if workspace is None or not opened:
             raise UserError("No collection is open: give a folder or upload one.")
-        return collection
+        return Shelf.of(workspace).get(_id_in(opened))
 
-    def _opened(self, token: str) -> list[Any]:
-        if (collection := self._current(token)) is None:
-            return [NOTHING, "", "", gr.skip(), gr.skip(), gr.skip()]
+    def _resume(self, token: str) -> list[Any]:
+        """A page begins with the collection that was last opened, also after a restart."""
+        workspace = self.service.visitors.find(token)
+        origin = Shelf.of(workspace).latest() if workspace else None
+        if origin is None:
+            return self._opened(None, gr.skip())
+        return self._opened(self._collection(token, origin.id), origin.folder_labels)
+
+    def _opened(self, collection: Collection | None, folder_labels: Any) -> list[Any]:
+        if collection is None:
+            return [NOTHING, "", "", folder_labels, gr.skip(), gr.skip()]
         words = map(", ".join, collection.labels.words)
-        return [NOTHING, _new_version(), "", collection.origin.folder_labels, *words]
+        return [NOTHING, f"{collection.id}:{_new_version()}", "", folder_labels, *words]
 
-    def _index(self, token: str, model: str, mode: str, opened: str) -> tuple[Markup, str]:
-        if not opened or (collection := self._current(token)) is None:
+    def _index(self, token: str, opened: str, model: str, mode: str) -> tuple[Markup, str]:
+        if not opened:
             return notice("Start with some photos. They need no labels.", "info"), ""
-        loaded, labels = self.service.predictor(token, model).model, collection.labels
-        index = collection.analyse(loaded, find_copies=mode == REVIEW).searcher.index
-        said = f": {counted(len(index), 'photo')}"
-        said += f", of which {len(labels.given):,} came with a label." if labels.given else "."
-        remarks = list(labels.notes)
-        if index.unreadable:
-            lines = [f"{labels.name_of(photo)}: {why}" for photo, why in index.unreadable.items()]
-            remarks.append(f"{counted(len(lines), 'photo')} cannot be read:{as_lines(lines, 5)}")
-        summary = stack(
-            tag("p.indexed", tag("b", collection.origin.name), said),
-            *(notice(self.service.without_paths(text), "warning") for text in remarks),
-        )
-        return summary, _new_version()
+        collection, loaded = self._collection(token, opened), self.service.predictor(token, model)
+        analysis = collection.analyse(loaded.model, find_copies=mode == REVIEW)
+        shown = summary(collection, analysis.searcher.index, self.service.without_paths)
+        return shown, f"{opened}:{model}:{mode}:{_new_version()}"
 
-    def _show(self, token: str, model: str, mode: str, query: str, place: str, *_: str) -> Markup:
-        collection = self._current(token)
-        analysis = collection and collection.analysis
-        if not collection or not analysis or (mode == REVIEW and collection.copies is None):
+    def _show(
+        self,
+        token: str,
+        opened: str,
+        model: str,
+        mode: str,
+        query: str | None,
+        place: str,
+        ready: str | None,
+        _edited: str,
+    ) -> Markup:
+        if not opened:
             return NOTHING
-        if analysis.searcher.index.model is not self.service.predictor(token, model).model:
+        collection, loaded = self._collection(token, opened), self.service.predictor(token, model)
+        # Once the page has seen the indexing end, the cache has it, even if the app has restarted.
+        is_indexed = (ready or "").startswith(f"{opened}:{model}:{mode}:")
+        find = collection.analyse if is_indexed else collection.analysed
+        if (analysis := find(loaded.model, find_copies=mode == REVIEW)) is None:
             return NOTHING
+        at = Place.parse(place)
         if mode == SEARCH:
-            body = modes.search(collection, analysis, Place.parse(place), query or "")
+            outside = intake.example(self.service.visitors.admit(token), at.like)
+            body = modes.search(collection, analysis, at, query or "", outside)
+        elif mode == LABEL:
+            body = modes.label(collection, analysis, at)
         else:
-            show = modes.label if mode == LABEL else modes.review
-            body = show(collection, analysis, Place.parse(place))
-        return tag(".stack", body, data_collection=collection.key, data_drawn=hash(body))
+            body = modes.review(collection, analysis, at)
+        return tag(".stack", body, data_collection=collection.id, data_drawn=hash(body))
 
     def _click(self, token: str, event: gr.EventData) -> list[Any]:
         click = commands.Click.of(event._data)
         if click.name in ("go", "like"):
             return [NOTHING, gr.skip(), click.value, "" if click.name == "like" else gr.skip()]
-        commands.apply(self._required(token), click)
-        return [NOTHING, _new_version(), gr.skip(), gr.skip()]
+        message = NOTHING
+        try:
+            commands.apply(self._collection(token, click.collection), click)
+        except UserError as error:  # The page may be out of date, so it is drawn again even so.
+            message = notice(self.service.describe(error))
+        return [message, _new_version(), gr.skip(), gr.skip()]
 
-    def _use_words(self, token: str, *typed: str | None) -> tuple[Markup, str]:
+    def _use_example(self, token: str, payload: Any) -> tuple[Markup, str, str]:
+        workspace = self.service.visitors.admit(token)
+        name = intake.keep_example(workspace, self.service.limits, Upload.of(payload))
+        return NOTHING, str(Place(like=name)), ""
+
+    def _use_words(self, token: str, opened: str, *typed: str | None) -> tuple[Markup, str]:
         attributes, objects = (
             self.service.typed(text, role)[f"{role}s"] if text and text.strip() else ()
             for text, role in zip(typed, ("attribute", "object"), strict=True)
         )
-        self._required(token).labels.use_words(attributes, objects)
+        self._collection(token, opened).labels.use_words(attributes, objects)
         return NOTHING, _new_version()
 
-    def _table(self, token: str, _edited: str) -> tuple[str, bytes]:
-        collection = self._required(token)
-        name = f"{Path(collection.origin.name).stem}-labels.csv"
-        return name, collection.table(relative=collection.origin.unpacked)
+    def _table(self, token: str, opened: str, model: str, _edited: str) -> tuple[str, bytes]:
+        collection = self._collection(token, opened)
+        proposals = collection.analyse(self.service.predictor(token, model).model).proposals()
+        name = f"{Path(collection.name).stem.removesuffix('-labels')}-labels.csv"
+        return name, label_table(collection.labels, proposals, collection.locations)
 
-    def _to_train(self, token: str) -> list[Any]:
-        workspace, collection = self.service.visitors.admit(token), self._required(token)
-        table = state.write_training_table(workspace, collection)
-        datasets.use_table(workspace, self.service.limits, table, collection.origin.name)
+    def _to_train(self, token: str, opened: str) -> list[Any]:
+        workspace, collection = self.service.visitors.admit(token), self._collection(token, opened)
+        intake.send_to_train(workspace, self.service.limits, collection)
         return [NOTHING, _new_version(), *self.panel.current(token)]
+
+
+def _add_files(
+    workspace: Workspace, limits: Limits, current: str, payloads: Any, folder_labels: bool
+) -> Collection:
+    uploads = [Upload.of(payload) for payload in payloads or ()]
+    return intake.add_upload(workspace, limits, current, uploads, folder_labels)
+
+
+def _id_in(opened: str | None) -> str:
+    return (opened or "").partition(":")[0]
 
 
 def _new_version() -> str:

@@ -1,14 +1,17 @@
 """What each button among the thumbnails does to the labels."""
 
 import json
-from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, NonNegativeInt, ValidationError
+from pydantic import BaseModel, ValidationError
 
+from czsl_core.collection.labels import Edit
 from czsl_core.errors import UserError
 from czsl_core.ui.tabs.collection.state import Collection
 from czsl_core.vocabulary import Pair, clean_words
+
+Shown = tuple[str, Pair | None]
+"""A photo's id, and the label or the proposal that the page showed with it."""
 
 
 class Click(BaseModel):
@@ -17,8 +20,10 @@ class Click(BaseModel):
     name: str
     value: str = ""
     collection: str
-    photos: list[tuple[NonNegativeInt, Pair | None]] = []
-    """Each photo's position, and the label that the page showed with it."""
+    photos: list[Shown] = []
+    """Those that the button stands with."""
+    selected: list[Shown] = []
+    """Those that are to lose their labels, or to get the typed words."""
     attribute: str = ""
     object: str = ""
 
@@ -32,43 +37,33 @@ class Click(BaseModel):
 
 def apply(collection: Collection, click: Click) -> None:
     labels, analysis = collection.labels, collection.analysis
-    if click.collection != collection.key or any(
-        at >= len(labels.photos) for at, _ in click.photos
-    ):
-        raise UserError("The collection has changed since this page was drawn: reload the page.")
+    if not {id_ for id_, _ in click.photos + click.selected} <= collection.photo_of.keys():
+        raise UserError("The collection had changed since this page was drawn: look again.")
+    photos = [(collection.photo_of[id_], shown) for id_, shown in click.photos]
+    selected = [(collection.photo_of[id_], shown) for id_, shown in click.selected]
+
     if click.name == "undo":
         before = labels.confirmed
-        labels.undo()
+        labels.undo(click.value)
         if analysis:
-            indexed = analysis.searcher.index.row_of
-            analysis.return_to([p for p in before if p not in labels.confirmed and p in indexed])
-        return
-    if click.name == "skip":
+            analysis.return_to([photo for photo in before if photo not in labels.confirmed])
+    elif click.name == "skip":
         if analysis:
-            analysis.skip_batch()
-        return
-
-    changes: dict[Path, tuple[Pair, ...]] = {}
-    for at, shown in click.photos:
-        photo = labels.photos[at]
-        # A photo may have several pairs, and only the one that was shown is changed.
-        others = [
-            pair for pair in changes.get(photo, labels.confirmed.get(photo, ())) if pair != shown
-        ]
-        changes[photo] = tuple(dict.fromkeys([*others, *_new_label(click, shown)]))
-    if not changes:
-        raise UserError("No photo is selected: click some first.")
-    labels.confirm(changes, reviewed=click.name == "fix")
+            analysis.skip([photo for photo, _ in photos])
+    elif click.name == "fix":
+        chosen = _cleaned(*json.loads(click.value))
+        labels.apply([Edit("set", *each, chosen) for each in photos], reviewed=True)
+    elif click.name == "remove":
+        labels.apply([Edit("remove", *each) for each in selected])
+    else:
+        # Accept brings a correction that was typed and not yet entered, which comes first.
+        typed = _cleaned(click.attribute, click.object)
+        corrections = [Edit("set", *each, typed) for each in selected]
+        labels.apply(corrections + [Edit("accept", *each) for each in photos])
 
 
-def _new_label(click: Click, shown: Pair | None) -> list[Pair]:
-    """A word that was not typed stays as it was shown."""
-    if click.name == "remove":
-        return []
-    typed = json.loads(click.value) if click.name == "fix" else (click.attribute, click.object)
-    attribute, object_ = (
-        new.strip() or old for new, old in zip(typed, shown or ("", ""), strict=True)
+def _cleaned(attribute: str, object_: str) -> Pair:
+    return (
+        clean_words([attribute], "attribute")[0] if attribute.strip() else "",
+        clean_words([object_], "object")[0] if object_.strip() else "",
     )
-    if not attribute or not object_:
-        raise UserError("A photo with no label needs both words: type an attribute and an object.")
-    return [(clean_words([attribute], "attribute")[0], clean_words([object_], "object")[0])]

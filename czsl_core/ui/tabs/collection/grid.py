@@ -4,21 +4,18 @@ import json
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 
 from markupsafe import Markup
 
-from czsl_core.data.images import PhotoError, load_photo
-from czsl_core.ui.components.markup import image_uri, join, tag
+from czsl_core.ui.components.markup import join, tag
 from czsl_core.ui.tabs.collection.state import Collection
 from czsl_core.vocabulary import Pair
 
 T = TypeVar("T")
 
 PAGE = 48
-_SIDE = 256
 
 
 @dataclass(frozen=True)
@@ -27,8 +24,8 @@ class Place:
 
     section: str = ""
     page: int = 0
-    like: int | None = None
-    """The position of the photo to find others like."""
+    like: str = ""
+    """The photo to find others like: its id, or the name under which an outside one is kept."""
 
     @classmethod
     def parse(cls, text: str | None) -> "Place":
@@ -77,15 +74,15 @@ class Tiles:
     """Makes the tiles of one page's photos, whose thumbnails it reads in parallel."""
 
     def __init__(self, collection: Collection, photos: Iterable[Path]) -> None:
-        self._collection, photos = collection, list(photos)
+        self._collection = collection
         with ThreadPoolExecutor(4) as pool:
-            self._thumbnails = dict(zip(photos, pool.map(thumbnail, photos), strict=True))
+            pool.map(collection.thumbnail, photos)
 
     def __call__(
         self, photo: Path, *caption: object, pair: Pair | None = None, kind: str = ""
     ) -> Markup:
         """A photo that a click selects. `pair` is the label that it is shown with."""
-        name, address = self._collection.labels.name_of(photo), self._thumbnails[photo]
+        name, address = self._collection.labels.name_of(photo), self._collection.thumbnail(photo)
         return tag(
             f"figure.tile.{kind}",
             tag(
@@ -97,8 +94,8 @@ class Tiles:
                 title=name,
             ),
             tag("figcaption", *caption),
-            data_photo=self._collection.position[photo],
-            data_pair=pair and json.dumps(pair),
+            data_photo=self._collection.id_of[photo],
+            data_pair=json.dumps(pair) if pair else None,
         )
 
 
@@ -117,18 +114,3 @@ def selection_bar(attributes: Iterable[str], objects: Iterable[str]) -> Markup:
         button("Remove label", "remove"),
         button("Deselect", "deselect"),
     )
-
-
-def thumbnail(photo: Path) -> str | None:
-    """A data URI, so that the server never serves a file of the collection."""
-    try:
-        return _thumbnail(photo, photo.stat().st_mtime_ns)
-    except (OSError, PhotoError):
-        return None
-
-
-@lru_cache(maxsize=1_000)
-def _thumbnail(photo: Path, _modified: int) -> str:
-    image = load_photo(photo, min_side=_SIDE)
-    image.thumbnail((_SIDE, _SIDE))
-    return image_uri(image)

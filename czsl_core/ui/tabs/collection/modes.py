@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from markupsafe import Markup
@@ -32,13 +32,20 @@ _DOUBTS = {
 }
 
 
-def search(collection: Collection, analysis: Analysis, place: Place, typed: str) -> Markup:
+def search(
+    collection: Collection, analysis: Analysis, place: Place, typed: str, outside: Path | None
+) -> Markup:
+    """`outside` is a photo to find others like, which is not in the collection."""
     index, labels = analysis.searcher.index, collection.labels
     query = read_query(typed, index.model.method.vocabulary) if typed.strip() else None
-    at = place.like
-    like = labels.photos[at] if at is not None and 0 <= at < len(labels.photos) else None
-    example = index.embeddings[index.row_of[like]] if like in index.row_of else None
-    is_asked = query is not None or example is not None
+    asked = [query.describe()] if query else []
+    like, example = collection.photo_of.get(place.like, outside), None
+    if like in index.row_of:
+        example = index.embeddings[index.row_of[like]]
+        asked.append(f"a likeness to {labels.name_of(like)}")
+    elif outside:
+        example = analysis.embedding(outside)
+        asked.append("a likeness to your photo")
     rows, scores = analysis.searcher.rank(query, example)
     places, pager = paged(range(len(rows)), place)
     found = {index.photos[rows[at]]: float(scores[at]) for at in places}
@@ -46,20 +53,20 @@ def search(collection: Collection, analysis: Analysis, place: Place, typed: str)
 
     def result(photo: Path, score: float) -> Markup:
         pairs = labels.confirmed.get(photo, ())
+        shown = pairs or labels.halves.get(photo)
         return tile(
             photo,
-            tag("b", percent(score)) if is_asked else None,
-            button("Similar", "like", Place(like=collection.position[photo]), "small"),
+            tag("b", percent(score)) if asked else None,
+            button("Similar", "like", Place(like=collection.id_of[photo]), "small"),
             tag("span.given", "✓ ", ", ".join(map(" ".join, pairs))) if pairs else None,
-            pair=pairs[0] if pairs else None,
+            pair=shown[0] if shown else None,
         )
 
-    asked = [query.describe()] if query else []
-    asked += [f"a likeness to {labels.name_of(like)}"] if like else []
-    heading = f"Ranked by {' and '.join(asked)}." if is_asked else "All the photos."
+    heading = f"Ranked by {' and '.join(asked)}." if asked else "All the photos."
     return join(
         [
             _toolbar(
+                tag("img.example", src=collection.thumbnail(like), alt="") if like else None,
                 note(heading, " Click photos to label them."),
                 button("Clear the likeness", "go", Place()) if like else None,
                 _undo(collection),
@@ -88,14 +95,18 @@ def label(collection: Collection, analysis: Analysis, place: Place) -> Markup:
         photos, pager = paged(sorted(confirmed, key=confirmed.__getitem__), place)
         advice = "Click photos to change or remove their labels."
     else:
-        photos, pager = analysis.batch(), None
+        photos = [photo for photo in analysis.batch() if photo in proposals or photo in confirmed]
+        pager = None
         advice = "Click the wrong ones and correct them, then accept the rest."
 
     waiting = sum(photo in proposals for photo in photos)
-    actions = [button(f"Accept all {waiting} shown", "accept", kind="primary")] if waiting else []
-    actions += [button("Skip these", "skip")] if waiting and not place.section else []
+    actions = []
+    if waiting:
+        actions.append(button(f"Accept all {waiting} shown", "accept", kind="primary"))
+    if waiting and not place.section:
+        actions.append(button("Skip these", "skip"))
     if photos:
-        body = _groups(collection, photos, proposals)
+        body = _groups(collection, photos, confirmed, proposals)
     elif place.section == "confirmed":
         body = notice("No label is confirmed yet.", "info")
     else:
@@ -152,9 +163,12 @@ def review(collection: Collection, analysis: Analysis, place: Place) -> Markup:
 
 
 def _groups(
-    collection: Collection, photos: Sequence[Path], proposals: dict[Path, Proposal]
+    collection: Collection,
+    photos: Sequence[Path],
+    confirmed: Mapping[Path, Sequence[Pair]],
+    proposals: Mapping[Path, Proposal],
 ) -> Markup:
-    confirmed, tile = collection.labels.confirmed, Tiles(collection, photos)
+    tile = Tiles(collection, photos)
     groups: dict[Pair, list[Path]] = defaultdict(list)
     for photo in photos:
         for pair in confirmed.get(photo) or [proposals[photo].pair]:
@@ -217,7 +231,8 @@ def _copies(collection: Collection, groups: Sequence[Duplicates]) -> Markup:
 
     def group(copies: Duplicates) -> Markup:
         shown, title = copies.photos[:_COPIES_SHOWN], counted(len(copies.photos), "photo")
-        title += ", in different splits" * copies.straddles_splits
+        if copies.straddles_splits:
+            title += ", in different splits"
         return tag(
             "section.group",
             tag("header", tag("h3", title)),
@@ -233,7 +248,8 @@ def _toolbar(*children: object) -> Markup:
 
 
 def _undo(collection: Collection) -> Markup | None:
-    return button("Undo", "undo") if collection.labels.can_undo else None
+    history = collection.labels.history
+    return button("Undo", "undo", history[-1].name) if history else None
 
 
 def _selection_bar(collection: Collection, analysis: Analysis) -> Markup:

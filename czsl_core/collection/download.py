@@ -1,0 +1,242 @@
+"""A collection's labels as a CSV that can take the place of the table that it came with."""
+
+import csv
+import io
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from czsl_core.collection.contents import Location
+from czsl_core.collection.csv_export import ENCODING, as_text, object_cell, photo_cell
+from czsl_core.collection.labelling import Proposal
+from czsl_core.collection.labels import CollectionLabels
+from czsl_core.collection.user_tables import DOWNLOAD_MARK, UserTable
+from czsl_core.data.boxes import box_text, file_and_box, file_of
+from czsl_core.data.readers.cells import attributes_in, cell_of
+from czsl_core.data.readers.tables import SheetRow
+from czsl_core.vocabulary import Pair, normalise
+
+Column = tuple[str, int]
+"""A title, and how many columns before it have the same one."""
+Cells = dict[Column, str]
+
+_ROLES = ("image", "attribute", "object", "split")
+_ADDED = ("status", DOWNLOAD_MARK, "proposed_object", "score")
+_PREFIX = "czsl_"
+_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
+
+
+def training_table(labels: CollectionLabels) -> bytes:
+    """Just the confirmed labels, with absolute paths."""
+    rows = [[*_ROLES, "box"]]
+    for entry in labels.entries():
+        file, box = file_and_box(entry.path)
+        words = cell_of([entry.attribute]), object_cell(entry.object)
+        rows.append(
+            [photo_cell(str(file)), *words, entry.split or "", box_text(box) if box else ""]
+        )
+    used = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    return _csv(zip(*used, strict=True))
+
+
+def label_table(
+    labels: CollectionLabels, proposals: Mapping[Path, Proposal], locations: Sequence[Location]
+) -> bytes:
+    """The user's rows and columns in their order, then a row for each photo that had none.
+
+    A proposal stays out of the label's columns.
+    """
+    download = _Download(labels, locations)
+    rows = list(download.rows())
+    own = list(dict.fromkeys([*download.columns(), *(c for _, cells in rows for c in cells)]))
+    titles = [title for title, _ in own]
+    added = [_PREFIX + title if title in titles else title for title in _ADDED]
+    lines = [[*titles, *added]]
+    for photo, cells in rows:
+        if photo in labels.confirmed:
+            status = ["confirmed", "", "", ""]
+        elif photo and photo in proposals:
+            status = ["proposed", *proposals[photo].pair, f"{proposals[photo].score:.4f}"]
+        else:
+            status = ["unlabelled", "", "", ""]
+        lines.append([*(cells.get(column, "") for column in own), *status])
+    return _csv(lines)
+
+
+class _Download:
+    """Several tables become one, in which a role has the column that the first table gives it."""
+
+    def __init__(self, labels: CollectionLabels, locations: Sequence[Location]) -> None:
+        self._labels, self._tables = labels, labels.contents.tables
+        self._is_uploaded = all(location.upload_root for location in locations)
+        self._folder = _table_folder(self._tables, locations[0].path)
+        self._roles = {role: (role, 0) for role in _ROLES}
+        self._split_cells: dict[str | None, str] = {}
+        if self._tables:
+            first = self._tables[0]
+            titles, at = _numbered(first.manifest.table.header), first.manifest.layout.at
+            self._roles |= {role: titles[at[role]] for role in _ROLES if role in at}
+            # The table's own spelling of each split, such as "training" or the 0 of "is_test".
+            self._split_cells = {
+                labels.split_of(photo): first.cell(row, "split")
+                for row, photo in first.rows
+                if photo in labels.given and first.cell(row, "split")
+            }
+
+    def columns(self) -> list[Column]:
+        own = [column for table in self._tables for column in self._columns_of(table).values()]
+        return [*own, *(self._roles[role] for role in ("image", "attribute", "object"))]
+
+    def rows(self) -> Iterator[tuple[Path | None, Cells]]:
+        listed = set()
+        photoless: set[frozenset] = set()
+        for table in self._tables:
+            rows = list(self._rows_of(table))
+            # A table and its download both have the rows that name no photo.
+            yield from (row for row in rows if row[0] or _filled(row[1]) not in photoless)
+            photoless |= {_filled(cells) for photo, cells in rows if photo is None}
+            listed |= {photo for _, photo in table.rows}
+        for photo in self._labels.photos:
+            if photo not in listed:
+                for pairs in _by_object(self._labels.confirmed.get(photo, ())):
+                    cells = {self._roles["image"]: self._address(photo)}
+                    yield photo, self._placed(photo, cells | self._word_cells(pairs))
+
+    def _rows_of(self, table: UserTable) -> Iterator[tuple[Path | None, Cells]]:
+        labels, columns = self._labels, self._columns_of(table)
+        field_of = {
+            normalise(word): at
+            for row, _ in table.rows
+            for at in table.manifest.layout.fields.values()
+            for word in attributes_in(row[at])
+        }
+        rows_of: dict[Path | None, list[SheetRow]] = defaultdict(list)
+        for row, photo in table.rows:
+            rows_of[photo].append(row)
+        for row, photo in table.rows:
+            cells = {column: row[at] for at, column in columns.items()}
+            # Cells past the header are the user's too.
+            width = len(table.manifest.table.header)
+            cells |= {("", at): row[at] for at in range(width, len(row.cells)) if row[at]}
+            if photo is None or photo not in labels.contents.items:
+                yield None, cells
+                continue
+            if self._folder is None:
+                cells[self._roles["image"]] = self._address(photo)
+            label = labels.confirmed.get(photo, ())
+            is_same = set(label) == set(labels.given.get(photo, ()))
+            if is_same and "attribute" in table.manifest.layout.at:
+                yield photo, self._placed(photo, cells)
+                continue
+            for pairs in _pairs_for(row, rows_of[photo], label):
+                changed = cells | self._word_cells(pairs)
+                if not is_same:
+                    own_way = _tags(table, pairs) | _fields(table, row, pairs, field_of)
+                    changed |= {columns[at]: cell for at, cell in own_way.items()}
+                yield photo, self._placed(photo, changed)
+
+    def _columns_of(self, table: UserTable) -> dict[int, Column]:
+        """By their positions, and without those that an earlier download added."""
+        header, at = table.manifest.table.header, table.manifest.layout.at
+        columns = dict(enumerate(_numbered(header)))
+        columns |= {at[role]: self._roles[role] for role in _ROLES if role in at}
+        if DOWNLOAD_MARK not in header:
+            return columns
+        added = {_PREFIX + title if _PREFIX + title in header else title for title in _ADDED}
+        return {position: column for position, column in columns.items() if column[0] not in added}
+
+    def _word_cells(self, pairs: Sequence[Pair]) -> Cells:
+        """For pairs of one object."""
+        return {
+            self._roles["attribute"]: cell_of([attribute for attribute, _ in pairs])
+            if pairs
+            else "",
+            self._roles["object"]: object_cell(pairs[0][1]) if pairs else "",
+        }
+
+    def _placed(self, photo: Path, cells: Cells) -> Cells:
+        """Training refuses a labelled row with no split, where the others have one."""
+        column, split = self._roles["split"], self._labels.split_of(photo)
+        if split and photo in self._labels.confirmed and not cells.get(column):
+            return cells | {column: self._split_cells.get(split, split)}
+        return cells
+
+    def _address(self, photo: Path) -> str:
+        file = file_of(photo)  # A box has columns of its own.
+        if self._folder and file.is_relative_to(self._folder):
+            return photo_cell(file.relative_to(self._folder).as_posix())
+        if self._is_uploaded:
+            return photo_cell(file_of(Path(self._labels.name_of(photo))).as_posix())
+        return photo_cell(str(file))
+
+
+def _table_folder(tables: Sequence[UserTable], opened: Path) -> Path | None:
+    """The folder of the table that was opened, if the paths of all the rows start from it."""
+    folders = {table.manifest.folder for table in tables}
+    if len(folders) == 1 and all(table.file.is_relative_to(opened) for table in tables):
+        return folders.pop()
+    return None
+
+
+def _by_object(label: Sequence[Pair]) -> list[list[Pair]]:
+    """The pairs that can share a row. A photo with no label has one blank row."""
+    groups: dict[str, list[Pair]] = defaultdict(list)
+    for pair in label:
+        groups[pair[1]].append(pair)
+    return list(groups.values()) or [[]]
+
+
+def _pairs_for(
+    row: SheetRow, photo_rows: Sequence[SheetRow], label: Sequence[Pair]
+) -> list[list[Pair]]:
+    """A photo's rows take one object each. The last row, or the last object, is repeated."""
+    groups, position = _by_object(label), photo_rows.index(row)
+    if position >= len(groups):
+        return groups[-1:]
+    return groups[position:] if row == photo_rows[-1] else [groups[position]]
+
+
+def _tags(table: UserTable, pairs: Sequence[Pair]) -> dict[int, str]:
+    """The pairs in a table that has one column for both words, or a column for each word."""
+    layout, header = table.manifest.layout, table.manifest.table.header
+    names = [" ".join(pair) for pair in pairs]
+    if "label" in layout.at:
+        return {layout.at["label"]: ";".join(names)}
+    ticked = set(names).union(*pairs)
+    return {at: "1" if normalise(header[at]) in ticked else "0" for at in layout.one_hot}
+
+
+def _fields(
+    table: UserTable, row: SheetRow, pairs: Sequence[Pair], field_of: Mapping[str, int]
+) -> dict[int, str]:
+    """Each attribute in its field's column. A new word takes the place of the one it corrects."""
+    columns, attributes = list(table.manifest.layout.fields.values()), [a for a, _ in pairs]
+    words: dict[int, list[str]] = {at: [] for at in columns}
+    corrected = [
+        at for at in columns if not set(map(normalise, attributes_in(row[at]))) <= set(attributes)
+    ]
+    for attribute in attributes if columns else ():
+        words[field_of.get(attribute, [*corrected, *columns][0])].append(attribute)
+    return {at: cell_of(each) if each else "" for at, each in words.items()}
+
+
+def _filled(cells: Cells) -> frozenset[tuple[Column, str]]:
+    return frozenset((column, cell) for column, cell in cells.items() if cell)
+
+
+def _numbered(header: Sequence[str]) -> list[Column]:
+    columns, counts = [], Counter[str]()
+    for title in header:
+        columns.append((title, counts[title]))
+        counts[title] += 1
+    return columns
+
+
+def _csv(rows: Iterable[Sequence[str]]) -> bytes:
+    text = io.StringIO()
+    # All quoted, so that a spreadsheet which splits at semicolons cannot start a cell mid-word.
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
+    for row in rows:
+        writer.writerow(cell if _NUMBER.fullmatch(cell) else as_text(cell) for cell in row)
+    return text.getvalue().encode(ENCODING, errors="replace")
