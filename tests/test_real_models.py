@@ -85,3 +85,8 @@ def test_an_odd_colour_costs_far_less_than_an_impossible_state(cams):
     ids = words.ids([("ripe", "banana"), ("blue", "banana"), ("parked", "banana")])
     ripe, blue, parked = cams.filter("plausibility", words).values[ids]
     assert parked + 5 < blue < ripe < blue + 3
+
+
+def test_the_detector_finds_the_bottle_on_the_table(cams):
+    regions = cams.detect(EXAMPLES / "room.jpg", objects="bottle", attributes="full", max_regions=1)
+    assert [region.box for region in regions] == [pytest.approx((582, 232, 685, 662), abs=40)]

@@ -4,11 +4,12 @@ import json
 import logging
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import tyro
 
@@ -16,7 +17,8 @@ import czsl_core
 from czsl_core.cli.model_options import ModelOptions
 from czsl_core.cli.text import aligned, percent
 from czsl_core.collection.csv_export import open_table
-from czsl_core.data.images import find_photos
+from czsl_core.data.boxes import Box, as_box, box_text
+from czsl_core.data.images import PhotoError, find_photos
 from czsl_core.data.word_lists import read_vocabulary
 from czsl_core.data.wording import counted, printable
 from czsl_core.errors import UserError
@@ -49,8 +51,14 @@ class Options(ModelOptions):
     """known keeps the trained pairs alone. auto is the validated filter, on the model's words."""
     exhaustive: bool = False
     """Embed every pair of a large vocabulary, not only a shortlist. The first run is slow."""
+    box: str | None = None
+    """Answer for this part alone: LEFT,TOP,RIGHT,BOTTOM, in pixels of the upright photo."""
+    detect: bool = False
+    """Find the main things, and answer for each. The detector is downloaded on first use."""
+    max_regions: int = 8
+    """The most things that --detect lists for a photo."""
     csv: Path | None = None
-    """Write one row a photo to this table, which is valid training data once it is corrected."""
+    """Write one row a photo, or a box, to this table. Once corrected, it is training data."""
     heatmaps: Path | None = None
     """Write the maps of each photo's best pair to a folder of its own inside this one."""
 
@@ -61,12 +69,15 @@ def run(argv: list[str]) -> int:
         raise UserError("No photo was given: run 'czsl predict PHOTO_OR_FOLDER'.")
     photos = [photo for given in options.photos for photo in _photos_in(given)]
     words = _words(options)
+    box = None if options.box is None else as_box(options.box.split(","))
     if options.heatmaps:
         options.heatmaps.mkdir(parents=True, exist_ok=True)  # A bad path fails before the work.
     predictor = czsl_core.load(options.model, backbone=options.backbone, fast=options.fast)
-    answers = predictor.predict_many(
+    answers = _answers(
+        predictor,
         photos,
-        options.top_k,
+        box,
+        options,
         filter=options.filter,
         low=options.low,
         high=options.high,
@@ -75,14 +86,15 @@ def run(argv: list[str]) -> int:
         **words,
     )
     answers = chain([next(answers)], answers)  # So does a bad request, before the table is opened.
-    outcomes = Counter[str]()
+    outcomes, has_boxes = Counter[str](), options.detect or box is not None
+    output = open_table(options.csv, predictor.name, has_boxes) if options.csv else nullcontext()
     with (
-        open_table(options.csv, predictor.name) if options.csv else nullcontext() as table,
+        output as table,
         progress.stage("naming photos", len(photos), "photo")
         if table
         else nullcontext() as advance,
     ):
-        for photo, (_, answer) in zip(photos, answers, strict=True):
+        for photo, answer in zip(photos, answers, strict=True):
             _print(photo, answer, options)
             if table and advance:
                 table.add(photo, answer)
@@ -90,17 +102,41 @@ def run(argv: list[str]) -> int:
             if not isinstance(answer, Prediction):
                 outcomes["unreadable"] += 1
                 continue
-            outcomes["sure" if answer.sure else "not sure"] += 1
-            if options.heatmaps:
-                _save_maps(predictor, answer, options.heatmaps)
+            for each in answer.regions or [answer]:
+                outcomes["sure" if each.sure else "not sure"] += 1
+                if options.heatmaps:
+                    _save_maps(predictor, each, options.heatmaps)
     if (options.csv or options.min_score is not None) and (
         trade_off := predictor.trade_off(options.min_score)
     ):
         log.info("On its held-out photos: %s", trade_off)
     if options.csv:
         tally = ", ".join(f"{number:,} {outcome}" for outcome, number in outcomes.most_common())
-        log.info("Wrote %s to %s: %s.", counted(len(photos), "row"), options.csv, tally)
+        log.info("Wrote %s to %s: %s.", counted(outcomes.total(), "row"), options.csv, tally)
     return int("unreadable" in outcomes)
+
+
+def _answers(
+    predictor: "Predictor",
+    photos: list[str | Path],
+    box: Box | None,
+    options: Options,
+    **request: Any,
+) -> Iterator[Prediction | PhotoError]:
+    if box is None and not options.detect:
+        yield from (each for _, each in predictor.predict_many(photos, options.top_k, **request))
+        return
+    from czsl_core.regions.naming import with_regions
+
+    for path in photos:
+        try:
+            photo = predictor.encode(path, box)
+            if options.detect:
+                yield with_regions(predictor, photo, options.top_k, options.max_regions, **request)
+            else:
+                yield predictor.predict(photo, options.top_k, **request)
+        except PhotoError as error:
+            yield error
 
 
 def _print(photo: str | Path, answer: Prediction | Exception, options: Options) -> None:
@@ -122,7 +158,7 @@ def _save_maps(predictor: "Predictor", answer: Prediction, root: Path) -> None:
     path, best = Path(str(answer.image)), answer.pairs[0]
     names = (path.stem[:60] + (f"-{number}" if number > 1 else "") for number in count(1))
     folder = next(root / name for name in names if not (root / name).exists())
-    photo = predictor.encode(path)
+    photo = predictor.encode(path, answer.box)
     save_heatmaps(explain(predictor, photo, (best.attribute, best.object)), photo.image, folder)
     log.info("The maps of %s are in %s.", path.name, folder)
 
@@ -171,8 +207,27 @@ def _describe(prediction: Prediction) -> str:
         f"Among {among}.",
         *([f"Not sure. {prediction.doubt}"] if prediction.doubt else []),
     ]
-    best = prediction.pairs[0].name + ("" if prediction.sure else " (not sure)")
-    return f"{printable(prediction.image)}: {best}\n  " + "\n  ".join(lines) + "\n"
+    if prediction.regions is not None:
+        lines += ["", *_describe_regions(prediction.regions).splitlines()]
+    where = printable(prediction.image)
+    if prediction.box:
+        where += f", box {box_text(prediction.box)}"
+    return f"{where}: {_headline(prediction)}\n  " + "\n  ".join(lines) + "\n"
+
+
+def _describe_regions(regions: list[Prediction]) -> str:
+    if not regions:
+        return "No thing that this model knows stands out."
+    rows = [["thing", "score %", "box", "also"]]
+    for region in regions:
+        assert region.box
+        also = ", ".join(each.name for each in region.description[1:])
+        rows.append([_headline(region), percent(region.pairs[0].score), box_text(region.box), also])
+    return aligned(rows)
+
+
+def _headline(prediction: Prediction) -> str:
+    return prediction.pairs[0].name + ("" if prediction.sure else " (not sure)")
 
 
 def _listed(words: list[WordScore]) -> str:

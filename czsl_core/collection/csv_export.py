@@ -20,24 +20,36 @@ from czsl_core.data.wording import printable
 from czsl_core.prediction import Prediction
 
 COLUMNS = ("image", "attribute", "object", "score", "sure", "model", "error")
+BOX_COLUMNS = ("left", "top", "right", "bottom")
 ENCODING = "utf-8-sig"  # Without its mark, Excel does not take the file for UTF-8.
 
 
 class PredictionTable:
-    """Writes a row for each photo: its best pair, or the reason that it has none."""
+    """Writes a row for each photo or box: its best pair, or the reason that it has none."""
 
-    def __init__(self, stream: TextIO, model: str, folder: Path | None = None) -> None:
+    def __init__(
+        self, stream: TextIO, model: str, folder: Path | None = None, has_boxes: bool = False
+    ) -> None:
+        columns = COLUMNS + BOX_COLUMNS if has_boxes else COLUMNS
         # All quoted, so that a spreadsheet which splits at semicolons cannot start a cell mid-word.
-        self._writer = csv.DictWriter(stream, COLUMNS, quoting=csv.QUOTE_NONNUMERIC)
+        self._writer = csv.DictWriter(stream, columns, quoting=csv.QUOTE_NONNUMERIC)
         self._writer.writeheader()
         self._model, self._folder = model, folder
 
     def add(self, image: str | Path, answer: Prediction | Exception | str) -> None:
+        """A photo in which things were found gets their rows in place of its own."""
+        regions = answer.regions if isinstance(answer, Prediction) else None
+        for each in regions or [answer]:
+            self._add_row(image, each)
+
+    def _add_row(self, image: str | Path, answer: Prediction | Exception | str) -> None:
         row: dict[str, object] = {"image": photo_cell(self._path(image)), "model": self._model}
         if isinstance(answer, Prediction):
             best = answer.pairs[0]
             row |= {"attribute": cell_of([best.attribute]), "object": object_cell(best.object)}
             row |= {"score": round(best.score, 6), "sure": str(answer.sure).lower()}
+            if answer.box:
+                row |= dict(zip(BOX_COLUMNS, answer.box, strict=True))
         else:
             row["error"] = printable(answer)
         self._writer.writerow({k: as_text(v) if isinstance(v, str) else v for k, v in row.items()})
@@ -52,14 +64,14 @@ class PredictionTable:
 
 
 @contextmanager
-def open_table(path: Path, model: str) -> Iterator[PredictionTable]:
+def open_table(path: Path, model: str, has_boxes: bool = False) -> Iterator[PredictionTable]:
     """A table on disk. An earlier one may hold someone's corrections, so it is kept as a .bak."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.is_file() and path.stat().st_size:
         backups = (path.with_name(f"{path.name}.{number}.bak") for number in count(1))
         path.rename(next(backup for backup in backups if not backup.exists()))
     with path.open("w", encoding=ENCODING, errors="replace", newline="") as stream:
-        yield PredictionTable(stream, model, path.absolute().parent)
+        yield PredictionTable(stream, model, path.absolute().parent, has_boxes)
 
 
 def predictions_csv(

@@ -1,7 +1,8 @@
 """What a detector proposes, and which of its boxes are worth an answer."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 from PIL import Image
 
@@ -15,6 +16,8 @@ _SAME_PLACE = 0.5
 _INSIDE = 0.8
 _LEAST_OF_BEST = 0.3
 """A box whose score is below this share of the best one's is mostly background."""
+_LEAST_OF_GROUP = 0.5
+"""A box with this share of the score of one around it is a thing, and not just a part."""
 _SIZE_POWER = 0.25
 """How much a box's area counts beside its score, in choosing the main things."""
 
@@ -30,42 +33,56 @@ Detector = Callable[[Image.Image, Sequence[str]], Iterable[Detection]]
 """From a picture, and the names of the objects to look for, to boxes in the picture's pixels."""
 
 
-def main_things(detections: Iterable[Detection], size: tuple[int, int]) -> Iterator[Detection]:
+def main_things(detections: Iterable[Detection], size: tuple[int, int]) -> list[Detection]:
     """One box a thing and no specks, with the large and sure ones first."""
     visible = [each for each in detections if not _is_speck(each.box, size)]
     least_score = _LEAST_OF_BEST * max((each.score for each in visible), default=0)
+    likely = [each for each in visible if each.score >= least_score]
     kept: list[Detection] = []
-    for each in sorted(visible, key=_prominence, reverse=True):
-        if each.score >= least_score and not any(_is_double(each, other) for other in kept):
+    for each in sorted(likely, key=_prominence, reverse=True):
+        if not _is_group(each, likely) and not any(_is_double(each, other) for other in kept):
             kept.append(each)
-            yield each
+    return kept
 
 
 def are_nested(one: Box, other: Box) -> bool:
-    return _shared_area(one, other) > _INSIDE * min(_area(one), _area(other))
+    return _shared_area(one, other) > _INSIDE * min(area(one), area(other))
 
 
 def _shared_area(a: Box, b: Box) -> int:
-    return _area((max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])))
+    return area((max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])))
 
 
-def _area(box: Box) -> int:
+def area(box: Box) -> int:
     left, top, right, bottom = box
     return max(0, right - left) * max(0, bottom - top)
 
 
 def _prominence(detection: Detection) -> float:
-    return detection.score * _area(detection.box) ** _SIZE_POWER
+    return detection.score * area(detection.box) ** _SIZE_POWER
 
 
 def _is_speck(box: Box, size: tuple[int, int]) -> bool:
     left, top, right, bottom = box
     is_thin = min(right - left, bottom - top) < _LEAST_SIDE
-    return is_thin or _area(box) < _LEAST_SHARE * size[0] * size[1]
+    return is_thin or area(box) < _LEAST_SHARE * size[0] * size[1]
+
+
+def _is_group(whole: Detection, others: list[Detection]) -> bool:
+    """Whether it holds two separate things of its name, as the box of a row of bottles does."""
+    members = [
+        each.box
+        for each in others
+        if each.name == whole.name
+        and each.score >= _LEAST_OF_GROUP * whole.score
+        and area(each.box) < area(whole.box) / 2
+        and are_nested(each.box, whole.box)
+    ]
+    return any(not _shared_area(one, other) for one, other in combinations(members, 2))
 
 
 def _is_double(one: Detection, other: Detection) -> bool:
     if one.name == other.name and are_nested(one.box, other.box):
         return True
     shared = _shared_area(one.box, other.box)
-    return shared > _SAME_PLACE * (_area(one.box) + _area(other.box) - shared)
+    return shared > _SAME_PLACE * (area(one.box) + area(other.box) - shared)

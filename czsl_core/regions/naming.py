@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, cast
 
 from PIL import Image
 
-from czsl_core.data.boxes import clamped
+from czsl_core.data.boxes import Box, clamped
 from czsl_core.data.broad_words import broad_vocabulary, broad_words
 from czsl_core.data.word_lists import read_vocabulary
 from czsl_core.errors import UserError
 from czsl_core.photo import Photo, Source
 from czsl_core.prediction import Prediction
-from czsl_core.regions.detection import Detector, are_nested, main_things
+from czsl_core.regions.detection import Detector, are_nested, area, main_things
 from czsl_core.regions.owl_vit import load_detector
 from czsl_core.scoring.detected_name import objects_meant_by
 from czsl_core.vocabulary import Vocabulary, clean_words
@@ -123,16 +123,24 @@ def _is_a_thing(thing: Photo, answer: Prediction) -> bool:
 
 def _without_repeats(named: list[Named]) -> list[Named]:
     """The box of the stairs that a bear stands on is named "bear" too. The bear's own box stays."""
+    agreed = [each for each in named if _agrees(*each)]
+    overruled = [each for each in named if not _agrees(*each)]
+    overruled.sort(key=lambda each: area(_box_of(each[1])))
     kept: dict[Photo, Prediction] = {}
-    for thing, answer in sorted(named, key=lambda each: not _agrees(*each)):
+    for thing, answer in agreed + overruled:
         if not any(_repeats(answer, other) for other in kept.values()):
             kept[thing] = answer
     return [(thing, answer) for thing, answer in named if thing in kept]
 
 
 def _repeats(answer: Prediction, other: Prediction) -> bool:
-    assert answer.box and other.box
-    return answer.pairs[0].object == other.pairs[0].object and are_nested(answer.box, other.box)
+    is_same_object = answer.pairs[0].object == other.pairs[0].object
+    return is_same_object and are_nested(_box_of(answer), _box_of(other))
+
+
+def _box_of(answer: Prediction) -> Box:
+    assert answer.box
+    return answer.box
 
 
 @cache

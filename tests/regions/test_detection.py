@@ -29,7 +29,13 @@ def test_doubles_specks_and_faint_boxes_go_and_the_prominent_come_first():
         Detection((600, 0, 1000, 1000), "wall", 0.15),
     ]
     kept = main_things([other_wheel, *dropped, wheel, truck], (1000, 1000))
-    assert list(kept) == [truck, wheel, other_wheel]
+    assert kept == [truck, wheel, other_wheel]
+
+
+def test_the_things_in_a_row_are_kept_and_the_rows_own_box_is_not():
+    row = Detection((0, 0, 900, 300), "bottle", 0.5)
+    bottles = [Detection((left, 0, left + 200, 300), "bottle", 0.4) for left in (0, 300, 600)]
+    assert main_things([row, *bottles], (1000, 1000)) == bottles
 
 
 def test_each_thing_gets_its_own_answer_and_box(model, shelf):
@@ -118,7 +124,8 @@ def test_a_box_goes_if_it_is_a_blur_or_only_surrounds_another(zero_shot, shelf):
     blur = (60, 0, 80, 20), "shoes", "sky", 0.9, "broad"
     guess = (80, 0, 100, 20), "goat", "shirt", 0.2, "broad"
     overruled = (100, 0, 120, 20), "flag", "kite", 0.8, "broad"
-    kept = kept_of(zero_shot.model, shelf, [stairs, bear, blur, guess, overruled])
+    around_it = (80, 0, 120, 60), "poster", "kite", 0.9, "broad"
+    kept = kept_of(zero_shot.model, shelf, [stairs, bear, blur, guess, around_it, overruled])
     assert kept == [bear[0], overruled[0]]
 
 
