@@ -107,8 +107,10 @@ def encode_together(photos: Sequence[Photo], method: Method) -> None:
 
 def _rereadable(source: Source) -> Source:
     """An open file's bytes, since the file may be closed before a box is cut from it."""
-    if not isinstance(source, io.BufferedIOBase | io.RawIOBase) or source.closed:
+    if not isinstance(source, io.BufferedIOBase | io.RawIOBase):
         return source
+    if source.closed or not source.readable():
+        return source  # The loader says what is wrong with it.
     if source.seekable():
         source.seek(0)
     return source.read()

@@ -2,7 +2,7 @@
 
     python scripts/screenshot_app.py ADDRESS [EXAMPLE]
 
-EXAMPLE is the title of an example photo other than the first, such as "cat".
+EXAMPLE is the title of an example photo. Its things are found, and the first is compared.
 """
 
 import shutil
@@ -12,16 +12,18 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "app.png"
+address, example, *_ = *sys.argv[1:], "room"
 
 with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
     page = browser.new_page(viewport={"width": 1280, "height": 850})
-    page.goto(sys.argv[1])
+    page.set_default_timeout(300_000)
+    page.goto(address)
     page.wait_for_selector("#answer[aria-busy=false] h2")
-    for title in sys.argv[2:]:
-        page.get_by_title(title, exact=True).click()
-        page.wait_for_timeout(500)
-        page.wait_for_selector("#answer[aria-busy=false] h2", timeout=120_000)
+    page.get_by_title(example, exact=True).click()
+    page.get_by_label("Find things").check()
+    page.locator("#things button").first.click()
+    page.get_by_role("tab", name="Compare").click()
+    page.wait_for_selector("#comparison[aria-busy=false] h2")
     page.mouse.move(0, 0)
-    page.wait_for_load_state("load")
     page.screenshot(path=PICTURE, animations="disabled")

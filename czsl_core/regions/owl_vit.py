@@ -35,9 +35,7 @@ class OwlVit:
 
     def __init__(self, folder: Path, device: torch.device) -> None:
         from transformers import AutoTokenizer, OwlViTForObjectDetection
-        from transformers.utils.logging import disable_progress_bar
 
-        disable_progress_bar()
         self.folder, self.device = folder, device
         # Held here too, since a public app's visitors share no cache on disk.
         self._broad_queries: Embeddings = {}

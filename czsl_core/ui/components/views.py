@@ -179,7 +179,8 @@ class Views:
         working = thread.submit(copy_context().run, work)
         try:
             while not wait([working], _PROGRESS_SECONDS).done:
-                bar = progress_bar(shown.stage.capitalize(), shown.done, shown.total)
+                title = shown.stage[0].upper() + shown.stage[1:]
+                bar = progress_bar(title, shown.done, shown.total)
                 yield json.dumps({"ticket": request.ticket, "outputs": [bar]})
             yield working.result()
         except _Abandoned:
