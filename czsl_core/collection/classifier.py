@@ -3,6 +3,9 @@
 Ridge regression on the embeddings has a closed form, so it can be fitted again after every click.
 Its outputs for the attribute, the object and the pair are added to what a model already believes
 about the words, so a word with no labelled photo can still win.
+
+The method `few-shot` is not used here: it trusts its labels, so a wrong one vouches for itself, and
+it needs a text embedding for each pair of the words.
 """
 
 from dataclasses import dataclass

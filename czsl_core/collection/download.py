@@ -216,8 +216,11 @@ def _fields(
     corrected = [
         at for at in columns if not set(map(normalise, attributes_in(row[at]))) <= set(attributes)
     ]
-    for attribute in attributes if columns else ():
-        words[field_of.get(attribute, [*corrected, *columns][0])].append(attribute)
+    for attribute in attributes:
+        if attribute in field_of:
+            words[field_of[attribute]].append(attribute)
+        elif columns:
+            words[corrected[0] if corrected else columns[0]].append(attribute)
     return {at: cell_of(each) if each else "" for at, each in words.items()}
 
 
