@@ -38,9 +38,11 @@ class PredictionTable:
 
     def add(self, image: str | Path, answer: Prediction | Exception | str) -> None:
         """A photo in which things were found gets their rows in place of its own."""
-        regions = answer.regions if isinstance(answer, Prediction) else None
-        for each in regions or [answer]:
-            self._add_row(image, each)
+        if isinstance(answer, Prediction) and answer.regions:
+            for region in answer.regions:
+                self._add_row(image, region)
+        else:
+            self._add_row(image, answer)
 
     def _add_row(self, image: str | Path, answer: Prediction | Exception | str) -> None:
         row: dict[str, object] = {"image": photo_cell(self._path(image)), "model": self._model}
