@@ -18,7 +18,9 @@ class PairScore:
     branches: dict[str, float]
     """Each branch's own probability: of the pair, of its attribute or of its object."""
     new: bool = False
-    """It holds a word that the model never trained on, so the frozen backbone scored it."""
+    """It holds a word that the model never had a photo of, so the frozen backbone judged it."""
+    terms: dict[str, float] = field(default_factory=dict)
+    """What each branch and stage added to the pair's logit. The scores are its softmax."""
 
     @property
     def name(self) -> str:

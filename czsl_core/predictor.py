@@ -3,50 +3,36 @@
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from czsl_core.backbones.base import POOLED
-from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.data.images import PhotoError, find_photos
-from czsl_core.data.word_lists import read_vocabulary
 from czsl_core.data.wording import encodable
-from czsl_core.errors import UserError
+from czsl_core.methods.base import unit
 from czsl_core.models.answers import Tally
-from czsl_core.models.model import TOWER, Embeddings, Model, collect_embeddings
-from czsl_core.models.record import FilterKind
+from czsl_core.models.model import FROZEN, TOWER, Embeddings, Model, collect_embeddings
 from czsl_core.photo import Photo, Source, encode_together
-from czsl_core.prediction import Prediction, VocabularyName
-from czsl_core.ranking import SHORTLIST, Ranking, score_exactly, score_without_embedding, shortlist
-from czsl_core.scoring.confidence import Confidence, thresholds_for
-from czsl_core.scoring.detected_name import detected_name_term
-from czsl_core.scoring.familiarity import Familiarity
-from czsl_core.scoring.filters import (
-    Filter,
-    check_filter,
-    known_pairs,
-    make_filter,
-    resolve_thresholds,
-)
+from czsl_core.prediction import Prediction
+from czsl_core.ranking import Ranking
+from czsl_core.scoring.candidates import SHORTLIST, Candidates, Request, Resolver, shortlisted
+from czsl_core.scoring.confidence import TYPED_OBJECTS_MAY_TRAIL, Confidence, thresholds_for
+from czsl_core.scoring.detected_name import with_detected_name
+from czsl_core.scoring.novelty import Novelty, NoveltyDetector, RivalObjects
 from czsl_core.scoring.pair_grid import PairGrid
 from czsl_core.scoring.scorer import Scorer
-from czsl_core.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-# Up to this many pairs of any words are all embedded; more go through the shortlist.
-EXHAUSTIVE_PAIRS = 256
 _BATCH = 8
-_ROUGH_LIKENESS = 1.3
 
-Words = Iterable[str] | str | None
 Photos = Iterable[Source | Photo] | Source | Photo
 """Several photos, a folder of them, or one."""
 
@@ -56,9 +42,9 @@ class Predictor:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.grid = lru_cache(maxsize=8)(lambda vocabulary: PairGrid(model, vocabulary))
-        self.filter = lru_cache(maxsize=8)(self._filter)
-        self._scorer = lru_cache(maxsize=2)(self._make_scorer)
+        self.resolver, self.novelty = Resolver(model), NoveltyDetector(model)
+        self._scorers = lru_cache(maxsize=2)(self._make_scorer)
+        self._rival_objects = lru_cache(maxsize=4)(lambda objects: RivalObjects(model, objects))
 
     @property
     def name(self) -> str:
@@ -66,8 +52,10 @@ class Predictor:
 
     def __repr__(self) -> str:
         record = self.model.record
-        words = f", attributes={len(record.attributes)}, objects={len(record.objects)}"
-        return f"Predictor({self.name!r}, method={record.method!r}{words * self.model.trained})"
+        shown = f"{self.name!r}, method={record.method!r}"
+        if self.model.trained:
+            shown += f", attributes={len(record.attributes)}, objects={len(record.objects)}"
+        return f"Predictor({shown})"
 
     def summary(self) -> list[str]:
         """How the model did on photos that it had not trained on, in plain sentences."""
@@ -75,8 +63,8 @@ class Predictor:
 
     def trade_off(self, min_score: float | None = None) -> str | None:
         """How often it is sure of held-out photos, and then right. None if none was measured."""
-        answers = self.model.photos.answers.get("none")
-        return Tally.of([*answers.values()], min_score).trade_off() if answers else None
+        answers = self.model.photos.answers
+        return Tally.of(answers, min_score).trade_off() if answers else None
 
     def encode(self, source: Source | Photo, box: Sequence[float] | None = None) -> Photo:
         """Run the image tower once. Scoring, filtering and maps are then cheap for this value."""
@@ -92,7 +80,7 @@ class Predictor:
         box: Sequence[float] | None = None,
         **options: Any,
     ) -> Prediction:
-        """The best pairs, attributes and objects. The options are those of `rank`.
+        """The best pairs, attributes and objects. The options are those of `Request`.
 
         `box` asks about a part: left, top, right and bottom, in pixels of the full-size photo.
         """
@@ -124,7 +112,7 @@ class Predictor:
     def scores(self, photos: Photos, **options: Any) -> "DataFrame":
         """Probabilities, with a row for each photo and a column for each pair, such as "red hat".
 
-        The options are those of `rank`, but all the photos share one vocabulary: by default the
+        The options are those of `predict`, but all the photos share one vocabulary: by default the
         model's own. A pair that the filter dropped has no column, and one that missed a photo's
         shortlist has 0.
         """
@@ -144,173 +132,58 @@ class Predictor:
         return DataFrame(np.stack(rows) if rows else None, names, map(" ".join, pairs))
 
     @torch.no_grad()
-    def rank(
-        self,
-        photo: Source | Photo | Embeddings,
-        *,
-        vocabulary: str | Path | Vocabulary = "auto",
-        attributes: Words = None,
-        objects: Words = None,
-        filter: FilterKind | Literal["auto"] = "auto",
-        low: float | None = None,
-        high: float | None = None,
-        min_score: float | None = None,
-        exhaustive: bool | None = None,
-        size: int = SHORTLIST,
-        embed: bool = True,
-    ) -> Ranking:
-        """Score one photo's candidates.
+    def rank(self, photo: Source | Photo | Embeddings, **options: Any) -> Ranking:
+        """Score one photo's candidates. The options are those of `Request`.
 
-        Args:
-            photo: a path, bytes, an open file, a PIL image, an array, or what `encode` gave.
-            vocabulary: "auto", "model", "broad", a file of words or a `Vocabulary`.
-            attributes, objects: words to use in place of the vocabulary's.
-            filter: "auto" is the validated filter on the model's own words, and none on others.
-                "known" keeps only the pairs that the model was trained on.
-            low, high: thresholds to use in place of the validated ones.
-            min_score: the least score of a sure answer, in place of the validated one.
-            exhaustive: embed every kept pair, or only a shortlist. By default the size decides.
-            size: the length of the shortlist.
-            embed: if false, do not wait for the text tower; the ranking may then be provisional.
+        A photo is a path, bytes, an open file, a PIL image, an array, or what `encode` gave.
         """
-        photo, model = photo if isinstance(photo, dict) else self.encode(photo), self.model
-        is_auto = vocabulary == "auto" and attributes is None and objects is None
-        if filter == "known" and vocabulary == "auto" and model.trained:
-            vocabulary = "model"
-        name, words = self.choose_vocabulary(photo, vocabulary, attributes, objects)
-        grid = self.grid(words)
-        kept = self.kept(name, words, filter, low, high)
-        embeddings = self._embeddings(photo, with_frozen=grid.needs_frozen)
-        if exhaustive is None:
-            cheap = grid.needs_no_text_tower or len(words) <= EXHAUSTIVE_PAIRS
-            exhaustive = cheap or not (kept & ~words.seen_mask).any()
-        scorer: Scorer | None
-        if exhaustive:
-            ids, ready = np.flatnonzero(kept), np.array(True)
-            scorer = self._scorer(grid, ids.tobytes())
-        else:
-            ids, rough = shortlist(grid, embeddings, kept, size)
-            ready = np.array(True) if embed else grid.is_embedded(ids)
-            scorer = Scorer(grid, ids) if ready.all() else None
-        if scorer:
-            logits, branches = score_exactly(scorer, embeddings)
-        else:
-            logits, branches = score_without_embedding(grid, embeddings, ids, rough, ready)
-        # A model knows its own words better than a detector does.
-        if isinstance(photo, Photo) and photo.detected_as and (name != "model" or grid.is_broad):
-            logits = logits + detected_name_term(words, ids, photo.detected_as)
-        probabilities = torch.from_numpy(logits).softmax(-1).numpy()
-        image = None if isinstance(photo, dict) else photo.name
-        fitted = model.record.calibration.thresholds if name == "model" else None
-        # Only `auto` has the broad objects embedded, to ask whether one of them suits better.
-        is_foreign = is_auto and model.trained and not self._shows_own_object(photo)
-        confidence = Confidence(
-            thresholds_for(grid.groups, fitted, min_score),
-            is_familiar=not is_foreign and self._is_near(photo),
-            judges_new_words=is_auto,
+        request = Request(**options)
+        opened, embeddings = self._encoded(photo)
+        novelty = self.novelty(embeddings)
+        candidates = self.resolver.choose(request, bool(novelty.suits_own_words))
+        candidates = shortlisted(candidates, embeddings, request)
+        scores = self.scorer(candidates, request.new_pairs).explained(embeddings)
+        if opened and opened.detected_as:
+            scores = with_detected_name(scores, candidates, opened.detected_as)
+        confidence = self._confidence(request, candidates, novelty, embeddings)
+        return Ranking(opened.name if opened else None, candidates, scores, confidence)
+
+    def scorer(self, candidates: Candidates, new_pairs: float | None = None) -> Scorer:
+        """The last two are kept, since making one embeds its pairs."""
+        return self._scorers(candidates.grid, candidates.ids.tobytes(), new_pairs)
+
+    def _make_scorer(self, grid: PairGrid, ids: bytes, new_pairs: float | None) -> Scorer:
+        scorer = Scorer(grid, np.frombuffer(ids, dtype=np.int64))
+        if new_pairs is None:
+            return scorer
+        return scorer.with_calibration(replace(scorer.calibration, new_pairs=new_pairs))
+
+    def _confidence(
+        self, request: Request, candidates: Candidates, novelty: Novelty, embeddings: Embeddings
+    ) -> Confidence:
+        grid, are_own_words = candidates.grid, candidates.vocabulary_name == "model"
+        fitted = self.model.record.calibration
+        is_within_words = True
+        if candidates.vocabulary_name == "typed" and request.among is None:
+            rivals = self._rival_objects(grid.vocabulary.objects)
+            # Where the model's objects mean nothing to the backbone, others lead on its photos too.
+            allowed = fitted.allowed_leads if novelty.is_familiar_as_new_pair else {}
+            margin = rivals.margin(embeddings[TOWER], allowed)
+            is_within_words = float(margin) >= -TYPED_OBJECTS_MAY_TRAIL
+        return Confidence(
+            thresholds_for(
+                grid.groups, fitted.thresholds if are_own_words else None, request.min_score
+            ),
+            novelty,
+            judges_new_words=are_own_words or request.leaves_words_open,
+            is_within_words=is_within_words,
         )
-        provisional = not ready.all()
-        return Ranking(
-            image, grid, name, kept, ids, probabilities, branches, confidence, provisional
-        )
 
-    def choose_vocabulary(
-        self,
-        photo: Photo | Embeddings,
-        vocabulary: str | Path | Vocabulary = "auto",
-        attributes: Words = None,
-        objects: Words = None,
-    ) -> tuple[VocabularyName, Vocabulary]:
-        """The words for this photo, with the model's seen pairs marked among them."""
-        own = self.model.method.vocabulary
-        if attributes is not None or objects is not None:
-            if attributes is None or objects is None:
-                base = self.choose_vocabulary(photo, vocabulary)[1]
-                attributes = base.attributes if attributes is None else attributes
-                objects = base.objects if objects is None else objects
-            return "typed", Vocabulary.of(attributes, objects, own.seen)  # type: ignore[arg-type]
-        if vocabulary == "auto":
-            vocabulary = "model" if self._suits_own_words(photo) else "broad"
-        if vocabulary == "model":
-            if not self.model.trained:
-                raise UserError("zero-shot has no words of its own: use the broad or typed ones.")
-            return "model", own
-        if vocabulary == "broad":
-            return "broad", self._broad
-        if not isinstance(vocabulary, Vocabulary):
-            vocabulary = read_vocabulary(Path(vocabulary))
-        return "typed", vocabulary.with_seen(own.seen)
-
-    def kept(
-        self,
-        name: VocabularyName,
-        words: Vocabulary,
-        filter: FilterKind | Literal["auto"] = "auto",
-        low: float | None = None,
-        high: float | None = None,
-    ) -> NDArray[np.bool_]:
-        """A mask of the pairs of these words that the filter leaves as candidates."""
-        record = self.model.record
-        if filter == "auto" and (low is not None or high is not None):
-            filter = record.filter if record.filter in record.filters else "similarity"
-        elif filter == "auto":
-            filter = record.filter if name == "model" else "none"
-        check_filter(filter, low, high)
-        if filter == "none":
-            return np.ones(len(words), dtype=bool)
-        if filter == "known":
-            return known_pairs(self.model, words)
-        thresholds = resolve_thresholds(record.filters.get(filter), low, high)
-        kept = self.filter(filter, words).keep(*thresholds)
-        if not kept.any():
-            raise UserError("The filter keeps no pair of these words: widen it, or use no filter.")
-        return kept
-
-    @cached_property
-    def _broad(self) -> Vocabulary:
-        return broad_vocabulary().with_seen(self.model.method.vocabulary.seen)
-
-    @cached_property
-    def _familiarity(self) -> Familiarity:
-        return Familiarity(self.model)
-
-    def _suits_own_words(self, photo: Photo | Embeddings) -> bool:
-        if not self.model.trained:
-            return False
-        if self._shows_own_object(photo):
-            return True
-        # A shop's words may mean nothing to the backbone, so there a rough likeness is enough.
-        record = self.model.record
-        by_likeness = record.calibration.classifier or record.added_pairs
-        is_measured = record.calibration.max_distance is not None
-        return bool(by_likeness and is_measured and self._is_near(photo, _ROUGH_LIKENESS))
-
-    def _shows_own_object(self, photo: Photo | Embeddings) -> bool:
-        if self.model.record.settings.vocabulary == "broad":
-            return True
-        fitted, tower = self.model.record.calibration, self._embeddings(photo)[TOWER]
-        margin = self._familiarity.margin(tower, fitted.allowed_leads)
-        return float(margin) >= fitted.familiar_margin
-
-    def _is_near(self, photo: Photo | Embeddings, slack: float = 1.0) -> bool:
-        """Whether the photo lies as near to a trained pair as held-out photos did."""
-        model, limit = self.model, self.model.record.calibration.max_distance
-        if model.statistics is None or limit is None:
-            return True
-        embeddings = self._embeddings(photo, with_frozen=model.statistics_embedding != TOWER)
-        return float(model.distance(embeddings)) <= slack * limit
-
-    def _filter(self, kind: FilterKind, vocabulary: Vocabulary) -> Filter:
-        return make_filter(kind, self.model, vocabulary)
-
-    def _make_scorer(self, grid: PairGrid, ids: bytes) -> Scorer:
-        return Scorer(grid, np.frombuffer(ids, dtype=np.int64))
-
-    def _embeddings(self, photo: Photo | Embeddings, *, with_frozen: bool = False) -> Embeddings:
+    def _encoded(self, photo: Source | Photo | Embeddings) -> tuple[Photo | None, Embeddings]:
         if isinstance(photo, dict):
-            return photo
-        frozen = photo.features(self.model.backbone, [POOLED] if with_frozen else [])
-        return collect_embeddings(photo.encoding(self.model.method), frozen)
+            return None, photo
+        opened = self._open(photo)
+        return opened, _PhotoEmbeddings(opened, self.model)
 
     def _open(self, source: Source | Photo, box: Sequence[float] | None = None) -> Photo:
         if isinstance(source, Photo):
@@ -337,6 +210,19 @@ class Predictor:
             if isinstance(photo, PhotoError):
                 raise photo
             yield photo
+
+
+class _PhotoEmbeddings(dict):
+    """Computes the FROZEN embedding only if it is read: with LoRA, it costs more blocks."""
+
+    def __init__(self, photo: Photo, model: Model) -> None:
+        super().__init__(collect_embeddings(photo.encoding(model.method), {}))
+        self.photo, self.backbone = photo, model.backbone
+
+    def __missing__(self, name: str) -> torch.Tensor:
+        if name != FROZEN:
+            raise KeyError(name)
+        return unit(self.photo.features(self.backbone, [POOLED])[POOLED])
 
 
 def _each_photo(photos: Any) -> Iterator[Source | Photo]:

@@ -17,7 +17,7 @@ from perf import agreement, peers, prediction, startup, training
 from perf import gpu as gpu_mode
 from perf.timing import Pass, Row, hardware
 
-Part = Literal["peers", "start", "passes", "agreement", "slider", "folder", "quick", "demo"]
+Part = Literal["peers", "start", "passes", "agreement", "folder", "quick", "demo"]
 
 
 def main(
@@ -56,7 +56,6 @@ def main(
             "start": lambda: startup.table(paths[0], scratch, beside),
             "passes": lambda: _table(prediction.warm(Pass(paths), paths)),
             "agreement": lambda: agreement.table(model, dataset, samples[:photos]),
-            "slider": lambda: _table(prediction.slider(Pass(paths), paths)),
             "folder": lambda: _table(prediction.folder(Pass(paths), paths, scratch)),
             "quick": lambda: _table(training.quick(Pass(paths), dataset, scratch)),
             "demo": lambda: _table(training.demo_epoch(dataset)),

@@ -32,7 +32,7 @@ def main(data: Path, model: str = "cams", broad: int = 0, objects: int | None = 
     predictor, samples = czsl_core.load(model), load_dataset(data).split("test")
     stayed, agreed, correct, confidence = [], [], [], []
     for sample, photo in encoded(predictor, samples):
-        stayed.append(predictor.choose_vocabulary(photo)[0] == "model")
+        stayed.append(predictor.predict(photo).vocabulary == "model")
         agreed.append(_shortlist_agrees(predictor, photo))
         best = predictor.predict(photo, vocabulary="model").pairs[0]
         correct.append((best.attribute, best.object) == sample.pair)

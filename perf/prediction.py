@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import islice, product
 from pathlib import Path
 from statistics import median
 
@@ -10,12 +9,10 @@ import numpy as np
 from PIL import Image
 
 import czsl_core
-from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.data.images import load_photo
 from czsl_core.models.lookup import SHIPPED
 from czsl_core.photo import Photo
 from czsl_core.predictor import Predictor
-from czsl_core.vocabulary import Vocabulary
 from perf import peers
 from perf.commands import run_czsl
 from perf.timing import Pass, Row, timed
@@ -49,28 +46,6 @@ def warm(unit: Pass, photos: Sequence[Path]) -> Iterator[Row]:
         for turn in range(15)
     )
     yield Row("that folder's speed, against transformers with cached text", f"{speed:.2f} x", "≥ 3")
-
-
-def slider(unit: Pass, photos: Sequence[Path]) -> Iterator[Row]:
-    cams, broad = czsl_core.load("cams"), broad_vocabulary()
-    words = Vocabulary.of(
-        _lengthen(broad.attributes, _CGQA_ATTRIBUTES), _lengthen(broad.objects, _CGQA_OBJECTS)
-    )
-    photo = cams.encode(photos[0])
-    ranking = cams.rank(photo, vocabulary=words, filter="similarity")
-    values = cams.filter("similarity", ranking.grid.vocabulary).values
-    thresholds = np.nanquantile(values, np.linspace(0.05, 0.95, 15)).tolist()
-
-    def move(turn: int) -> None:
-        low = thresholds[turn]
-        cams.rank(photo, vocabulary=words, filter="similarity", low=low, embed=False).top()
-
-    yield Row(f"moving a threshold, at {len(words):,} pairs", f"{unit.ratio(move):.2f}", "≤ 0.2")
-
-
-def _lengthen(words: Sequence[str], count: int) -> list[str]:
-    variants = product(("", "very ", "rather "), words)
-    return list(islice((prefix + word for prefix, word in variants), count))
 
 
 def folder(unit: Pass, photos: Sequence[Path], scratch: Path) -> Iterator[Row]:

@@ -17,6 +17,7 @@ from czsl_core.data.loading import load_dataset
 from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.models.lookup import load_model
 from czsl_core.scoring.pair_grid import PairGrid
+from czsl_core.scoring.prior import pair_prior
 from czsl_core.scoring.scorer import Scorer
 from czsl_core.training.words import in_broad_words
 
@@ -26,12 +27,14 @@ WORDS = broad_vocabulary()
 def scores(evaluator: Evaluator, *, with_prior: bool = True) -> Iterator[Tensor]:
     words = WORDS.with_seen(evaluator.model.method.vocabulary.seen)
     scorer = Scorer(PairGrid(evaluator.model, words), np.arange(len(words)))
-    return scorer.blocks(evaluator.embeddings, calibrated=with_prior)
+    return map(
+        scorer.calibrated if with_prior else scorer.raw, scorer.in_blocks(evaluator.embeddings)
+    )
 
 
 def objects_alone(evaluator: Evaluator) -> Iterator[Tensor]:
     """The model's probability of each object, with the attribute left to the prior."""
-    prior = PairGrid(evaluator.model, WORDS).prior
+    prior = pair_prior(PairGrid(evaluator.model, WORDS))
     assert prior is not None
     given_object = prior.view(len(WORDS.attributes), -1).log_softmax(0)
     for block in scores(evaluator):

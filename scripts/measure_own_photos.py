@@ -1,191 +1,152 @@
-"""Print the results' table of models trained on a few of one's own photos, with no split given.
+"""Print the results' tables of models trained on a few of one's own photos, with no split given.
 
-    python scripts/measure_own_photos.py FOLDER [--method cams] [--seeds 3]
+    python scripts/measure_own_photos.py FOLDER [--methods auto cams] [--sizes 5] [--seeds 0 1 2]
 
-FOLDER holds states.csv and catalogue.csv. Each catalogue is cut from them. A seed draws the
-training photos, and the others of the same pairs are the test photos.
+FOLDER holds catalogue.csv, kitchen.csv and ut-zappos.csv. A grid is cut from each. A seed
+withholds a third of its pairs, and draws each pair's training and test photos.
 """
 
 import argparse
 import logging
+import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import LogisticRegression
 from tabulate import tabulate
 
 import czsl_core
-from czsl_core.backbones.activations import Activations
-from czsl_core.backbones.base import POOLED
-from czsl_core.data.loading import load_dataset
-from czsl_core.evaluation.evaluator import embed_photos
-from czsl_core.methods.presets import make_settings
-from czsl_core.models.answers import Answer
-from czsl_core.models.model import FROZEN
+from czsl_core.data.dataset import Sample
+from czsl_core.evaluation.evaluator import cached_activations, embed_photos
+from czsl_core.models.model import FROZEN, TOWER
 from czsl_core.predictor import Predictor
-from czsl_core.training import trainer
+from czsl_core.scoring.candidates import Request
 
-SIZES = (2, 5, 10, 30)
-TEST_PHOTOS = range(6, 16)
-"""A pair keeps at least the first of these for the test, and gives it no more than the last."""
-
-
-def read_table(path: Path) -> pd.DataFrame:
-    table = pd.read_csv(path)
-    return table.assign(image=[str(path.parent / image) for image in table.image])
+WORDS = ["attribute", "object"]
+LEAST_PHOTOS = {"catalogue": 20, "kitchen": 20, "ut-zappos": 38}
+TEST_PHOTOS, MOST_PHOTOS = 8, 38
+# Sizes up to ten draw from a pair's first photos, so that fewer have to be encoded.
+FIRST_PHOTOS = 18
 
 
-def catalogues(folder: Path) -> dict[str, pd.DataFrame]:
-    states, goods = (read_table(folder / name) for name in ("states.csv", "catalogue.csv"))
-    produce = states[states.source.isin(["fresh-rotten-3", "ripeness-vn"])]
-    goods = goods[goods.groupby(["attribute", "object"]).image.transform("size") >= 20]
-    shoes = ["casual shoes", "sports shoes", "formal shoes", "flip flops"]
-    codes = {word: f"sku-{114 + at}" for at, word in enumerate(sorted(set(produce.attribute)))}
-    return {
-        "produce": produce,
-        "produce, 5% wrong labels": produce,
-        "produce, states as sku-114": produce.assign(attribute=produce.attribute.map(codes)),
-        "solar panels": states[states.source == "solar-panel"],
-        "shoes": goods[goods.object.isin(shoes)],
-        "others": states[states.source.isin(["plant-disease", "egg-quality", "coffee-roast"])],
-        "other goods": goods[~goods.object.isin(shoes)],
-    }
+def read_grid(folder: Path, name: str) -> pd.DataFrame:
+    table = pd.read_csv(folder / f"{name}.csv")
+    if name == "ut-zappos":
+        table = table[table.split == "train"]
+        for column in WORDS:
+            table = table[table[column].isin(table[column].value_counts().index[:8])]
+    table = table[table.groupby(WORDS).image.transform("size") >= LEAST_PHOTOS[name]]
+    table = table.sample(frac=1, random_state=0).groupby(WORDS).head(MOST_PHOTOS)
+    words = {column: table[column].str.lower().str.replace(".", " ") for column in WORDS}
+    return pd.DataFrame({"image": [str(folder / image) for image in table.image], **words})
 
 
-def divide(table: pd.DataFrame, size: int, seed: int, wrong: float) -> tuple[pd.DataFrame, ...]:
-    table = table[["image", "attribute", "object"]].sample(frac=1, random_state=seed)
-    pairs = table.groupby(["attribute", "object"])
-    from_end = pairs.cumcount(ascending=False)
-    is_train = (pairs.cumcount() < size) & (from_end >= TEST_PHOTOS[0])
-    train, test = table[is_train].copy(), table[~is_train & (from_end < TEST_PHOTOS[-1])]
-    random, words = np.random.default_rng(seed), ["attribute", "object"]
-    labels = train[words].drop_duplicates().to_numpy()
-    for row in random.choice(train.index, round(wrong * len(train)), replace=False):
-        is_other = (labels != train.loc[row, words].to_numpy()).any(1)
-        train.loc[row, words] = random.choice(labels[is_other]).tolist()
-    return train, test
+def divide(grid: pd.DataFrame, size: int, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Training photos of every pair, and test photos. `is_new` marks the withheld pairs."""
+    random, pairs = np.random.default_rng(seed), sorted(set(map(tuple, grid[WORDS].to_numpy())))
+    uses, withheld = Counter(word for pair in pairs for word in enumerate(pair)), set()
+    for at in random.permutation(len(pairs)):
+        if len(withheld) < len(pairs) // 3 and all(uses[w] > 1 for w in enumerate(pairs[at])):
+            withheld.add(pairs[at])
+            uses.subtract(enumerate(pairs[at]))
+    order = (grid.groupby(WORDS).cumcount() >= FIRST_PHOTOS) + random.random(len(grid))
+    grid = grid.loc[order.sort_values().index]
+    grid = grid.assign(is_new=[tuple(pair) in withheld for pair in grid[WORDS].to_numpy()])
+    rank = grid.groupby(WORDS).cumcount() - TEST_PHOTOS
+    return grid[rank.between(0, size - 1)], grid[rank < 0]
 
 
-def embeddings_of(model: Predictor, table: pd.DataFrame) -> dict:
-    """From the cache, so that no photo is encoded twice."""
-    paths, wanted = [Path(path) for path in table.image], {*model.model.method.reads, POOLED}
-    return embed_photos(model.model, Activations.for_scoring(model.model.backbone, paths, wanted))
+def train(photos: pd.DataFrame, out: Path, **settings: object) -> Predictor:
+    return czsl_core.train(photos[["image", *WORDS]], out, fast=True, overwrite=True, **settings)
 
 
-def answers(model: Predictor, table: pd.DataFrame, **options: object) -> list[Answer]:
-    embeddings, found = embeddings_of(model, table), []
-    for row, label in enumerate(zip(table.attribute, table.object, strict=True)):
-        said = model.predict({name: e[row : row + 1] for name, e in embeddings.items()}, **options)
-        best = said.pairs[0]
-        found.append(Answer((label,), (best.attribute, best.object), best.score, said.sure))
-    return found
-
-
-def accuracy(found: list[Answer]) -> float:
-    return float(np.mean([answer.is_right for answer in found]))
-
-
-def measure(
-    train: pd.DataFrame, test: pd.DataFrame, foreign: pd.DataFrame, folder: Path, **settings: object
-) -> dict[str, float]:
-    model = czsl_core.train(train, folder / "model", **settings)
-    trainer.train(load_dataset(train, keep_whole=True), make_settings("linear-probe"), folder / "p")
-    own, held_out = answers(model, test), model.model.record.held_out
-    x, later = (embeddings_of(model, each)[FROZEN].numpy() for each in (train, test))
-    names, truth = (each.attribute + " " + each.object for each in (train, test))
-    pairs = sorted(model.model.method.vocabulary.seen)
-    prompts = model.model.frozen.prompts.table("pair", pairs).numpy()
-    named = np.array([" ".join(pair) for pair in pairs])[(later @ prompts.T).argmax(1)]
-    return {
-        "zero-shot": np.mean(named == truth),
-        "regression": LogisticRegression(C=100, max_iter=2_000).fit(x, names).score(later, truth),
-        "linear-probe": accuracy(answers(czsl_core.load(folder / "p"), test, filter="known")),
-        "default": accuracy(own),
-        "known": accuracy(answers(model, test, filter="known")),
-        "its estimate": held_out.right / held_out.photos,
-        "own sure": np.mean([answer.sure for answer in own]),
-        "right if sure": accuracy([answer for answer in own if answer.sure]),
-        "foreign not sure": np.mean([not answer.sure for answer in answers(model, foreign)]),
-        "method's share": model.model.record.calibration.trust,
-    }
-
-
-def measure_addition(
-    train: pd.DataFrame, test: pd.DataFrame, folder: Path, **settings: object
-) -> dict[str, float]:
-    """Withhold one pair, and then add it from five photos."""
-    new = train.sample(random_state=0).iloc[0]
-    is_new, shows_new = (
-        (t.attribute == new.attribute) & (t.object == new.object) for t in (train, test)
+def answers(model: Predictor, test: pd.DataFrame, **options: object) -> pd.DataFrame:
+    """Whether `predict` is right and sure, and whether zero-shot is right among the same pairs."""
+    photos = [Sample(Path(image), "", "", "test") for image in test.image]
+    activations = cached_activations(model.model, photos, "test photos", with_frozen=True)
+    embeddings, zero_shot = (
+        embed_photos(model.model, activations),
+        Predictor(model.model.untrained()),
     )
-    base = czsl_core.train(train[~is_new], folder / "base", **settings)
-    grown = czsl_core.train(train[is_new][:5], folder / "grown", start_from=folder / "base")
-    return {
-        "new pair, before": accuracy(answers(base, test[shows_new])),
-        "new pair, after": accuracy(answers(grown, test[shows_new])),
-        "old pairs, before": accuracy(answers(base, test[~shows_new])),
-        "old pairs, after": accuracy(answers(grown, test[~shows_new])),
+    candidates, rows = model.resolver.choose(Request(**options)), []
+    for row, truth in enumerate(test.attribute + " " + test.object):
+        own = {name: values[row : row + 1] for name, values in embeddings.items()}
+        frozen = dict.fromkeys(("pair", TOWER, FROZEN), own[FROZEN])
+        said, other = (
+            model.predict(own, 1, **options),
+            zero_shot.predict(frozen, 1, among=candidates),
+        )
+        rows.append((said.pairs[0].name == truth, said.sure, other.pairs[0].name == truth))
+    return pd.DataFrame(rows, test.index, ["right", "sure", "zero_shot"])
+
+
+def measure(photos: pd.DataFrame, test: pd.DataFrame, folder: Path, **settings: object) -> dict:
+    model = train(photos[~photos.is_new], folder / "model", **settings)
+    said, estimate = answers(model, test), model.model.record.first_answers
+    old, new = said[~test.is_new], said[test.is_new]
+    figures = {
+        "trained": old.right.mean(),
+        "with `known`": answers(model, test[~test.is_new], filter="known").right.mean(),
+        "trained, zero-shot": old.zero_shot.mean(),
+        "new": new.right.mean(),
+        "new, zero-shot": new.zero_shot.mean(),
+        "new, its estimate": estimate.new.accuracy,
+        "trained: sure": old.sure.mean(),
+        "new: sure": new.sure.mean(),
+        "new: sure and right": (new.sure & new.right).mean(),
     }
+    return figures | measure_addition(photos, test, old.right.mean(), folder)
 
 
-def measure_addition_to_shipped(folder: Path, out: Path) -> dict[str, float]:
-    """Add a product whose name and photos the shipped model has never seen, from five photos."""
-    table = read_table(folder / "states.csv")
-    is_unseen = ~table.groupby(["attribute", "object"]).split.transform(lambda s: "train" in {*s})
-    old = table[~is_unseen & (table.split == "test")].sample(200, random_state=0)
-    before, runs = answers(czsl_core.load("cams"), old), []
-    for number, (_, new) in enumerate(table[is_unseen].groupby(["attribute", "object"])):
-        if number % 4 == 0:
-            new = new[["image"]].assign(attribute="sku-114", object="widget")
-            grown = czsl_core.train(new[:5], out / str(number), start_from="cams")
-            runs.append((accuracy(answers(grown, new[5:])), accuracy(answers(grown, old))))
-    new_after, old_after = np.mean(runs, axis=0)
-    return {
-        "new pair, after": new_after,
-        "old pairs, before": accuracy(before),
-        "old pairs, after": old_after,
-    }
-
-
-def show(results: dict[tuple, list[dict[str, float]]]) -> None:
-    rows = [
-        {"catalogue": name, "photos a pair": size, **(100 * pd.DataFrame(runs).mean())}
-        for (name, size), runs in results.items()
-    ]
-    print(tabulate(rows, "keys", "pipe", floatfmt=".1f"), end="\n\n", flush=True)
+def measure_addition(photos: pd.DataFrame, test: pd.DataFrame, before: float, folder: Path) -> dict:
+    """Add one withheld pair from up to five photos: as it is, and with a new attribute."""
+    pair, figures = photos[photos.is_new][WORDS].iloc[0], {}
+    for name, attribute in (("pair", pair.attribute), ("word", "sku-114")):
+        added, shown = (
+            table[(table[WORDS] == pair).all(axis=1)].assign(attribute=attribute)
+            for table in (photos, test)
+        )
+        grown = train(added[:5], folder / "grown", start_from=folder / "model")
+        figures[f"added {name}"] = answers(grown, shown).right.mean()
+        figures[f"lost to the {name}"] = before - answers(grown, test[~test.is_new]).right.mean()
+    return figures
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--method", default="cams")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--sizes", type=int, nargs="+", default=SIZES)
-    parser.add_argument("--only", nargs="+", help="the names of some catalogues")
+    parser.add_argument("--methods", nargs="+", default=["auto"])
+    parser.add_argument("--grids", nargs="+", default=list(LEAST_PHOTOS))
+    parser.add_argument("--sizes", type=int, nargs="+", default=[2, 5, 10, 30])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     options = parser.parse_args()
     logging.getLogger("czsl_core").setLevel(logging.ERROR)
-    tables = catalogues(options.folder.absolute())
-    others, other_goods = tables.pop("others"), tables.pop("other goods")
-    trained, added = defaultdict(list), defaultdict(list)
-    for name in options.only or tables:
-        foreign = (other_goods if name == "shoes" else others).sample(60, random_state=0)
-        for size in options.sizes:
-            for seed in range(options.seeds):
-                train, test = divide(tables[name], size, seed, wrong=0.05 * ("wrong" in name))
-                settings = {"method": options.method, "seed": seed}
-                with tempfile.TemporaryDirectory() as scratch:
-                    folder = Path(scratch)
-                    trained[name, size].append(measure(train, test, foreign, folder, **settings))
-                    if size == 10 and "wrong" not in name:
-                        added[name, size].append(measure_addition(train, test, folder, **settings))
-    show(trained)
-    show(added)
-    with tempfile.TemporaryDirectory() as scratch:
-        shipped = measure_addition_to_shipped(options.folder.absolute(), Path(scratch))
-    show({("the shipped model", 5): [shipped]})
+    runs = defaultdict(list)
+    for name in options.grids:
+        grid = read_grid(options.folder.absolute(), name)
+        for size, method, seed in product(options.sizes, options.methods, options.seeds):
+            with tempfile.TemporaryDirectory() as scratch:
+                figures = measure(
+                    *divide(grid, size, seed), Path(scratch), method=method, seed=seed
+                )
+            runs[name, size, method].append(figures)
+            print(
+                name,
+                size,
+                method,
+                seed,
+                *(f"{100 * v:.1f}" for v in figures.values()),
+                file=sys.stderr,
+            )
+    rows = []
+    for (name, size, method), each in runs.items():
+        means = 100 * pd.DataFrame(each).mean()
+        means["new: right if sure"] = 100 * means.pop("new: sure and right") / means["new: sure"]
+        rows.append({"grid": name, "photos a pair": size, "method": method, **means})
+    print(tabulate(rows, "keys", "pipe", floatfmt=".1f"))
 
 
 if __name__ == "__main__":

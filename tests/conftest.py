@@ -39,6 +39,7 @@ TINY_SETTINGS = {
     "precision": "fp32",
     "epochs": 4,
     "batch_size": 12,
+    "least_steps": 0,
     "optimizer": "adamw",
     "lr": 5e-3,
     "word_lr": 0.1,

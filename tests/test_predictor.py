@@ -17,6 +17,7 @@ from czsl_core.data.images import PhotoError
 from czsl_core.errors import UserError
 from czsl_core.models.lookup import find_checkpoint
 from czsl_core.photo import Photo
+from czsl_core.predictor import Predictor
 
 LORA = {"words": "soft", "lora_rank": 2, "lora_targets": "all"}
 MANY = {
@@ -99,21 +100,17 @@ def test_models_share_one_pass_of_the_frozen_blocks(cams, trained, zero_shot, ph
 
 
 def test_moving_a_threshold_runs_neither_tower(cams, photo, calls):
-    encoded, objects = cams.encode(photo), ["fence", *(f"item{number}" for number in range(70))]
-    move = partial(cams.rank, encoded, vocabulary="model", objects=objects)
-    assert move(low=2).top().candidates == 3
+    move = partial(cams.predict, cams.encode(photo), vocabulary="model")
+    assert move(low=2).candidates == 12
     blocks, prompts = calls("run_block"), calls("encode_text")
-    sliding = move(low=-1, embed=False)
-    assert sliding.provisional and sliding.top().candidates == 4 * 71
-    assert sliding.probabilities.sum() == pytest.approx(1)
-    assert not blocks and not prompts
-    assert not move(low=-1).provisional and prompts and not blocks
+    assert move(low=-1).candidates == 16 and not blocks and not prompts
 
 
 def test_own_words_take_the_validated_filter_and_typed_ones_none(cams, photo):
     record = cams.model.record
     strict = replace(record.filters["similarity"].chosen, low=2.0)
     filters = {"similarity": replace(record.filters["similarity"], chosen=strict)}
+    assert cams.predict(photo, vocabulary="model").candidates == 16, "none by default"
     cams.model.record = replace(record, filter="similarity", filters=filters)
     typed = {"attributes": record.attributes, "objects": record.objects}
     assert cams.predict(photo, vocabulary="model").candidates == 12
@@ -171,6 +168,7 @@ def test_one_list_alone_is_paired_with_the_vocabularys_other(cams, photo):
         ({"filter": "none", "low": 0.5}, "A threshold needs a filter"),
         ({"filter": "simlar"}, "There is no filter"),
         ({"attributes": "wet", "objects": "net", "filter": "known"}, "trained on no pair"),
+        ({"new_pairs": 50}, "use 0 to 1"),
         ({"top_k": 0}, "ask for at least 1"),
     ],
 )
@@ -181,8 +179,9 @@ def test_bad_requests_get_a_clear_message(cams, photo, options, message):
 
 def test_auto_chooses_the_words_by_the_margin_and_says_which(cams, zero_shot, photo, tiny_dataset):
     assert {cams.predict(s.path).vocabulary for s in tiny_dataset.split("val")[1::3]} == {"model"}
-    record = cams.model.record
-    cams.model.record = replace(record, calibration=replace(record.calibration, familiar_margin=99))
+    cams.model.record = cams.model.with_calibration(familiar_margin=99).record
+    assert cams.predict(photo).vocabulary == "model", "it is still like the training photos"
+    cams.model.record = cams.model.with_calibration(rough_likeness=0).record
     for answer in (cams.predict(photo), zero_shot.predict(photo)):
         assert (answer.vocabulary, answer.candidates) == ("broad", len(broad_vocabulary()))
     with pytest.raises(UserError, match="no words of its own"):
@@ -193,6 +192,7 @@ def test_a_large_vocabulary_embeds_only_its_shortlist_and_only_once(
     zero_shot, photo, calls, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("CZSL_CACHE", str(tmp_path))
+    zero_shot.predict(photo, attributes="wet", objects="zeppelin")  # Embeds the broad objects.
     prompts = calls("encode_text")
     cold = zero_shot.rank(photo, size=10, **MANY)
     assert sum(map(len, prompts)) == 20 + 20 + 10
@@ -229,6 +229,24 @@ def test_embed_gives_the_backbones_unit_embeddings(zero_shot, photo):
 def test_known_answers_among_the_trained_pairs_alone(cams, photo):
     answer = cams.predict(photo.with_name("red-ladder-0.png"), 99, filter="known")
     assert len(answer.pairs) == 12 and all(pair.seen for pair in answer.pairs)
+
+
+def test_the_share_of_new_pairs_multiplies_their_odds(cams, photo):
+    def odds(**options):
+        pairs = cams.predict(
+            photo.with_name("red-ladder-0.png"), 99, vocabulary="model", **options
+        ).pairs
+        return sum(p.score for p in pairs if not p.seen) / sum(p.score for p in pairs if p.seen)
+
+    assert odds(new_pairs=0.2) == pytest.approx(odds() / 4, rel=1e-3)
+    assert odds(new_pairs=0) == 0
+
+
+@pytest.mark.parametrize("kind", ["similarity", "specificity", "plausibility"])
+def test_a_filter_with_no_stored_threshold_drops_pairs_and_says_so(trained, photo, kind, caplog):
+    model = Predictor(czsl_core.load(trained("cds")).model.with_record(filters={}))
+    assert model.predict(photo, vocabulary="model", filter=kind).candidates == 12 + 2
+    assert f"no validated threshold for the {kind} filter" in caplog.text
 
 
 def test_a_prediction_shows_as_a_table_in_which_words_stay_text(zero_shot, photo):

@@ -41,7 +41,7 @@ def test_any_other_photo_is_named_in_the_broad_words(cams, photo, objects):
     answer = cams.predict(EXAMPLES / photo)
     assert answer.pairs[0].object in objects
     assert (answer.candidates, answer.shortlist) == (len(broad_vocabulary()), None)
-    assert not answer.pairs[0].new and "composition" in answer.pairs[0].branches
+    assert "composition" in answer.pairs[0].branches
 
 
 @pytest.mark.parametrize("name", SHIPPED)
@@ -65,7 +65,7 @@ def test_the_latent_units_look_at_different_patches(cams):
 
 def test_the_prior_knows_what_exists_and_gives_no_person_a_colour(cams):
     words = broad_vocabulary()
-    values = cams.filter("plausibility", words).values
+    values = cams.resolver.filter("plausibility", words).values
     real = words.ids([("sliced", "kiwi"), ("parked", "bus"), ("standing", "woman")])
     absurd = words.ids([("parked", "elephant"), ("mashed", "bus"), ("baked", "woman")])
     assert values[real].min() > values[absurd].max() + 2
@@ -83,10 +83,24 @@ def test_hair_is_no_answer_unless_it_is_typed(cams):
 def test_an_odd_colour_costs_far_less_than_an_impossible_state(cams):
     words = broad_vocabulary()
     ids = words.ids([("ripe", "banana"), ("blue", "banana"), ("parked", "banana")])
-    ripe, blue, parked = cams.filter("plausibility", words).values[ids]
+    ripe, blue, parked = cams.resolver.filter("plausibility", words).values[ids]
     assert parked + 5 < blue < ripe < blue + 3
 
 
 def test_the_detector_finds_the_bottle_on_the_table(cams):
     regions = cams.detect(EXAMPLES / "room.jpg", objects="bottle", attributes="full", max_regions=1)
     assert [region.box for region in regions] == [pytest.approx((582, 232, 685, 662), abs=40)]
+
+
+def test_a_word_with_no_training_photo_is_marked_new(cams):
+    answer = cams.predict(
+        EXAMPLES / "sliced-orange.png", attributes="sliced", objects="tomato, rocket"
+    )
+    assert {word.name: word.new for word in answer.objects} == {"tomato": False, "rocket": True}
+    assert [pair.new for pair in answer.pairs] == [pair.object == "rocket" for pair in answer.pairs]
+
+
+def test_a_photo_of_something_else_is_not_sure_among_typed_words(cams):
+    fruit = {"attributes": "whole, sliced", "objects": "tomato, orange, lemon"}
+    assert cams.predict(EXAMPLES / "whole-tomato.png", **fruit).sure
+    assert not cams.predict(EXAMPLES / "cat.jpg", min_score=0, **fruit).sure

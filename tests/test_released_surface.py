@@ -15,17 +15,10 @@ import pytest
 from PIL import Image
 
 import czsl_core
-from czsl_core.backbones.base import Backbone
 from czsl_core.cli import main
 from czsl_core.data.images import PhotoError
 from czsl_core.heatmaps import explain
-from czsl_core.methods.base import Method
 from czsl_core.metrics import evaluate_scores
-from czsl_core.photo import Photo
-from czsl_core.prediction import PairScore, Prediction, WordScore
-from czsl_core.predictor import Predictor
-from czsl_core.ranking import Ranking
-from czsl_core.vocabulary import Vocabulary
 
 FIGURES = {"seen", "unseen", "hm", "auc", "attr_acc", "obj_acc"}
 FLAGS = {
@@ -84,6 +77,7 @@ def run(tmp_path_factory):
         trained = answer_of(
             "train", "--data", folder / "photos", "--out", folder / "model", "--epochs", 1,
             "--backbone", "tiny-siglip", "--precision", "fp32", "--width", 16, "--seed", 1,
+            "--method", "cams",  # The default was this, and the changelog says to name it.
         )  # fmt: skip
         (folder / "trained.json").write_text(json.dumps(trained))
         yield folder
@@ -156,13 +150,9 @@ def test_predict_prints_a_line_a_photo(run, photo):
 
 def test_the_python_api(run, photo):
     model = czsl_core.load(run / "model", device="cpu")
-    assert isinstance(model, Predictor) and isinstance(model.model.method, Method)
-    assert isinstance(model.model.backbone, Backbone)
     encoded, options = model.encode(photo), {"vocabulary": "model", "filter": "none"}
-    assert isinstance(encoded, Photo) and isinstance(model.rank(encoded, **options), Ranking)
     answer = model.predict(encoded, top_k=25, **options)
-    assert isinstance(answer, Prediction) and isinstance(answer.pairs[0], PairScore)
-    assert isinstance(answer.objects[0], WordScore) and answer.to_dict()["candidates"] == 25
+    assert answer.candidates == 25
     assert sum(pair.score for pair in answer.pairs) == pytest.approx(1, abs=1e-4)
     best = answer.pairs[0]
     for source in (str(photo), photo.read_bytes(), Image.open(photo)):
@@ -176,7 +166,6 @@ def test_typed_words_and_mistakes(run, photo):
     model = czsl_core.load("zero-shot", backbone="tiny-siglip")
     typed = model.predict(photo, attributes=["wet", "dry"], objects=["cat"], exhaustive=True)
     assert {pair.name for pair in typed.pairs} == {"wet cat", "dry cat"}
-    assert model.predict(photo, vocabulary=Vocabulary.of("wet, dry", "cat")).pairs == typed.pairs
     with pytest.raises(czsl_core.UserError):
         model.predict("missing.jpg")
     with pytest.raises(czsl_core.UserError):

@@ -65,6 +65,10 @@ def unpack(content: bytes) -> Embeddings:
     return dict(zip(json.loads(tensors["keys"].tobytes()), tensors["rows"], strict=True))
 
 
+def without_shipped(embeddings: Embeddings) -> Embeddings:
+    return {key: row for key, row in embeddings.items() if key not in _shipped()}
+
+
 def shipped_file() -> Path:
     return assets_dir() / "vocabularies" / "broad.safetensors"
 

@@ -29,8 +29,8 @@ class Options(ModelOptions, DataOptions):
     """The photos to score."""
     world: Literal["closed", "open"] = "closed"
     """The candidates: the training pairs and this split's, or every attribute with every object."""
-    filter: FilterKind = "none"
-    """Drop unlikely pairs from the open world. specificity needs a CDS model."""
+    filter: FilterKind | Literal["auto"] = "auto"
+    """Drop unlikely pairs. auto is the model's own for first answers, and none for the metrics."""
     compare_with: tuple[str, ...] = ()
     """Other models to score on the same photos."""
     report: Path | None = None

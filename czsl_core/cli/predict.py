@@ -49,6 +49,8 @@ class Options(ModelOptions):
     """Objects to choose among, separated by commas."""
     filter: FilterKind | Literal["auto"] = "auto"
     """known keeps the trained pairs alone. auto is the validated filter, on the model's words."""
+    new_pairs: float | None = None
+    """The share of these photos that show a pair with no training photo, from 0 to 1."""
     exhaustive: bool = False
     """Embed every pair of a large vocabulary, not only a shortlist. The first run is slow."""
     box: str | None = None
@@ -82,6 +84,7 @@ def run(argv: list[str]) -> int:
         low=options.low,
         high=options.high,
         min_score=options.min_score,
+        new_pairs=options.new_pairs,
         exhaustive=options.exhaustive or None,
         **words,
     )

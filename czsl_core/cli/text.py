@@ -35,7 +35,7 @@ def describe_result(result: Result) -> str:
     """The plain figures, then the worst pairs, then the field's metrics."""
     lines = [*result.summary(), *_listed(result.worst_pairs())]
     among = f"{counted(result.images, 'photo')} among {counted(result.pairs, 'pair')}"
-    lines += ["", result.table(), f"{among}. Calibration error {result.ece:.3f}."]
+    lines += ["", "\n\n".join(result.tables()), f"{among}. Calibration error {result.ece:.3f}."]
     if result.auc is None:
         lines.append("n/a: these figures need photos of both seen and unseen pairs.")
     return "\n".join(lines)
@@ -48,11 +48,13 @@ def describe_training(model: "Model", out: Path) -> str:
         return "\n".join(
             [f"Saved {record.started_from} with the new photos in {out}.", *record.summary()]
         )
-    answers = [*model.photos.answers.get("none", {}).values()]
-    lines = [f"Saved epoch {record.epoch} of {record.method} in {out}.", *record.summary()]
+    answers, saved = [*model.photos.held_out.values()], record.method
+    if not model.method.has_closed_form:
+        saved = f"epoch {record.epoch} of {saved}"
+    lines = [f"Saved {saved} in {out}.", *record.summary()]
     lines += _listed(worst_pairs(answers, model.method.vocabulary.seen))
     if record.validation:
-        lines += ["", figures_table("validation", record.validation)]
+        lines += ["", figures_table("the field's swept metrics", record.validation)]
     return "\n".join(lines)
 
 

@@ -5,7 +5,7 @@ import json
 import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import tyro
 
@@ -14,8 +14,10 @@ from czsl_core.cli.data_options import DataOptions
 from czsl_core.cli.setting_flags import as_flags, from_flags
 from czsl_core.cli.text import describe_training
 from czsl_core.data.wording import printable_lines
+from czsl_core.methods import AUTO
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import Settings
+from czsl_core.models.record import Record
 from czsl_core.training.run import Run
 
 
@@ -47,7 +49,20 @@ def _defaults(argv: list[str]) -> Settings:
     given, _ = parser.parse_known_args(argv)
     if given.resume and given.out and (plan := Run(Path(given.out)).plan()):
         return plan.settings
-    return make_settings(given.method or "cams", given.preset or "quick")
+    return make_settings(given.method or AUTO, given.preset or "quick")
+
+
+def _figures(record: Record) -> dict[str, Any]:
+    first = record.first_answers
+    return {
+        "method": record.method,
+        "auto": record.auto,
+        "epoch": record.epoch,
+        "trained_accuracy": first.trained.accuracy if first and first.trained else None,
+        "new_accuracy": first.new.accuracy if first and first.new else None,
+        "held_out": record.held_out and asdict(record.held_out),
+        "validation": record.validation,
+    }
 
 
 def run(argv: list[str]) -> int:
@@ -68,8 +83,7 @@ def run(argv: list[str]) -> int:
         return 0
     record = model.record
     if options.json:
-        result = {"out": str(options.out), "epoch": record.epoch, "validation": record.validation}
-        print(json.dumps(result | {"held_out": record.held_out and asdict(record.held_out)}))
+        print(json.dumps({"out": str(options.out)} | _figures(record)))
     else:
         print(printable_lines(describe_training(model, options.out)))
     return 0

@@ -100,7 +100,7 @@ class Encoder:
             embeddings = collect_embeddings(method(features), features)
             columns = [embeddings[FROZEN]]
             if self.model.trained:
-                columns += self._words(self._scorer(embeddings, calibrated=True).fused)
+                columns += self._words(self._scorer.calibrated(embeddings))
             return torch.cat(columns, 1).half().cpu()
 
     def _words(self, pair_logits: Tensor) -> list[Tensor]:

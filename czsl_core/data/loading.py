@@ -52,7 +52,7 @@ def load_dataset(
     """Read a table, a pandas frame, labelled folders, a benchmark or a zip, or a list of them.
 
     Splits that a source lacks come from `saved_split`, or else are made with `seed`. With
-    `keep_whole`, data that names no val or test photo is all for training instead. With
+    `keep_whole`, none is made: all that is not named val or test is for training. With
     `confine_to`, as for an upload, a zip unpacks there and no photo may lie outside it.
     A later source replaces what an earlier one said of a photo, field by field; `groups` gives
     attributes a field for that, where no column does.
@@ -66,11 +66,8 @@ def load_dataset(
     listings, corrections = _join_split_parts(sources, listings), list[str]()
     if len(listings) > 1:
         listings, corrections = apply_corrections(listings, groups or {})
-    if keep_whole and {entry.split for entry in entries} <= {None, "train"}:
-        datasets = [
-            Dataset(name, tuple(e.placed("train") for e in listing.entries), notes=listing.notes)
-            for name, listing in listings.items()
-        ]
+    if keep_whole and "val" not in {entry.split for entry in entries}:
+        datasets = [_as_given(name, listing) for name, listing in listings.items()]
     else:
         datasets = [
             complete_split(name, listing, seed, saved_split, alone=len(listings) == 1)
@@ -84,6 +81,11 @@ def load_dataset(
         groups={entry.attribute: entry.field for entry in whole.entries if entry.field},
         object_field=whole.object_field,
     )
+
+
+def _as_given(name: str, listing: Listing) -> Dataset:
+    samples = tuple(entry.placed(entry.split or "train") for entry in listing.entries)
+    return Dataset(name, samples, listing.listed_pairs, notes=listing.notes)
 
 
 def read_listing(

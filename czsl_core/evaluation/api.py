@@ -3,16 +3,17 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal
 
 from czsl_core.data.checks import require_readable
 from czsl_core.data.dataset import SPLITS, Dataset, Split
 from czsl_core.data.loading import Columns, Sources, load_dataset
 from czsl_core.data.splits import hash_photos
 from czsl_core.errors import UserError
-from czsl_core.evaluation.evaluator import Evaluator, World, check_request
-from czsl_core.evaluation.predictions import answer_each, zero_shot_pairs
+from czsl_core.evaluation.evaluator import Evaluator, World, check_world
+from czsl_core.evaluation.predictions import answer_each
 from czsl_core.evaluation.result import Result
+from czsl_core.evaluation.scored import answers_calibration_error
 from czsl_core.evaluation.selection import (
     Selection,
     all_as_test,
@@ -22,7 +23,6 @@ from czsl_core.evaluation.selection import (
 from czsl_core.evaluation.stored import (
     has_answers_for,
     how_it_was_measured,
-    repeat_trial,
     stored_result,
     stored_zero_shot,
 )
@@ -31,8 +31,9 @@ from czsl_core.models.lookup import load_model
 from czsl_core.models.model import Model
 from czsl_core.models.record import FilterKind
 from czsl_core.predictor import Predictor
+from czsl_core.scoring.candidates import FilterChoice
 from czsl_core.scoring.confidence import check_min_score
-from czsl_core.scoring.filters import WITHOUT_THRESHOLDS, available_filters
+from czsl_core.scoring.filters import available_filters
 
 AnyModel = Predictor | str | Path
 
@@ -43,7 +44,7 @@ def evaluate(
     *,
     split: Selection = "test",
     world: World = "closed",
-    filter: FilterKind = "none",
+    filter: FilterKind | Literal["auto"] = "auto",
     low: float | None = None,
     high: float | None = None,
     min_score: float | None = None,
@@ -62,7 +63,8 @@ def evaluate(
         data: a table, a folder, a zip or a pandas frame, or a list of them.
         split: "train", "val", "test" or "all". Data with no split takes the model's own.
         world: the candidates: the training pairs and this split's, or every pair of the words.
-        filter, low, high: drop unlikely pairs, as in `Predictor.rank`.
+        filter, low, high: drop unlikely pairs, as in `predict`. With "auto", the first answers
+            have the model's own filter, and the field's metrics have none.
         min_score: the least score of a sure answer, in place of the model's own.
         compare_with: other models, which are scored on the same photos, into `Result.rivals`.
         seed: make a split with this seed, in place of the one that the model saved.
@@ -72,14 +74,16 @@ def evaluate(
     """
     if split not in (*SPLITS, "all"):
         raise UserError(f"There is no split '{split}': use {', '.join(SPLITS)} or all.")
-    check_request(world, filter, low, high)
+    choice = FilterChoice(filter, low, high)
+    check_world(world, choice)
     check_min_score(min_score)
     models = [_model(model)]
     models += [_model(rival, beside=models[0]) for rival in compare_with]
     if not isinstance(data, Dataset):
         saved = models[0].photos
         # A model that learned from all its data has no split of its own to make again.
-        keep_whole = split == "all" or bool(saved.cross_validated)
+        has_no_split = bool(saved.cross_validated) and saved.made_split is None
+        keep_whole = split == "all" or has_no_split
         data = load_dataset(
             data,
             columns=reading_options(columns, skip_bad_photos),
@@ -90,9 +94,12 @@ def evaluate(
         )
     if models[0].photos.cross_validated and len(data.split("train")) == len(data.samples):
         split = "all"
+    elif models[0].photos.cross_validated and split == "val" and not data.split("val"):
+        split = "train"  # Its folds took the place of a validation split.
+    data = data.spelled_as(models[0].record.groups)
     scored: Split = "test" if split == "all" else split
     data = all_as_test(data) if split == "all" else data
-    chooses_thresholds = filter not in WITHOUT_THRESHOLDS and low is None and high is None
+    chooses_thresholds = filter not in ("auto", "none", "known") and not choice.has_thresholds
     reads_val = chooses_thresholds and any(filter not in m.record.filters for m in models)
     splits: list[Split] = [scored, "val"] if reads_val else [scored]
     data = require_readable(data, skip_bad=skip_bad_photos, splits=splits)
@@ -100,51 +107,27 @@ def evaluate(
     stored = [each for each in models if has_answers_for(each, digests)]
     data = without_training_photos(data, scored, models, stored)
 
-    request = _Request(world, filter, low, high)
     first = Evaluator(models[0], data, scored, with_frozen=True)
     results, notes = list[Result](), list(data.notes)
     for each in models:
-        own = request if each is models[0] else request.suited_to(each)
-        if own != request:
+        own = choice
+        if results and filter == "specificity" and filter not in available_filters(each):
+            own = FilterChoice("none")
             notes.append(f"{each.name} has no {filter} filter, and is measured with none.")
-        if each in stored and not own.was_tried_by(each):
-            evaluator = repeat_trial(each, data)
-            result = _measure(evaluator, own)
-            notes.append(
-                f"{each.name} was trained on these photos, so its classifier was fitted again "
-                f"without {len(evaluator.samples):,} of them, and measured on those."
-            )
-            first = evaluator if each is models[0] else first
-        elif each in stored:
-            result = stored_result(each, data, scored, world, own.filter)
+        if each in stored:
+            result = stored_result(each, first.samples, world, own)
             notes.append(how_it_was_measured(each))
-        elif (
-            not each.trained
-            and first.model in stored
-            and (kept := stored_zero_shot(models[0], results[0], world, each.name))
-        ):
-            result = kept
+        elif results and not each.trained and each.backbone is first.model.backbone:
+            result = _zero_shot_beside(results[0], first, each.name, world, own, stored)
         else:
-            evaluator = _evaluator(each, first)
-            result = _measure(evaluator, own)
+            evaluator = replace(first, model=each) if results else first
+            result = _measure(evaluator, world, own)
             notes += evaluator.cautions()
         results.append(replace(result, min_score=min_score))
-    title = f"{data.name}, {split}, {world} world" + f", {filter} filter" * (filter != "none")
+    title = f"{data.name}, {split}, {world} world"
+    if filter not in ("auto", "none"):
+        title += f", {filter} filter"
     return replace(results[0], title=title, notes=tuple(notes), rivals=tuple(results[1:]))
-
-
-class _Request(NamedTuple):
-    world: World
-    filter: FilterKind
-    low: float | None = None
-    high: float | None = None
-
-    def was_tried_by(self, model: Model) -> bool:
-        return self.low is None and self.high is None and self.filter in model.photos.answers
-
-    def suited_to(self, model: Model) -> "_Request":
-        lacks = self.filter == "specificity" and self.filter not in available_filters(model)
-        return _Request(self.world, "none") if lacks else self
 
 
 def _model(model: AnyModel, beside: Model | None = None) -> Model:
@@ -153,23 +136,50 @@ def _model(model: AnyModel, beside: Model | None = None) -> Model:
     return Model.zero_shot(beside.backbone) if beside and model == ZERO_SHOT else load_model(model)
 
 
-def _evaluator(model: Model, first: Evaluator) -> Evaluator:
-    """A model's evaluator on the first one's photos, which zero-shot need not encode again."""
-    if model is first.model:
-        return first
-    if not model.trained and model.backbone is first.model.backbone:
-        return first.zero_shot(model.name)
-    return replace(first, model=model)
-
-
-def _measure(evaluator: Evaluator, request: _Request) -> Result:
-    """The protocol's figures. The answers are `predict`'s, if the model has the data's words."""
-    evaluation = evaluator.run(*request)
-    result = evaluation.result()
-    if not evaluator.model.trained:
+def _measure(evaluator: Evaluator, world: World, choice: FilterChoice) -> Result:
+    """The field's metrics, with `predict`'s answers if the model has the data's words."""
+    model, is_default = evaluator.model, choice == FilterChoice()
+    swept = FilterChoice("none") if is_default else evaluator.resolve(choice)
+    scored = evaluator.run(world, swept.kind, swept.low, swept.high)
+    answers = scored.answers
+    result = Result(
+        **vars(scored.metrics),
+        model=model.name,
+        pairs=scored.candidate_count,
+        ece=answers_calibration_error(answers),
+        answers=answers,
+        vocabulary=scored.vocabulary,
+        embeddings={b: evaluator.embeddings[b].cpu().numpy() for b in model.method.branches},
+    )
+    if not model.trained:
         return result
-    if not evaluator.grid.has_new_words:
-        return replace(result, answers=answer_each(evaluator, *request[1:]))
-    untrained = zero_shot_pairs(evaluator, evaluation.vocabulary.pairs(evaluation.scorer.ids))
-    both = zip(result.answers, untrained, strict=True)
-    return replace(result, answers=[replace(answer, zero_shot=other) for answer, other in both])
+    if evaluator.grid.has_new_words:
+        both = zip(answers, evaluator.zero_shot().among(scored.candidates).answers, strict=True)
+        return replace(result, answers=[replace(own, zero_shot=other.pair) for own, other in both])
+    del scored  # Its table of pairs may be large, and the predictor makes its own.
+    asked = choice if is_default else swept
+    answers = answer_each(evaluator, filter=asked.kind, low=asked.low, high=asked.high)
+    return replace(result, answers=answers)
+
+
+def _zero_shot_beside(
+    result: Result,
+    evaluator: Evaluator,
+    name: str,
+    world: World,
+    choice: FilterChoice,
+    stored: Sequence[Model],
+) -> Result:
+    """Zero-shot on a model's photos. Its first answers are among that model's candidates."""
+    model = evaluator.model
+    if model in stored and (metrics := stored_zero_shot(model, evaluator.samples, world)):
+        rival = replace(result, **vars(metrics), model=name, ece=None)
+    else:
+        rival = _measure(evaluator.zero_shot(name), world, choice)
+    if result.zero_shot_accuracy is None:
+        return rival
+    answers, withheld = (
+        [replace(a, pair=a.zero_shot or a.pair, zero_shot=None, sure=None) for a in each]
+        for each in (result.answers, result.withheld)
+    )
+    return replace(rival, answers=answers, withheld=withheld)

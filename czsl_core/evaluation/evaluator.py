@@ -1,9 +1,9 @@
 """Measuring a model on a dataset's split, streaming over photos so that memory stays flat."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -14,33 +14,37 @@ from czsl_core.backbones.activations import Activations, View
 from czsl_core.backbones.base import POOLED
 from czsl_core.data.dataset import Dataset, Sample, Split
 from czsl_core.errors import UserError
-from czsl_core.evaluation.result import Result
+from czsl_core.evaluation.scored import Evaluation
 from czsl_core.methods import ZERO_SHOT
-from czsl_core.metrics import (
-    Finalists,
-    Metrics,
-    calibration_error,
-    evaluate_finalists,
-    find_finalists,
-)
-from czsl_core.models.answers import Answer
 from czsl_core.models.model import FROZEN, TOWER, Embeddings, Model, collect_embeddings
 from czsl_core.models.record import FilterKind, FilterRecord
 from czsl_core.runtime import processes, progress
 from czsl_core.runtime.device import autocast
-from czsl_core.scoring.filters import (
-    WITHOUT_THRESHOLDS,
-    check_filter,
-    known_pairs,
-    make_filter,
-    resolve_thresholds,
-)
+from czsl_core.scoring.candidates import FilterChoice, Resolver
+from czsl_core.scoring.filters import WITHOUT_THRESHOLDS, make_filter
 from czsl_core.scoring.pair_grid import Ids, PairGrid
 from czsl_core.scoring.scorer import Scorer
 from czsl_core.scoring.thresholds import choose_thresholds
-from czsl_core.vocabulary import Pair, Vocabulary
+from czsl_core.vocabulary import MAX_SAVED_PAIRS, Vocabulary
 
 World = Literal["closed", "open"]
+
+
+def cached_activations(
+    model: Model, photos: Sequence[Sample], name: str, *, with_frozen: bool = False
+) -> Activations:
+    """What the model reads of these photos, with the cache filled."""
+    method, paths = model.method, [photo.path for photo in photos]
+    activations = Activations.for_scoring(
+        method.backbone,
+        paths,
+        {*method.reads, POOLED} if with_frozen else method.reads,
+        # Zero-shot is the figure that others check a pipeline by, so it is not rounded.
+        precision=method.settings.precision if model.trained else "fp32",
+        cached=method.settings.cache,
+    )
+    activations.fill([View(index) for index in range(len(paths))], name)
+    return activations
 
 
 @torch.no_grad()
@@ -63,83 +67,12 @@ def embed_photos(model: Model, activations: Activations) -> Embeddings:
     return {name: torch.cat([part[name] for part in parts]).to(device) for name in parts[0]}
 
 
-class Evaluation:
-    """The scores of some photos among some candidates. Each result is computed on demand."""
-
-    def __init__(
-        self, grid: PairGrid, samples: Sequence[Sample], embeddings: Embeddings, candidates: Ids
-    ) -> None:
-        self.vocabulary, self.samples, self.embeddings = grid.vocabulary, samples, embeddings
-        self.scorer = Scorer(grid, candidates)
-        most = max(len(sample.pairs) for sample in samples)
-        # (photos, most): a photo with fewer pairs repeats them.
-        truth = np.stack([np.resize(self.vocabulary.ids(s.pairs), most) for s in samples])
-        # A true pair that a filter dropped has a column after the candidates, and can never win.
-        self.columns = np.concatenate([candidates, np.setdiff1d(truth, candidates)])
-        order = self.columns.argsort()
-        self.labels = order[self.columns.searchsorted(truth, sorter=order)]
-        self.pairs = np.stack(self.vocabulary.indices(self.columns), axis=1)
-        self.seen = self.vocabulary.seen_mask[self.columns]
-
-    @property
-    def candidate_count(self) -> int:
-        return len(self.scorer.ids)
-
-    def blocks(self, *, calibrated: bool = False) -> Iterator[NDArray[np.float32]]:
-        with progress.stage("ranking pairs", len(self.samples), "photo") as advance:
-            for block in self.scorer.blocks(self.embeddings, calibrated=calibrated):
-                yield block.cpu().numpy()
-                advance(len(block))
-
-    @cached_property
-    def finalists(self) -> Finalists:
-        return find_finalists(self.blocks(), self.seen[: self.candidate_count])
-
-    @cached_property
-    def metrics(self) -> Metrics:
-        return evaluate_finalists(self.finalists, self.labels, self.pairs, self.seen)
-
-    @cached_property
-    def answers(self) -> list[tuple[Pair, float]]:
-        """Each photo's best pair and its probability, as `predict` gives them."""
-        answers: list[tuple[Pair, float]] = []
-        for block in self.scorer.blocks(self.embeddings, calibrated=True):
-            probability, column = block.softmax(-1).max(-1)
-            pairs = self.vocabulary.pairs(self.columns[column.cpu().numpy()])
-            answers += zip(pairs, probability.tolist(), strict=True)
-        return answers
-
-    @property
-    def calibration_error(self) -> float:
-        correct = [pair in s.pairs for (pair, _), s in zip(self.answers, self.samples, strict=True)]
-        return calibration_error([probability for _, probability in self.answers], correct)
-
-    def result(self) -> Result:
-        """The figures, with each photo's answer among these candidates."""
-        model, photos = self.scorer.grid.model, zip(self.samples, self.answers, strict=True)
-        return Result(
-            **vars(self.metrics),
-            model=model.name,
-            pairs=self.candidate_count,
-            ece=self.calibration_error,
-            answers=[Answer(photo.pairs, *best, path=photo.path) for photo, best in photos],
-            vocabulary=self.vocabulary,
-            embeddings={
-                branch: self.embeddings[branch].cpu().numpy() for branch in model.method.branches
-            },
-        )
-
-    def choose_thresholds(self, kind: FilterKind) -> FilterRecord:
-        filter = make_filter(kind, self.scorer.grid.model, self.vocabulary)
-        return choose_thresholds(filter, self.blocks(), self.columns, self.labels, self.pairs)
-
-
-def check_request(world: World, filter: FilterKind, low: float | None, high: float | None) -> None:
-    """Refuse a world, a filter and thresholds that make no sense together."""
+def check_world(world: World, choice: FilterChoice) -> None:
     if world not in get_args(World):
         raise UserError(f"There is no world '{world}': use closed or open.")
-    check_filter(filter, low, high)
-    if world == "closed" and filter not in WITHOUT_THRESHOLDS:
+    if world == "closed" and (
+        choice.has_thresholds or choice.kind not in ("auto", "none", "known")
+    ):
         raise UserError(
             "Every pair of the closed world is feasible, so there is nothing to filter.",
             hint="Add --world open.",
@@ -153,7 +86,6 @@ class Evaluator:
     model: Model
     dataset: Dataset
     split: Split = "test"
-    activations: Activations | None = None
     with_frozen: bool = False
     """Compute the frozen tower's embeddings even if scoring needs none, as `zero_shot` does."""
 
@@ -185,20 +117,28 @@ class Evaluator:
 
     @cached_property
     def embeddings(self) -> Embeddings:
-        activations = self.activations
-        if activations is None:
-            method, paths = self.model.method, [sample.path for sample in self.samples]
-            frozen = [POOLED] if self.with_frozen or self.grid.needs_frozen else []
-            activations = Activations.for_scoring(
-                method.backbone,
-                paths,
-                {*method.reads, *frozen},
-                # Zero-shot is the figure that others check a pipeline by, so it is not rounded.
-                precision=method.settings.precision if self.model.trained else "fp32",
-                cached=method.settings.cache,
-            )
-            activations.fill([View(index) for index in range(len(paths))], f"{self.split} photos")
+        with_frozen, name = self.with_frozen or self.grid.needs_frozen, f"{self.split} photos"
+        activations = cached_activations(self.model, self.samples, name, with_frozen=with_frozen)
         return embed_photos(self.model, activations)
+
+    @property
+    def shows_new_pair(self) -> NDArray[np.bool_]:
+        """For each photo, whether the model was trained on none of its pairs."""
+        seen = self.model.method.vocabulary.seen
+        return np.array([seen.isdisjoint(photo.pairs) for photo in self.samples], dtype=bool)
+
+    def in_own_words(self) -> "Evaluator":
+        """The same photos among the model's words, which must hold their labels."""
+        other = copy(self)
+        other.grid = PairGrid(self.model, self.model.method.vocabulary)
+        return other
+
+    def only(self, rows: Sequence[int]) -> "Evaluator":
+        """Some of the photos, among the same pairs."""
+        other = copy(self)
+        other.samples = [self.samples[row] for row in rows]
+        other.embeddings = {name: values[list(rows)] for name, values in self.embeddings.items()}
+        return other
 
     def with_calibration(self, **changes: Any) -> "Evaluator":
         """The same photos, scored by a copy of the model with these changes to its calibration."""
@@ -206,10 +146,8 @@ class Evaluator:
 
     def zero_shot(self, name: str = ZERO_SHOT) -> "Evaluator":
         """The same photos and pair ids, scored by the untrained backbone."""
-        untrained, frozen = Model.zero_shot(self.model.backbone), self.embeddings[FROZEN]
-        embeddings = dict.fromkeys([*untrained.method.branches, TOWER, FROZEN], frozen)
-        other = self.with_model(replace(untrained, name=name, method=self.model.frozen))
-        other.embeddings = embeddings
+        other, frozen = self.with_model(self.model.untrained(name)), self.embeddings[FROZEN]
+        other.embeddings = dict.fromkeys([*other.model.method.branches, TOWER, FROZEN], frozen)
         return other
 
     def with_model(self, model: Model) -> "Evaluator":
@@ -223,29 +161,58 @@ class Evaluator:
         vocabulary = self.grid.vocabulary
         return np.sort(vocabulary.ids(vocabulary.seen | self.dataset.pairs(self.split)))
 
+    def affordable_world(self) -> Ids:
+        """Every pair or, where embedding them all would keep a CPU for hours, a seeded sample."""
+        everything, closed = np.arange(len(self.grid.vocabulary)), self.closed_world()
+        others = np.setdiff1d(everything, closed)
+        is_cheap = self.grid.needs_no_text_tower or self.model.backbone.device.type == "cuda"
+        if is_cheap or len(others) <= MAX_SAVED_PAIRS:
+            return everything
+        sample = np.random.default_rng(0).choice(others, MAX_SAVED_PAIRS, replace=False)
+        return np.union1d(closed, sample)
+
     def among(self, candidates: Ids) -> Evaluation:
-        return Evaluation(self.grid, self.samples, self.embeddings, candidates)
+        scorer = Scorer(self.grid, candidates)
+        raw, calibrated = (
+            partial(self._blocks, scorer, f) for f in (scorer.raw, scorer.calibrated)
+        )
+        return Evaluation(self.grid.vocabulary, self.samples, candidates, raw, calibrated)
+
+    def _blocks(
+        self, scorer: Scorer, score: Callable[[Embeddings], torch.Tensor]
+    ) -> Iterator[NDArray[np.float32]]:
+        with progress.stage("ranking pairs", len(self.samples), "photo") as advance:
+            for embeddings in scorer.in_blocks(self.embeddings):
+                yield score(embeddings).cpu().numpy()
+                advance(len(embeddings[TOWER]))
+
+    def choose_thresholds(self, kind: FilterKind) -> FilterRecord:
+        scored = self.among(self.affordable_world())
+        filter = make_filter(kind, self.model, self.grid.vocabulary)
+        return choose_thresholds(filter, scored.raw(), scored.columns, scored.labels, scored.pairs)
+
+    def resolve(self, choice: FilterChoice) -> FilterChoice:
+        """With the model's thresholds or, if it has none, some that validation chooses now."""
+        choice = Resolver(self.model).resolve(choice, on_own_words=True)
+        if (
+            choice.kind in WITHOUT_THRESHOLDS
+            or choice.has_thresholds
+            or not self.dataset.split("val")
+        ):
+            return choice
+        chosen = Evaluator(self.model, self.dataset, "val").choose_thresholds(choice.kind).chosen  # type: ignore[arg-type]
+        return replace(choice, low=-np.inf if chosen.low is None else chosen.low, high=chosen.high)
 
     def run(
         self,
         world: World = "closed",
-        filter: FilterKind = "none",
+        filter: FilterKind | Literal["auto"] = "none",
         low: float | None = None,
         high: float | None = None,
     ) -> Evaluation:
-        """A threshold that is not given is the model's own, or else is chosen on validation now."""
-        check_request(world, filter, low, high)
-        vocabulary = self.grid.vocabulary
-        if filter == "known":
-            return self.among(np.flatnonzero(known_pairs(self.model, vocabulary)))
-        if filter == "none":
-            return self.among(
-                np.arange(len(vocabulary)) if world == "open" else self.closed_world()
-            )
-        values = make_filter(filter, self.model, vocabulary)
-        stored = self.model.record.filters.get(filter)
-        if stored is None and low is None and high is None:
-            stored = (
-                Evaluator(self.model, self.dataset, "val").run("open").choose_thresholds(filter)
-            )
-        return self.among(np.flatnonzero(values.keep(*resolve_thresholds(stored, low, high))))
+        choice = FilterChoice(filter, low, high)
+        check_world(world, choice)
+        if world == "closed" and filter != "known":
+            return self.among(self.closed_world())
+        kept = Resolver(self.model).kept(self.grid.vocabulary, self.resolve(choice))
+        return self.among(np.flatnonzero(kept))

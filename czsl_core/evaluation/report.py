@@ -29,7 +29,7 @@ CAPTIONS = {
     "tsne": "t-SNE of each branch's photo embeddings, coloured by the true label.",
 }
 _WHOSE_ANSWERS = (
-    "Accuracy and the pictures count the answers that predict gives. The other figures follow the "
+    "The first table and the pictures count the answers that predict gives. The second follows the "
     "field's protocol, which chooses among that world's pairs with no calibration."
 )
 _CONFUSIONS, _CONFUSED_PHOTOS = 6, 4
@@ -50,7 +50,7 @@ class Report:
     """`pairs` and `confusions` count the answers that `predict` gives, the worst first."""
 
     metrics: Metrics
-    calibration_error: float
+    calibration_error: float | None
     pairs: list[PairResult]
     confusions: list[Confusion]
     pictures: dict[str, Path]
@@ -96,7 +96,7 @@ def _figures(
     pairs: list[PairResult],
     confusions: list[Confusion],
 ) -> Iterator[tuple[str, Figure]]:
-    if any(metrics.auc is not None for metrics in curves.values()):
+    if curves := {name: metrics for name, metrics in curves.items() if metrics.curve}:
         yield "curve", plots.seen_unseen_curves(curves)
     ids = result.vocabulary.ids(each.pair for each in pairs).tolist()
     accuracy = dict(zip(ids, (each.accuracy for each in pairs), strict=True))
@@ -153,7 +153,7 @@ def _page(result: Result, report: Report, title: str) -> str:
             "img{max-width:100%}td,th{padding:.2rem .8rem;text-align:left}</style>",
             f"<h1>{escape(title)}</h1>",
             *(f"<p>{escape(sentence)}</p>" for sentence in (*result.summary(), *result.notes)),
-            result.table("html"),
+            *result.tables("html"),
             f"<p>{_WHOSE_ANSWERS} Calibration error {result.ece:.3f}.</p>",
             *pictures,
             tabulate(pairs, headings, "html", disable_numparse=True),

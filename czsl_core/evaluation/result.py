@@ -7,8 +7,10 @@ from numpy.typing import NDArray
 from tabulate import tabulate
 
 from czsl_core.metrics import HEADINGS, Metrics
-from czsl_core.models.answers import Answer, PairResult, Tally, by_pair, worst_pairs
+from czsl_core.models.answers import Answer, FirstAnswers, PairResult, Tally, by_pair, worst_pairs
 from czsl_core.vocabulary import Vocabulary
+
+FIRST_ANSWERS = {"trained_accuracy": "trained pairs", "new_accuracy": "new pairs"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -20,9 +22,12 @@ class Result(Metrics):
     """Names the data, the split, the world and the filter."""
     pairs: int
     """How many candidates the standard figures were measured among."""
-    ece: float
+    ece: float | None
     """Expected calibration error."""
     answers: list[Answer]
+    """One for each photo."""
+    withheld: list[Answer] = field(default_factory=list)
+    """In cross-validation, the photos' answers from a model that had no photo of their pair."""
     vocabulary: Vocabulary
     min_score: float | None = None
     """The least score of a sure answer, if not the model's own."""
@@ -58,15 +63,32 @@ class Result(Metrics):
     def tally(self) -> Tally:
         return Tally.of(self.answers, self.min_score)
 
+    @property
+    def first_answers(self) -> FirstAnswers:
+        return FirstAnswers.of(self.answers + self.withheld, self.min_score)
+
+    @property
+    def trained_accuracy(self) -> float | None:
+        """The accuracy on photos of pairs that the model was trained on."""
+        tally = self.first_answers.trained
+        return tally.accuracy if tally else None
+
+    @property
+    def new_accuracy(self) -> float | None:
+        tally = self.first_answers.new
+        return tally.accuracy if tally else None
+
     def summary(self) -> list[str]:
-        """The figures in plain sentences, such as "Right on 91 of 100 photos; zero-shot 59."."""
-        return self.tally.sentences()
+        """The figures in plain sentences, such as "New pairs: right on 91 of 100 photos."."""
+        return self.first_answers.sentences()
 
     def to_dict(self) -> dict[str, Any]:
         names = (
             "model",
             "title",
             "accuracy",
+            "trained_accuracy",
+            "new_accuracy",
             "zero_shot_accuracy",
             "pairs",
             "images",
@@ -74,22 +96,27 @@ class Result(Metrics):
             "notes",
         )
         rivals = {"rivals": {r.model: r.to_dict() for r in self.rivals}} if self.rivals else {}
-        tally = self.tally
+        tally = self.first_answers.overall
         sure = {
             "sure": None if tally.sure is None else tally.sure / tally.photos,
             "sure_accuracy": tally.sure_and_right / tally.sure if tally.sure else None,
         }
         return self.figures() | {name: getattr(self, name) for name in names} | sure | rivals
 
-    def table(self, style: str = "plain") -> str:
-        """One row a model, in percent. `style` is a format of tabulate's."""
-        headings = {"accuracy": "accuracy"} | HEADINGS
+    def tables(self, style: str = "plain") -> list[str]:
+        """The first answers, then the field's metrics. `style` is a format of tabulate's."""
+        return [
+            self._table("first answer right (%)", FIRST_ANSWERS, style),
+            self._table(f"the field's swept metrics: {self.title} (%)", HEADINGS, style),
+        ]
+
+    def _table(self, title: str, headings: dict[str, str], style: str) -> str:
         rows = [
             [result.model, *(percent(getattr(result, name)) for name in headings)]
             for result in (self, *self.rivals)
         ]
         return tabulate(
-            rows, [f"{self.title} (%)", *headings.values()], style, disable_numparse=True,
+            rows, [title, *headings.values()], style, disable_numparse=True,
             colalign=("left", *["right"] * len(headings)),
         )  # fmt: skip
 
@@ -99,7 +126,7 @@ class Result(Metrics):
         return f"Result({self.model!r}, images={self.images}{shown})"
 
     def _repr_html_(self) -> str:
-        return self.table("html")
+        return "".join(self.tables("html"))
 
 
 def percent(fraction: float | None) -> str:

@@ -10,6 +10,7 @@ from czsl_core.data.loading import Columns
 from czsl_core.data.splits import hash_photos
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
+from czsl_core.models.protocol import Protocol
 
 if TYPE_CHECKING:
     from czsl_core.models.model import Model
@@ -55,7 +56,7 @@ def without_training_photos(
         if not shared:
             continue
         photos = counted(count_photos(shared), "photo")
-        is_protocol = model.method.settings.as_published and trained_on == in_training
+        is_protocol = model.record.protocol is Protocol.PUBLISHED and trained_on == in_training
         if split == "train" or is_protocol:
             notes.append(f"{model.name} was trained on {photos} of these, which flatters it.")
         else:

@@ -10,14 +10,16 @@ from czsl_core.experiments.summary import Json
 from czsl_core.metrics import HEADINGS
 from czsl_core.models.card import markdown_text
 
-_COLUMNS = HEADINGS | {"ece": "ECE"}
+_COLUMNS = (
+    {"trained_accuracy": "first: trained", "new_accuracy": "first: new"} | HEADINGS | {"ece": "ECE"}
+)
 _METHOD = (
     "Figures are percentages: the mean and the standard deviation over seeds. zero-shot and the "
-    "linear probe do not depend on a seed. zero-shot is not calibrated. ECE is the expected "
-    "calibration error of the best pair. An interval is a 95% paired bootstrap over photos and "
-    "seeds."
+    "linear probe do not depend on a seed. The first two columns count first answers among the "
+    "row's candidates, on trained and on new pairs; zero-shot's are not calibrated. The next six "
+    "are the field's swept metrics. ECE is the expected calibration error of the best pair. An "
+    "interval is a 95% paired bootstrap over photos and seeds."
 )
-_BLENDED = "† With at least one seed it lost to zero-shot on validation, and was blended with it."
 _PUBLISHED = (
     "Rows marked *published* are copied from the papers, which use CLIP ViT-L/14 unless the row "
     "names another backbone. They were not measured here. "
@@ -47,8 +49,6 @@ def _blocks(summary: Json) -> Iterator[str]:
         yield "Epochs, tuning and thresholds were chosen on these photos, which flatters them."
     if any(row["published"] for row in rows):
         yield _PUBLISHED
-    if any(map(_is_blended, rows)):
-        yield _BLENDED
     for table in summary["tables"]:
         for world in dict.fromkeys(row["world"] for row in table["rows"]):
             yield f"## {table['title']}, {world} world"
@@ -91,8 +91,7 @@ def _setup(summary: Json) -> str:
 
 def _lines(row: Json) -> Iterator[list[str]]:
     cells = [_percent(row["mean"][key], row["std"][key]) for key in _COLUMNS]
-    label = f"{_label(row)} †" if _is_blended(row) else _label(row)
-    yield [label, *cells, f"{row['mean']['pairs']:,.0f}"]
+    yield [_label(row), *cells, f"{row['mean']['pairs']:,.0f}"]
     if paper := row["published"]:
         cells = [_percent(paper[key]) if key in paper else "" for key in _COLUMNS]
         yield [f"{_label(row)}, *published* ({paper['source']})", *cells, ""]
@@ -115,10 +114,6 @@ def _difference(difference: Json) -> list[str]:
 
 def _label(row: Json) -> str:
     return row["name"] + ("" if row["filter"] == "none" else f" with the {row['filter']} filter")
-
-
-def _is_blended(row: Json) -> bool:
-    return any(run["trust"] < 1 for run in row["runs"])
 
 
 def _percent(mean: float | None, spread: float | None = None) -> str:

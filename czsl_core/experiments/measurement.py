@@ -11,11 +11,13 @@ import torch
 from czsl_core.backbones import load_backbone
 from czsl_core.data.dataset import Dataset
 from czsl_core.evaluation.evaluator import Evaluator
+from czsl_core.evaluation.scored import answers_calibration_error
 from czsl_core.experiments.bootstrap import resampled_aucs
 from czsl_core.experiments.plan import Recipe, Row
 from czsl_core.experiments.results import Result, Results
 from czsl_core.experiments.tuning import tune_probe
 from czsl_core.methods.settings import LinearProbeSettings
+from czsl_core.models.answers import FirstAnswers
 from czsl_core.models.checkpoint import load_checkpoint
 from czsl_core.models.model import Model
 from czsl_core.training.labels import with_shown_photos
@@ -35,11 +37,16 @@ def measure(recipe: Recipe, rows: Iterable[Row], dataset: Dataset, results: Resu
         if results.get(recipe, row):
             continue
         scored = evaluator.run(row.world, row.filter)
-        extras = {"ece": scored.calibration_error, "pairs": scored.candidate_count}
+        first = FirstAnswers.of(scored.answers)
+        extras = {
+            "trained_accuracy": first.trained.accuracy if first.trained else None,
+            "new_accuracy": first.new.accuracy if first.new else None,
+            "ece": answers_calibration_error(scored.answers),
+            "pairs": scored.candidate_count,
+        }
         aucs = resampled_aucs(scored.finalists, scored.labels, scored.pairs, scored.seen)
-        trust = model.record.calibration.trust
         figures = scored.metrics.figures() | extras
-        results.put(recipe, row, Result(figures, aucs, trust, hardware, tuned))
+        results.put(recipe, row, Result(figures, aucs, hardware, tuned))
 
 
 def training_data(recipe: Recipe, dataset: Dataset) -> Dataset:

@@ -19,10 +19,8 @@ class Result:
     """One run, measured on one split, in one world, with one filter."""
 
     figures: Figures
-    """Those of `czsl evaluate --json`: the standard six, `ece` and `pairs`."""
+    """Those of `czsl evaluate --json`: the standard six, the two accuracies, `ece` and `pairs`."""
     resampled_aucs: list[float]
-    trust: float
-    """Below 1 where the model lost to zero-shot on validation, and was blended with it."""
     device: str
     tuned: dict[str, float] = field(default_factory=dict)
     """The settings that were chosen on validation for this run."""

@@ -72,7 +72,7 @@ def _row(row: Row, runs: list[Result], results: Results) -> Json:
         "std": {name: stdev(values) if len(values) > 1 else None for name, values in known.items()},
         "runs": [
             {"seed": each.seed, "folder": f"runs/{results.folder(each).name}"}
-            | {"device": run.device, "trust": run.trust, "tuned": run.tuned, **run.figures}
+            | {"device": run.device, "tuned": run.tuned, **run.figures}
             for each, run in zip(row.recipes, runs, strict=True)
         ],
         "settings": {name: v for name, v in settings.items() if name not in ("seed", "backbone")},

@@ -3,15 +3,13 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-import torch
-
 from czsl_core.backbones.base import Backbone
 from czsl_core.data.dataset import Dataset
 from czsl_core.evaluation.evaluator import Evaluator, World
-from czsl_core.methods.base import Targets
 from czsl_core.methods.linear_probe import LinearProbe
 from czsl_core.methods.settings import LinearProbeSettings
 from czsl_core.models.model import TOWER, Model
+from czsl_core.models.protocol import choose_protocol
 from czsl_core.training.validation import measure, selection_score
 from czsl_core.training.words import model_vocabulary
 
@@ -32,22 +30,17 @@ def tune_probe(
     """The settings, with the `tuned` ones set for the best mean validation AUC in these worlds."""
     if not tuned or not dataset.split("val"):
         return settings
-    words = model_vocabulary(dataset, settings)
+    words = model_vocabulary(dataset, settings, choose_protocol(dataset, settings))
     probe = LinearProbe(backbone, words, settings).to(backbone.device)
     model = replace(Model.zero_shot(backbone), method=probe)
     training, validation = Evaluator(model, dataset, "train"), Evaluator(model, dataset, "val")
-    rows, pairs = zip(
-        *((row, pair) for row, photo in enumerate(training.samples) for pair in photo.pairs),
-        strict=True,
-    )
-    attributes, objects = map(torch.from_numpy, words.indices(words.ids(pairs)))
-    targets: Targets = {"attribute": attributes, "object": objects}
+    labels = [photo.pairs for photo in training.samples]
 
     tried = {n: values if n in tuned else (getattr(settings, n),) for n, values in _TRIED.items()}
     scores = {}
     for inverse_penalty in tried["inverse_penalty"]:
         probe.settings = replace(settings, inverse_penalty=inverse_penalty)
-        probe.fit(training.embeddings[TOWER][list(rows)], targets)
+        probe.fit(training.embeddings[TOWER], labels)
         for weight in tried["zero_shot_weight"]:
             probe.settings = replace(probe.settings, zero_shot_weight=weight)
             scores[probe.settings] = selection_score(measure(validation, worlds))

@@ -63,7 +63,7 @@ def _learned_leads(predictor: Predictor, patches: Embeddings, pair: Pair) -> Ten
     own = predictor.model.method.vocabulary
     rivals = [(a, pair[1]) for a in own.attributes], [(pair[0], o) for o in own.objects]
     ids = np.unique(own.ids(rivals[0] + rivals[1]))
-    scores = Scorer(predictor.grid(own), ids)(patches, calibrated=True).fused
+    scores = Scorer(predictor.resolver.grid(own), ids).calibrated(patches)
 
     def mean(pairs: list[Pair]) -> Tensor:
         return scores[:, ids.searchsorted(own.ids(pairs))].mean(1)

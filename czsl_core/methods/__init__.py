@@ -10,12 +10,19 @@ from pydantic import BeforeValidator, PlainSerializer
 from czsl_core.errors import UserError
 from czsl_core.methods.cams_settings import CamsSettings
 from czsl_core.methods.cds_settings import CdsSettings
-from czsl_core.methods.settings import FrozenTowerSettings, LinearProbeSettings, Settings
+from czsl_core.methods.settings import (
+    FewShotSettings,
+    FrozenTowerSettings,
+    LinearProbeSettings,
+    Settings,
+)
 
 if TYPE_CHECKING:
     from czsl_core.methods.base import Method
 
-ZERO_SHOT = "zero-shot"
+ZERO_SHOT, FEW_SHOT = "zero-shot", "few-shot"
+AUTO = "auto"
+"""Not a method: training chooses between few-shot and CAMS, and takes CAMS's settings."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +37,7 @@ class Registration:
 
 _BUILT_IN = {
     ZERO_SHOT: Registration("czsl_core.methods.zero_shot:ZeroShot"),
+    FEW_SHOT: Registration("czsl_core.methods.few_shot:FewShot", FewShotSettings),
     "csp": Registration("czsl_core.methods.csp:Csp", FrozenTowerSettings),
     "baseline": Registration("czsl_core.methods.baseline:Baseline"),
     "cams": Registration("czsl_core.methods.cams:Cams", CamsSettings),
@@ -39,10 +47,12 @@ _BUILT_IN = {
 _INSTALLED = entry_points(group="czsl.methods")
 
 METHODS = tuple(dict.fromkeys([*_BUILT_IN, *sorted(_INSTALLED.names)]))
-TRAINABLE = tuple(name for name in METHODS if name != ZERO_SHOT)
+TRAINABLE = (AUTO, *(name for name in METHODS if name != ZERO_SHOT))
 
 
 def registration(name: str) -> Registration:
+    if name == AUTO:
+        return _BUILT_IN["cams"]
     if name not in METHODS:
         raise UserError(
             f"There is no method '{name}': use one of {', '.join(TRAINABLE)}, or install the "

@@ -1,20 +1,23 @@
 """What the trainer, the evaluator and the predictor ask of a method."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
 from czsl_core.backbones.base import POOLED, Backbone, Features
-from czsl_core.methods.fusion import fuse
+from czsl_core.methods.fusion import fusion_terms
 from czsl_core.methods.groups import AttributeGroups
 from czsl_core.methods.prompts import Kind, Prompts
-from czsl_core.methods.prompts.terms import Table, cosines
+from czsl_core.methods.prompts.terms import cosines
 from czsl_core.methods.settings import Settings
-from czsl_core.vocabulary import Vocabulary
+from czsl_core.vocabulary import Pair, Vocabulary
 
 Tables = Mapping[Kind, Tensor]
 """Unit text embeddings (N, D) for each kind of prompt."""
@@ -61,6 +64,8 @@ class Method(nn.Module):
     branches: tuple[str, ...] = ("pair",)
     warm_up_epochs = 0
     """Epochs before the whole model is training. None of them is kept if a later one exists."""
+    has_closed_form = False
+    """Whether `fit` trains it, in place of gradient steps on its `losses`."""
     prompts: Prompts
     log_scale: Tensor
 
@@ -94,17 +99,21 @@ class Method(nn.Module):
 
     @property
     def fuses_probabilities(self) -> bool:
-        """Whether `fuse` gives sums of probabilities, and not logits."""
+        """Whether its `terms` are probabilities, and not logits."""
         return self.settings.fusion == "probability" and len(self.branches) > 1
 
     def forward(self, features: Features, *, maps: bool = False) -> Encoding:
         pooled = unit(features[POOLED])
         return Encoding({self.branches[0]: pooled}, pooled)
 
+    def pair_table(self, vocabulary: Vocabulary, ids: NDArray[np.int64]) -> Any:
+        """What `logits` needs in order to score these pairs, whose words are the model's."""
+        return self.prompts.pair_table(vocabulary, ids)
+
     def logits(
         self,
         embeddings: Mapping[str, Tensor],
-        tables: Mapping[Kind, Table],
+        tables: Mapping[Kind, Any],
         unknown: Unknown | None = None,
     ) -> dict[str, Tensor]:
         """Scaled cosines (B, rows) of each branch whose table is given."""
@@ -124,15 +133,21 @@ class Method(nn.Module):
         """The weight of each pair branch, and of the attribute and object branches together."""
         return {self.branches[0]: 1.0}, 0.0
 
-    def fuse(self, logits: Mapping[str, Tensor], attributes: Tensor, objects: Tensor) -> Tensor:
-        """One score (B, N) for each pair, whose words are rows of the primitive tables."""
+    def terms(
+        self, logits: Mapping[str, Tensor], attributes: Tensor, objects: Tensor
+    ) -> Iterator[tuple[str, Tensor]]:
+        """What adds up to each pair's score (B, N). Its words are rows of the primitive logits."""
         if len(self.branches) == 1 and self.kinds == ("pair",):
-            return logits[self.branches[0]]
+            return iter(logits.items())
         shares, primitive_share = self.shares()
         words = {"attribute": attributes, "object": objects}
-        primitives = [(logits[branch], word) for branch, word in words.items() if branch in logits]
+        primitives = {b: (logits[b], word) for b, word in words.items() if b in logits}
         pairs = {branch: logits[branch] for branch in shares}
-        return fuse(self.settings.fusion, pairs, shares, primitives, primitive_share)
+        return fusion_terms(self.settings.fusion, pairs, shares, primitives, primitive_share)
+
+    def fit(self, embeddings: Tensor, labels: Sequence[Sequence[Pair]]) -> None:
+        """Solve a closed form, from frozen unit embeddings (N, D) and each photo's pairs."""
+        raise NotImplementedError
 
     def losses(
         self, encoding: Encoding, tables: Tables, targets: Targets, unknown: Unknown | None = None
@@ -183,7 +198,3 @@ class Method(nn.Module):
         """Make the model final, for prediction."""
         self.eval().requires_grad_(False)
         self.prompts.freeze()
-
-    def settle(self) -> None:
-        """The released name of `freeze`."""
-        self.freeze()

@@ -3,7 +3,7 @@
 from typing import Any
 
 from czsl_core.errors import UserError
-from czsl_core.methods import TRAINABLE, registration, setting_fields
+from czsl_core.methods import AUTO, TRAINABLE, registration, setting_fields
 from czsl_core.methods.settings import Settings
 
 _DEMO_LORA = {
@@ -81,7 +81,7 @@ def _benchmark(
 
 # Each preset has settings for every method ("*"), then for single methods.
 PRESETS: dict[str, dict[str, dict]] = {
-    "quick": {},
+    "quick": {"*": {"least_steps": 20}},
     "demo": {"baseline": _DEMO_LORA, "cams": _DEMO_LORA | {"dropout": 0.4}},
     "general": {"*": _GENERAL, "cams": _GENERAL_CAMS},
     "mit-states": _benchmark(lr=1e-4, halve_every=5, blocks=8, beta=0.85, rank=128),
@@ -97,12 +97,18 @@ PRESETS: dict[str, dict[str, dict]] = {
 }
 
 
+def _needs_a_network(overrides: dict[str, Any]) -> bool:
+    return bool(overrides.get("as_published")) or overrides.get("vocabulary") == "broad"
+
+
 def make_settings(method: str = "cams", preset: str = "quick", **overrides: Any) -> Settings:
     """A preset's settings for one method, with any overrides. Other methods' own are ignored."""
     if method not in TRAINABLE:
         raise UserError(f"'{method}' cannot be trained: use one of {', '.join(TRAINABLE)}.")
     if preset not in PRESETS:
         raise UserError(f"There is no preset '{preset}': use one of {', '.join(PRESETS)}.")
+    if method == AUTO and (preset != "quick" or _needs_a_network(overrides)):
+        method = "cams"  # The other presets are recipes for a network.
     if unknown := sorted(overrides.keys() - setting_fields(method).keys()):
         raise UserError(f"There is no setting '{unknown[0]}': check its spelling.")
     values = PRESETS[preset].get("*", {}) | PRESETS[preset].get(method, {}) | overrides

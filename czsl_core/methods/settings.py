@@ -30,7 +30,7 @@ class Settings:
     """A preset fills these in, and any one can be overridden."""
 
     method: str = "cams"
-    """What to train: cams, cds, baseline, csp, linear-probe, or a method that you installed."""
+    """auto, few-shot, cams, cds, baseline, csp, linear-probe, or a method that you installed."""
     preset: str = "quick"
     """quick, demo or general on a CPU; mit-states, ut-zappos or c-gqa for a paper's recipe."""
     backbone: str = DEFAULT_BACKBONE
@@ -39,6 +39,9 @@ class Settings:
     """Read photos at this many pixels a side; 0 is the backbone's own. Time follows the area."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     """Seeds the weights, the order of photos and a split that has to be made."""
+    new_pairs: Share | None = None
+    """The share of photos that will show a pair with no training photo. By default it is half,
+    and none for a list of products whose words do not recombine."""
 
     epochs: Count = 6
     """Passes over the training photos."""
@@ -46,6 +49,8 @@ class Settings:
     """Train on at most this many photos of a pair, which evens the pairs out; 0 is all."""
     batch_size: Count = 32
     """Photos a step, over all processes."""
+    least_steps: Annotated[int, Field(ge=0, le=1_000)] = 0
+    """With few photos, batches shrink until an epoch has this many steps."""
     accumulation: Count = 1
     """Run each process's share of a step in this many pieces, to save memory."""
     optimizer: Literal["adamw", "adam"] = "adamw"
@@ -75,7 +80,7 @@ class Settings:
     precision: Precision = "auto"
     """auto is accelerate's choice if it made one, else bf16 where the hardware has it."""
     as_published: bool = False
-    """Keep the epoch by closed-world AUC alone, and never fall back on the frozen backbone."""
+    """The papers' protocol: need a split, and keep the epoch by closed-world AUC alone."""
 
     vocabulary: Literal["data", "broad"] = "data"
     """The model's words: the data's own, or the broad ones, to which the labels are respelled."""
@@ -141,9 +146,23 @@ class FrozenTowerSettings(Settings):
 
 
 @checked
-class LinearProbeSettings(FrozenTowerSettings):
+class ClosedFormSettings(FrozenTowerSettings):
     epochs: Count = 1
-    """One pass is enough, since the regressions are solved exactly."""
+    """One pass is enough, since the method is solved exactly."""
+
+
+@checked
+class FewShotSettings(ClosedFormSettings):
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.vocabulary == "broad" or self.fusion != "log-product":
+            raise UserError(
+                "few-shot knows only the data's words, and adds logits: use it on the quick preset."
+            )
+
+
+@checked
+class LinearProbeSettings(ClosedFormSettings):
     inverse_penalty: Annotated[float, Field(gt=0, le=1e6)] = 100.0
     """linear-probe: scikit-learn's C. Larger fits the training photos more closely."""
     zero_shot_weight: Weight = 0.5

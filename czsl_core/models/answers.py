@@ -23,6 +23,8 @@ class Answer:
     zero_shot: Pair | None = None
     """The untrained backbone's answer."""
     path: Path | None = None
+    of_new_pair: bool = False
+    """The model that answered had been trained on none of the labelled pairs."""
 
     @property
     def is_right(self) -> bool:
@@ -55,6 +57,10 @@ class Tally:
         )
 
     @property
+    def accuracy(self) -> float:
+        return self.right / self.photos
+
+    @property
     def beats_zero_shot(self) -> bool:
         return self.zero_shot_right is None or self.right > self.zero_shot_right
 
@@ -67,12 +73,48 @@ class Tally:
             f"{self.sure_and_right / self.sure:.0%} of those."
         )
 
+    def count(self, photos: str) -> str:
+        """Such as "91 of 100 photos; zero-shot 59"."""
+        right = f"{self.right:,} of {counted(self.photos, photos)}"
+        return (
+            right
+            if self.zero_shot_right is None
+            else f"{right}; zero-shot {self.zero_shot_right:,}"
+        )
+
+    def verdicts(self) -> list[str]:
+        said = [] if self.beats_zero_shot else ["Training did not beat zero-shot on them."]
+        return said if self.sure is None else [*said, self.trade_off()]
+
     def sentences(self, photos: str = "photo") -> list[str]:
-        """Such as "Right on 91 of 100 photos; zero-shot 59.", and then the trade-off."""
-        right = f"Right on {self.right:,} of {counted(self.photos, photos)}"
-        right += "." if self.zero_shot_right is None else f"; zero-shot {self.zero_shot_right:,}."
-        verdict = [] if self.beats_zero_shot else ["Training did not beat zero-shot on them."]
-        return [right, *verdict, *([] if self.sure is None else [self.trade_off()])]
+        return [f"Right on {self.count(photos)}.", *self.verdicts()]
+
+
+@dataclass(frozen=True)
+class FirstAnswers:
+    """How often the first answer is right, on photos of trained pairs and of new ones."""
+
+    overall: Tally
+    trained: Tally | None
+    new: Tally | None
+
+    @classmethod
+    def of(cls, answers: Sequence[Answer], min_score: float | None = None) -> "FirstAnswers":
+        trained = [answer for answer in answers if not answer.of_new_pair]
+        new = [answer for answer in answers if answer.of_new_pair]
+        parts = (Tally.of(part, min_score) if part else None for part in (trained, new))
+        return cls(Tally.of(answers, min_score), *parts)
+
+    def accuracy(self, new_pairs: float) -> float:
+        """What to expect if this share of the photos shows a new pair."""
+        if self.trained is None or self.new is None:
+            return self.overall.accuracy
+        return (1 - new_pairs) * self.trained.accuracy + new_pairs * self.new.accuracy
+
+    def sentences(self, photos: str = "photo") -> list[str]:
+        kinds = {"Trained": self.trained, "New": self.new}
+        counts = [f"{kind} pairs: right on {t.count(photos)}." for kind, t in kinds.items() if t]
+        return counts + self.overall.verdicts()
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,8 @@ Names the object in a photo and its state: `czsl predict photo.jpg --model THIS_
 
 - Backbone: {{ text(record.backbone) }}, which is not included.
 - Trained on {{ count(record.training_photos) }} photos of {{ count(record.seen_pairs | length) }} \
-pairs. The weights are from epoch {{ record.epoch }} of {{ record.settings.epochs }}.
+pairs.{% if record.settings.epochs > 1 %} The weights are from epoch {{ record.epoch }} of \
+{{ record.settings.epochs }}.{% endif %}
 - Attributes: {{ word_list(record.attributes) }}.
 - Objects: {{ word_list(record.objects) }}.
 
@@ -79,27 +80,21 @@ def _word_list(words: tuple[str, ...]) -> str:
 
 def _validation(record: Record) -> Iterator[str]:
     """The paragraphs of that section."""
-    calibration = record.calibration
     if summary := record.summary():
         yield " ".join(summary)
     elif not record.validation:
         yield "No photos were held out, so nothing was measured."
     if record.validation:
-        yield "Percentages, with no filter. " + (
-            "They are from a trial that held out whole pairs, before it learned from every photo."
-            if calibration.classifier
-            else "These photos chose the epoch and the calibration, so expect less on others."
+        yield (
+            "The field's metrics, in percent, which sweep a bias and use no filter. "
+            f"It was measured {record.protocol.description}, and calibrated on the same photos, so "
+            "expect a little less on others."
         )
         rows = [
             [f"{name} world", *(_percent(figures.get(key)) for key in _FIGURES)]
             for name, figures in record.validation.items()
         ]
         yield tabulate(rows, ["", *_FIGURES.values()], "pipe", floatfmt=".1f", missingval="n/a")
-    if calibration.trust < 1 and not calibration.classifier:
-        yield (
-            "Training did not beat zero-shot here, so the trained model has only "
-            f"{calibration.trust:.0%} of each score, and zero-shot has the rest."
-        )
 
 
 def _percent(fraction: float | None) -> float | None:

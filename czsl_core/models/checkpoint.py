@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,6 +14,8 @@ from czsl_core.backbones import load_backbone, text_store
 from czsl_core.backbones.base import Backbone
 from czsl_core.errors import UserError
 from czsl_core.methods import method_class
+from czsl_core.methods.few_shot import FewShot
+from czsl_core.methods.statistics import PairStatistics
 from czsl_core.models.card import render_card
 from czsl_core.models.model import Model
 from czsl_core.models.photo_log import PhotoLog
@@ -21,7 +24,6 @@ from czsl_core.models.record import (
     CONFIG_FILE,
     FILE_PATTERNS,
     FILE_SUFFIXES,
-    FORMAT_1_SPLIT_FILE,
     FORMAT_VERSION,
     LOCAL_BACKBONE_FILE,
     Record,
@@ -29,8 +31,10 @@ from czsl_core.models.record import (
     damaged,
     read_record,
 )
-from czsl_core.models.statistics import PairStatistics
+from czsl_core.models.upgrade import FORMAT_1_SPLIT_FILE, format_1_split
 from czsl_core.runtime.files import write_atomically
+
+log = logging.getLogger(__name__)
 
 
 def save_checkpoint(
@@ -84,7 +88,7 @@ def read_photo_log(folder: Path, record: Record) -> PhotoLog:
     try:
         if "photos" in record.files:
             return PhotoLog.from_json(_read(folder, record, "photos"))
-        return PhotoLog.of_format_1(folder)
+        return PhotoLog(format_1_split(folder) or {})
     except ValueError as error:
         raise damaged(folder, "its list of photos cannot be read") from error
 
@@ -113,12 +117,14 @@ def load_checkpoint(
             f"it needs the weights of {record.backbone}.",
             hint="Give them with --backbone.",
         )
+    statistics = _read_statistics(folder, record, loaded.embedding_width)
     try:
-        model = build_model(loaded, record, weights, text)
+        model = build_model(loaded, record, weights, text, statistics)
     except (UserError, ValueError) as error:
         raise damaged(folder, "its tensors do not match its settings") from error
-    statistics = _read_statistics(folder, record, loaded.embedding_width)
-    return replace(model, name=folder.resolve().name, photos=photos, statistics=statistics)
+    if not record.finished:
+        log.warning("'%s' is unfinished. %s", folder.resolve().name, *record.summary())
+    return replace(model, name=folder.resolve().name, photos=photos)
 
 
 def build_model(
@@ -126,19 +132,22 @@ def build_model(
     record: Record,
     weights: dict[str, torch.Tensor],
     text: text_store.Embeddings,
+    statistics: PairStatistics | None = None,
 ) -> Model:
     """A model ready to predict, with its weights rounded as a checkpoint would hold them."""
     with torch.random.fork_rng(devices=[]):
         method = method_class(record.method)(backbone, record.vocabulary, record.settings)
     method.load_weights(weights := as_stored(weights))
     method.prompts.saved_text.update(text)
+    if isinstance(method, FewShot) and statistics:
+        method.statistics = statistics
     method.to(backbone.device).freeze()
-    return Model(record.method, method, record, weights=weights)
+    return Model(record.method, method, record, statistics=statistics, weights=weights)
 
 
 def _read_statistics(folder: Path, record: Record, width: int) -> PairStatistics | None:
     added = {each.pair for each in record.added_pairs}
-    if not ("statistics" in record.files or added or record.calibration.classifier):
+    if "statistics" not in record.files and not record.answers_from_statistics:
         return None
     try:
         statistics = PairStatistics.from_bytes(_read(folder, record, "statistics"), width)

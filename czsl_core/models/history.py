@@ -9,7 +9,7 @@ class EpochResult:
     loss: float
     closed_auc: float | None
     open_auc: float | None
-    merit: float | None
-    """The validation score that epochs are compared by. None without validation photos."""
+    validation_score: float | None
+    """What epochs are compared by. None without validation photos."""
     kept: bool
     seconds: float

@@ -9,14 +9,18 @@ from torch import Tensor
 from czsl_core.backbones.base import POOLED, Backbone, Features
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.methods.base import Encoding, Method, unit
+from czsl_core.methods.few_shot import FewShot
+from czsl_core.methods.pair_classifier import PairClassifier
+from czsl_core.methods.statistics import PairStatistics
 from czsl_core.methods.zero_shot import ZeroShot
 from czsl_core.models.photo_log import PhotoLog
-from czsl_core.models.record import Record
-from czsl_core.models.statistics import PairStatistics
+from czsl_core.models.record import Calibration, Record
 
 Embeddings = dict[str, Tensor]
 """Unit embeddings (B, D): one a branch, one at TOWER and, where it is needed, one at FROZEN."""
 TOWER, FROZEN = "tower", "frozen"
+ZERO_SHOT_PRIOR_WEIGHT = 1.5
+"""The prior's weight beside zero-shot's logits, chosen on validation photos."""
 
 
 @dataclass(eq=False)
@@ -37,6 +41,7 @@ class Model:
             backbone=backbone.name,
             backbone_fingerprint=backbone.fingerprint,
             settings=method.settings,
+            calibration=Calibration(prior_weight=ZERO_SHOT_PRIOR_WEIGHT),
         )
         return cls(ZERO_SHOT, method, record)
 
@@ -51,16 +56,33 @@ class Model:
     @property
     def statistics_embedding(self) -> str:
         """Which embedding the statistics describe. A classifier's must not depend on training."""
-        return FROZEN if self.record.calibration.classifier else TOWER
+        blend = self.record.calibration.blend
+        return FROZEN if blend and blend.classifier else TOWER
 
     def distance(self, embeddings: Embeddings) -> Tensor:
         """How far (B,) each photo lies from the nearest pair that the model has photos of."""
         assert self.statistics is not None
         return self.statistics.distances(embeddings[self.statistics_embedding]).amin(1)
 
+    def with_record(self, **changes: Any) -> "Model":
+        return replace(self, record=replace(self.record, **changes))
+
     def with_calibration(self, **changes: Any) -> "Model":
-        calibration = replace(self.record.calibration, **changes)
-        return replace(self, record=replace(self.record, calibration=calibration))
+        return self.with_record(calibration=replace(self.record.calibration, **changes))
+
+    @cached_property
+    def classifier(self) -> PairClassifier | None:
+        """few-shot's classifier, if it is the method or is blended with it."""
+        if isinstance(self.method, FewShot):
+            return self.method.classifier
+        if self.statistics is None or self.statistics_embedding != FROZEN:
+            return None
+        names = self.backbone.logit_scale * self.frozen.prompts.table("pair", self.statistics.pairs)
+        return PairClassifier(self.statistics, names, names)
+
+    def untrained(self, name: str = ZERO_SHOT) -> "Model":
+        """Zero-shot on the same backbone, with the text that this checkpoint brought."""
+        return replace(Model.zero_shot(self.backbone), name=name, method=self.frozen)
 
     @cached_property
     def frozen(self) -> ZeroShot:

@@ -1,26 +1,34 @@
 """Which photos a model was trained on, and what was measured before it learned them."""
 
+import json
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from czsl_core.data.dataset import Dataset, Split
 from czsl_core.data.splits import record_split
-from czsl_core.metrics import Metrics
 from czsl_core.models.answers import Answer
-from czsl_core.models.record import FORMAT_1_SPLIT_FILE, FilterKind
+from czsl_core.models.record import FilterKind
+from czsl_core.models.upgrade import upgrade_photo_log
+from czsl_core.vocabulary import Pair, Vocabulary
+
+BestScores = dict[str, dict[int, float]]
+"""For each photo, the raw scores of its best few seen and unseen pairs, by their ids."""
 
 
 @dataclass(frozen=True)
-class StoredFigures:
-    metrics: Metrics
-    pairs: int
-    ece: float
+class StoredFold:
+    """Enough of a fold's scores to measure it again, with other labels or under any filter."""
 
+    attributes: tuple[str, ...]
+    objects: tuple[str, ...]
+    withheld: tuple[Pair, ...]
+    """The model's trained pairs that this fold had no photo of."""
+    scores: BestScores
+    zero_shot: BestScores = field(default_factory=dict)
 
-def figures_key(world: str, filter: FilterKind = "none") -> str:
-    return world if filter == "none" else f"{world}, {filter} filter"
+    def vocabulary(self, trained: frozenset[Pair]) -> Vocabulary:
+        return Vocabulary(self.attributes, self.objects).with_seen(trained - set(self.withheld))
 
 
 @dataclass(frozen=True)
@@ -29,10 +37,13 @@ class PhotoLog:
 
     splits: dict[str, Split] = field(default_factory=dict)
     """The training photos and, if the split was made for this model, all the others."""
-    answers: dict[FilterKind, dict[str, Answer]] = field(default_factory=dict)
-    """Each held-out photo's answer under each filter. "none" stands for the model's own."""
-    figures: dict[str, StoredFigures] = field(default_factory=dict)
-    """The field's metrics by `figures_key`, if the model has since learned those photos."""
+    held_out: dict[str, Answer] = field(default_factory=dict)
+    """`predict`'s answer for each photo, from a model that had not learned that photo."""
+    withheld: dict[str, Answer] = field(default_factory=dict)
+    """The same for training photos, from a model that had learned no photo of their pair."""
+    folds: tuple[StoredFold, ...] = ()
+    filtered: dict[FilterKind, dict[str, Answer]] = field(default_factory=dict)
+    """The held-out answers under each filter, in a checkpoint that has no `folds`."""
 
     @classmethod
     def of(cls, dataset: Dataset) -> "PhotoLog":
@@ -41,18 +52,14 @@ class PhotoLog:
 
     @classmethod
     def from_json(cls, content: bytes) -> "PhotoLog":
-        return TypeAdapter(cls).validate_json(content)
-
-    @classmethod
-    def of_format_1(cls, folder: Path) -> "PhotoLog":
-        """Format 1 kept only a split that was made, and kept it with the run."""
-        path = folder / FORMAT_1_SPLIT_FILE
-        if not path.is_file():
-            return cls()
-        return cls(TypeAdapter(dict[str, Split]).validate_json(path.read_bytes()))
+        return TypeAdapter(cls).validate_python(upgrade_photo_log(json.loads(content)))
 
     def to_json(self) -> bytes:
         return TypeAdapter(PhotoLog).dump_json(self, exclude_defaults=True)
+
+    @property
+    def answers(self) -> list[Answer]:
+        return [*self.held_out.values(), *self.withheld.values()]
 
     @property
     def trained_on(self) -> set[str]:
@@ -61,7 +68,7 @@ class PhotoLog:
     @property
     def cross_validated(self) -> set[str]:
         """The training photos that have an answer from before they were learned."""
-        return self.trained_on & self.answers.get("none", {}).keys()
+        return self.trained_on & self.held_out.keys()
 
     @property
     def made_split(self) -> dict[str, Split] | None:

@@ -1,6 +1,7 @@
 """What a checkpoint's config.json says. Reading it needs no torch."""
 
 import json
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,41 +9,48 @@ from typing import Annotated, Literal
 from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 
 from czsl_core.errors import UserError
-from czsl_core.methods import StoredSettings, registration
-from czsl_core.models.answers import Tally
+from czsl_core.methods import FEW_SHOT, StoredSettings, registration
+from czsl_core.models.answers import FirstAnswers, Tally
+from czsl_core.models.protocol import Protocol
+from czsl_core.models.upgrade import upgrade_record
 from czsl_core.vocabulary import Pair, Vocabulary
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 CONFIG_FILE = "config.json"
 CARD_FILE = "README.md"
 RUN_FOLDER = "run"
 LOCAL_BACKBONE_FILE = f"{RUN_FOLDER}/backbone.json"
-FORMAT_1_SPLIT_FILE = f"{RUN_FOLDER}/split.json"
 FILE_SUFFIXES = dict.fromkeys(("weights", "text", "statistics"), "safetensors") | {"photos": "json"}
 FILE_PATTERNS = {role: f"{role}-{'[0-9a-f]' * 8}.{end}" for role, end in FILE_SUFFIXES.items()}
 """A file is named by its role and the start of its digest."""
 
 FilterKind = Literal["none", "known", "similarity", "specificity", "plausibility"]
 Figures = dict[str, float | None]
+Share = Annotated[float, Field(ge=0, le=1)]
+BALANCED = 0.5
+_LEAST_SHARE = 1e-6
 
 
 @dataclass(frozen=True)
-class ClassifierWeights:
-    """The weight of each term in the classifier's logit."""
+class Blend:
+    """The method has only a share of each score. Training no longer makes such models."""
 
-    nearness: FiniteFloat
-    zero_shot: FiniteFloat
-    pair_variance: Annotated[FiniteFloat, Field(gt=0)]
-    """How far a pair's mean may stray from what its attribute and its object suggest."""
-    words: FiniteFloat = 0.0
+    method_share: Share
+    classifier: dict[Literal["nearness", "words", "name"], FiniteFloat] | None = None
+    """The weights of few-shot's terms, which have the rest. Without them, zero-shot has it."""
 
 
 @dataclass(frozen=True)
-class Thresholds:
+class SureThresholds:
     """An answer is not sure if its best pair's or its best object's score is below these."""
 
     pair: FiniteFloat = 0.0
     object: FiniteFloat = 0.0
+    new_pair: FiniteFloat | None = None
+    """In place of `pair`, where the best pair had no training photo."""
+
+    def of_pair(self, *, seen: bool) -> float:
+        return self.pair if seen or self.new_pair is None else self.new_pair
 
 
 @dataclass(frozen=True)
@@ -58,23 +66,35 @@ class AddedPair:
 
 @dataclass(frozen=True)
 class Calibration:
-    """Fitted on validation. A probability is softmax((score + bias if unseen) / temperature)."""
+    """What is fitted on held-out photos. docs/methods.md has the formula that these go into."""
 
     temperature: Annotated[FiniteFloat, Field(gt=0)] = 1.0
     bias: FiniteFloat = 0.0
-    trust: Annotated[float, Field(ge=0, le=1)] = 1.0
-    """The method's share of a score. The rest is the classifier's, or else zero-shot's."""
-    classifier: ClassifierWeights | None = None
-    """Only a model that was trained on data with no split has one."""
-    thresholds: Thresholds | None = None
+    """What suits the unseen pairs' scores when half of the photos show such a pair."""
+    new_pairs: Share = BALANCED
+    """The share of the photos that are expected to."""
+    branch_weights: dict[str, FiniteFloat] = field(default_factory=dict)
+    """A factor for any of the method's terms."""
+    blend: Blend | None = None
+    thresholds: SureThresholds | None = None
     max_distance: FiniteFloat | None = None
     """A photo further than this from every trained pair's mean is unlike the training photos."""
+    max_new_pair_distance: FiniteFloat | None = None
+    """In its place where the answer is a new pair, whose photos lie further off."""
+    rough_likeness: FiniteFloat = 1.3
+    """Within so many times that distance, `auto` keeps the model's words whatever they mean."""
     prior_weight: Annotated[FiniteFloat, Field(ge=0)] = 0.0
     """The weight of the prior over pairs. Only a model of the broad vocabulary has one."""
     familiar_margin: float = 0.0
     """For `auto` to use the model's words, broad objects stay this far within their leads."""
     allowed_leads: dict[str, FiniteFloat] = field(default_factory=dict)
     """The broad objects that beat the model's own on its own photos, and by how many logits."""
+
+    @property
+    def unseen_lift(self) -> float:
+        """The logits added to each unseen pair. By Bayes' rule, the share adds its log-odds."""
+        share = min(max(self.new_pairs, _LEAST_SHARE), 1 - _LEAST_SHARE)
+        return self.bias / self.temperature + math.log(share / (1 - share))
 
 
 @dataclass(frozen=True)
@@ -106,6 +126,9 @@ class Record:
     backbone: str
     backbone_fingerprint: str
     settings: StoredSettings
+    protocol: Protocol = Protocol.VALIDATION
+    finished: bool = True
+    """False for an epoch's checkpoint, which is not yet calibrated."""
     attributes: tuple[str, ...] = ()
     objects: tuple[str, ...] = ()
     seen_pairs: tuple[Pair, ...] = ()
@@ -118,9 +141,16 @@ class Record:
     """Unfiltered figures under "closed", "open", "zero-shot closed" and "zero-shot open"."""
     held_out: Tally | None = None
     """How `predict` did on validation photos, in cross-validation, or on added photos."""
+    first_answers: FirstAnswers | None = None
+    """The same, apart for photos of trained pairs and of new ones."""
+    auto: dict[str, float | None] = field(default_factory=dict)
+    """If training chose the method, each contender's held-out accuracy; None if untried."""
     started_from: str = ""
     """The name of the model that photos were added to, to make this one."""
     added_pairs: tuple[AddedPair, ...] = ()
+    added_attributes: tuple[str, ...] = ()
+    added_objects: tuple[str, ...] = ()
+    """The words that came with added photos, and that the weights were never trained on."""
     calibration: Calibration = field(default_factory=Calibration)
     filters: dict[FilterKind, FilterRecord] = field(default_factory=dict)
     filter: FilterKind = "none"
@@ -132,19 +162,38 @@ class Record:
         words = Vocabulary(self.attributes, self.objects, frozenset(self.seen_pairs))
         return words.with_groups(self.groups)
 
+    @property
+    def answers_from_statistics(self) -> bool:
+        blend = self.calibration.blend
+        return bool(self.method == FEW_SHOT or self.added_pairs or (blend and blend.classifier))
+
     def summary(self) -> list[str]:
         """How the model did on photos that it had not trained on, in plain sentences."""
-        if self.held_out is None:
-            return []
-        said = self.held_out.sentences(
-            "held-out new photo" if self.started_from else "held-out photo"
-        )
-        if self.calibration.classifier and not self.started_from:
+        if not self.finished:
+            return [f"Training stopped early: this is epoch {self.epoch}, and is not calibrated."]
+        said = []
+        if self.first_answers:
+            said += self.first_answers.sentences("held-out photo")
+        elif self.held_out:
+            photos = "held-out new photo" if self.started_from else "held-out photo"
+            said += self.held_out.sentences(photos)
+        if said and self.protocol is Protocol.CROSS_VALIDATION and not self.started_from:
             said.append(f"It then learned from all {self.training_photos:,} photos.")
-        if self.calibration.classifier and not self.calibration.trust:
-            said.append(
-                f"A linear classifier answers, since {self.method} did not clearly improve on it."
-            )
+        if blend := self.calibration.blend:
+            partner = FEW_SHOT if blend.classifier else "zero-shot"
+            said.append(f"{partner} gives {1 - blend.method_share:.0%} of each score.")
+        return said + self._choice()
+
+    def _choice(self) -> list[str]:
+        said = []
+        for other, accuracy in self.auto.items():
+            if accuracy is None and other != self.method:
+                said.append(f"auto chose {self.method}: there are too few photos to try {other}.")
+            elif other != self.method:
+                said.append(
+                    f"auto chose {self.method}, which scored {self.auto[self.method]:.1%} on "
+                    f"held-out photos, over {other} with {accuracy:.1%}."
+                )
         return said
 
     def to_json(self) -> bytes:
@@ -174,11 +223,13 @@ def read_record(folder: Path) -> Record:
     if isinstance(content.get("method"), str):
         registration(content["method"])  # A method that is not installed is not damage.
     try:
-        record = TypeAdapter(Record).validate_python(content)
+        record = TypeAdapter(Record).validate_python(upgrade_record(content))
         words = Vocabulary.of(record.attributes, record.objects, record.seen_pairs)
     except ValidationError as error:
         where = ".".join(map(str, error.errors()[0]["loc"]))
         raise damaged(folder, f"{CONFIG_FILE} has a bad or missing '{where}'") from error
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise damaged(folder, f"{CONFIG_FILE} has a bad or missing part") from error
     except UserError as error:
         raise damaged(folder, f"{CONFIG_FILE} has a setting or a word out of range") from error
     if record.vocabulary != words.with_groups(record.groups):

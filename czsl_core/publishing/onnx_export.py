@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -10,10 +9,11 @@ from czsl_core.backbones.base import POOLED, Backbone
 from czsl_core.errors import UserError
 from czsl_core.methods.base import Method
 from czsl_core.models.model import collect_embeddings
-from czsl_core.predictor import Predictor, Words
+from czsl_core.predictor import Predictor
 from czsl_core.publishing.export_folder import check_free, write_export
 from czsl_core.publishing.onnx_graph import Int8Blocks, over_a_batch, trace
 from czsl_core.runtime import progress
+from czsl_core.scoring.candidates import Request, Words
 from czsl_core.scoring.scorer import Scorer
 
 # One ONNX file holds 2 GiB, of which the blocks may take this much.
@@ -37,10 +37,11 @@ def export_onnx(
     out, model = Path(out), predictor.model
     _check(model.backbone, int8=int8)
     check_free(out)
-    name, words = predictor.choose_vocabulary(
-        {}, "model" if model.trained else "broad", attributes, objects
+    own = "model" if model.trained else "broad"
+    candidates = predictor.resolver.choose(
+        Request(vocabulary=own, attributes=attributes, objects=objects)
     )
-    scorer = Scorer(predictor.grid(words), np.flatnonzero(predictor.kept(name, words)))
+    scorer = predictor.scorer(candidates)
     size = model.backbone.image_size
     image = torch.zeros(size, size, 3, dtype=torch.uint8, device=model.backbone.device)
     # A first real run fills the scorer's lazy tables, which would otherwise be traced too.
@@ -59,7 +60,7 @@ def export_onnx(
             "size": size,
             "resize": model.backbone.resize,
             "interpolation": model.backbone.interpolation,
-            "pairs": words.pairs(scorer.ids),
+            "pairs": candidates.grid.vocabulary.pairs(candidates.ids),
         }
         files = write_export(out, graph.SerializeToString(), labels)
         advance(1)
@@ -72,7 +73,7 @@ def _probabilities(method: Method, scorer: Scorer, image: Tensor) -> Tensor:
     backbone, frozen = method.backbone, [POOLED] if scorer.grid.needs_frozen else []
     features = backbone.lower(backbone.normalize(image[None]), {*method.reads, *frozen})
     embeddings = collect_embeddings(method(features), features)
-    return scorer(embeddings, calibrated=True).fused[0].softmax(-1)
+    return scorer.calibrated(embeddings)[0].softmax(-1)
 
 
 def _check(backbone: Backbone, *, int8: bool) -> None:

@@ -9,8 +9,8 @@ import torch
 
 from czsl_core.data.wording import counted, some_of
 from czsl_core.errors import UserError
+from czsl_core.methods.statistics import PairStatistics
 from czsl_core.models.record import CONFIG_FILE, Record
-from czsl_core.models.statistics import PairStatistics
 from czsl_core.vocabulary import Pair
 
 log = logging.getLogger(__name__)
@@ -66,15 +66,11 @@ def _exposed_pairs(statistics: PairStatistics) -> list[Pair]:
     return [statistics.pairs[row] for row in is_exposed.nonzero().flatten().tolist()]
 
 
-def _answers_from_statistics(record: Record) -> bool:
-    return bool(record.method == "few-shot" or record.added_pairs or record.calibration.classifier)
-
-
 def _explain(exposed: list[Pair], record: Record) -> None:
     """Refuse if the model cannot do without its statistics, and otherwise say what it loses."""
     names = some_of([" ".join(pair) for pair in exposed])
     cause = f"its means of {counted(len(exposed), 'pair')} ({names}) give away a photo's embedding"
-    if _answers_from_statistics(record):
+    if record.answers_from_statistics:
         raise UserError(
             f"Nothing was uploaded. This model answers from each pair's mean photo, and {cause}: "
             f"train it with {_LEAST_PHOTOS} or more different photos of each, or without them.",

@@ -14,7 +14,6 @@ from czsl_core.methods import ZERO_SHOT
 from czsl_core.models.hub import explained
 from czsl_core.models.lookup import SHIPPED, find_checkpoint
 from czsl_core.models.record import CARD_FILE, FILE_PATTERNS, checkpoint_files, damaged, read_record
-from czsl_core.publishing.privacy import without_photo_data
 from czsl_core.runtime.paths import assets_dir, shipped_dir
 
 log = logging.getLogger(__name__)
@@ -86,7 +85,11 @@ def _checkpoint(folder: Path, *, with_photo_data: bool) -> dict[str, bytes]:
     for stored in record.files.values():
         if hashlib.sha256(files.get(stored.name, b"")).hexdigest() != stored.sha256:
             raise damaged(folder, f"{stored.name} is missing or fails its checksum")
-    return files if with_photo_data else without_photo_data(files, record)
+    if with_photo_data:
+        return files
+    from czsl_core.publishing.privacy import without_photo_data  # --help must not wait for torch.
+
+    return without_photo_data(files, record)
 
 
 def _sources() -> dict[str, Path]:

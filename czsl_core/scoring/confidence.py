@@ -3,11 +3,18 @@
 from dataclasses import dataclass
 
 from czsl_core.errors import UserError
-from czsl_core.models.record import Thresholds
+from czsl_core.models.record import SureThresholds
 from czsl_core.prediction import Prediction
+from czsl_core.scoring.novelty import Novelty
 from czsl_core.vocabulary import Vocabulary
 
 UNFAMILIAR = "The photo is unlike those that the model learned."
+OUTSIDE_THE_WORDS = "The photo seems to show something that is not among the words."
+TYPED_OBJECTS_MAY_TRAIL = 5.5
+"""The logits by which a near-synonym of a typed object may suit the photo better.
+
+On real photos with their own objects typed, 99% stayed within about this many.
+"""
 _MANY_ATTRIBUTES = 50
 
 
@@ -15,18 +22,23 @@ _MANY_ATTRIBUTES = 50
 class Confidence:
     """What one photo's answer must meet to be sure."""
 
-    thresholds: Thresholds
-    is_familiar: bool = True
-    """The photo is like the model's training photos."""
+    thresholds: SureThresholds
+    novelty: Novelty
     judges_new_words: bool = True
     """False where the user chose the words: the backbone knows more than the training photos."""
+    is_within_words: bool = True
+    """No everyday object suits the photo far better than all of the typed ones."""
 
     def doubt(self, prediction: Prediction) -> str | None:
         """The reason not to be sure, if there is one."""
         pair, object_ = prediction.pairs[0], prediction.objects[0]
-        if not self.is_familiar and (self.judges_new_words or not pair.new):
+        novelty = self.novelty
+        is_familiar = novelty.is_familiar if pair.seen else novelty.is_familiar_as_new_pair
+        if not is_familiar and (self.judges_new_words or not pair.new):
             return UNFAMILIAR
-        if pair.score < (least := self.thresholds.pair):
+        if not self.is_within_words:
+            return OUTSIDE_THE_WORDS
+        if pair.score < (least := self.thresholds.of_pair(seen=pair.seen)):
             return f"The best pair's score, {pair.score:.0%}, is below {least:.0%}."
         if object_.score < (least := self.thresholds.object):
             return f"The best object's score, {object_.score:.0%}, is below {least:.0%}."
@@ -44,12 +56,12 @@ def check_min_score(min_score: float | None) -> None:
 
 
 def thresholds_for(
-    words: Vocabulary, fitted: Thresholds | None, min_score: float | None
-) -> Thresholds:
+    words: Vocabulary, fitted: SureThresholds | None, min_score: float | None
+) -> SureThresholds:
     """The user's threshold, else the one fitted on held-out photos, else more likely than not."""
     if min_score is not None:
         check_min_score(min_score)
-        return Thresholds(pair=min_score)
-    return fitted or (
-        Thresholds(object=0.5) if has_several_right_answers(words) else Thresholds(pair=0.5)
-    )
+        return SureThresholds(pair=min_score)
+    if fitted:
+        return fitted
+    return SureThresholds(object=0.5) if has_several_right_answers(words) else SureThresholds(0.5)

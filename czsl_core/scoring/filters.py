@@ -1,7 +1,6 @@
 """Which pairs of a grid stay candidates."""
 
 from dataclasses import dataclass
-from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +8,7 @@ from numpy.typing import NDArray
 from czsl_core.errors import UserError
 from czsl_core.methods.cds import Cds
 from czsl_core.models.model import Model
-from czsl_core.models.record import FilterKind, FilterRecord
+from czsl_core.models.record import FilterKind
 from czsl_core.scoring.pair_grid import primitive_tables
 from czsl_core.scoring.prior import log_prior
 from czsl_core.scoring.similarity import similarity_feasibility
@@ -26,6 +25,12 @@ class Filter:
     values: NDArray[np.float32]
     seen: NDArray[np.bool_]
 
+    @property
+    def median(self) -> float:
+        """Of the pairs that a threshold can drop."""
+        judged = self.values[~self.seen & ~np.isnan(self.values)]
+        return float(np.median(judged)) if len(judged) else -np.inf
+
     def keep(self, low: float | None, high: float | None = None) -> NDArray[np.bool_]:
         """A mask over pair ids. A seen pair is never dropped, nor one with no value."""
         low, high = -np.inf if low is None else low, np.inf if high is None else high
@@ -34,16 +39,6 @@ class Filter:
                 f"The low threshold ({low:g}) is above the high one ({high:g}): swap them."
             )
         return self.seen | ~((self.values < low) | (self.values > high))
-
-
-def check_filter(kind: FilterKind, low: float | None, high: float | None) -> None:
-    if kind not in get_args(FilterKind):
-        raise UserError(f"There is no filter '{kind}': use {', '.join(get_args(FilterKind))}.")
-    if kind in WITHOUT_THRESHOLDS and (low is not None or high is not None):
-        raise UserError(
-            f"A threshold needs a filter that has one, and the filter is '{kind}'.",
-            hint="Use --filter similarity.",
-        )
 
 
 def known_pairs(model: Model, vocabulary: Vocabulary) -> NDArray[np.bool_]:
@@ -80,10 +75,11 @@ def make_filter(kind: FilterKind, model: Model, vocabulary: Vocabulary) -> Filte
 def _similarity(model: Model, vocabulary: Vocabulary) -> NDArray[np.float32]:
     # The model's seen pairs are evidence even where their words are not in this vocabulary.
     own = model.method.vocabulary
+    outside = {pair for pair in own.seen if pair not in vocabulary}
     both = Vocabulary(
         tuple(dict.fromkeys(vocabulary.attributes + own.attributes)),
         tuple(dict.fromkeys(vocabulary.objects + own.objects)),
-        vocabulary.seen | own.seen,
+        vocabulary.seen | outside,
     )
     if not both.seen:
         raise UserError(
@@ -94,12 +90,3 @@ def _similarity(model: Model, vocabulary: Vocabulary) -> NDArray[np.float32]:
         attributes, objects, both.seen_mask.reshape(len(attributes), -1)
     )
     return values[: len(vocabulary.attributes), : len(vocabulary.objects)]
-
-
-def resolve_thresholds(
-    stored: FilterRecord | None, low: float | None, high: float | None
-) -> tuple[float | None, float | None]:
-    """The given thresholds, with the validated ones for any that is not given."""
-    if stored is None:
-        return low, high
-    return stored.chosen.low if low is None else low, stored.chosen.high if high is None else high

@@ -1,24 +1,20 @@
-"""What a model needs in order to score one vocabulary, computed once for all photos."""
+"""The text tables with which a model scores one vocabulary, computed once for all photos."""
 
 from functools import cached_property
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import pad
 
-from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.methods.base import Method
 from czsl_core.methods.prompts import ComposedPrompts, Kind
-from czsl_core.methods.prompts.terms import ComposedTable, Table, WordTerms, shipped_terms
-from czsl_core.models.model import FROZEN, TOWER, Embeddings, Model
+from czsl_core.methods.prompts.terms import ComposedTable, Table, shipped_terms
+from czsl_core.models.model import Model
 from czsl_core.runtime.indexing import selection
-from czsl_core.scoring.classifier import PairClassifier
-from czsl_core.scoring.prior import log_prior, object_log_prior
 from czsl_core.vocabulary import MAX_SAVED_PAIRS, Vocabulary
 
 Ids = NDArray[np.int64]
+Mask = NDArray[np.bool_]
 
 
 def primitive_tables(method: Method, vocabulary: Vocabulary) -> dict[Kind, Tensor]:
@@ -29,84 +25,80 @@ def primitive_tables(method: Method, vocabulary: Vocabulary) -> dict[Kind, Tenso
     return {kind: method.prompts.table(kind, [(w,) for w in words[kind]]) for kind in words}
 
 
+def check_words_fit(model: Model, words: Vocabulary) -> None:
+    """Refuse words whose longest prompt is too long for the text tower."""
+    backbone = model.backbone
+    lists = model.method.settings.templates, words.attributes, words.objects
+    backbone.check_fits([max(each, key=lambda w: len(backbone.word_tokens(w))) for each in lists])
+
+
 class PairGrid:
-    """A vocabulary's attribute x object grid, split into the model's own words and new ones."""
+    """A vocabulary's attribute x object grid. The method scores the `learned` part of it."""
 
     def __init__(self, model: Model, vocabulary: Vocabulary) -> None:
         self.model, self.vocabulary = model, vocabulary
+        self._shipped_terms = shipped_terms(model.backbone, vocabulary)
+        if self._shipped_terms is None:
+            check_words_fit(model, vocabulary)
         own = model.method.vocabulary if model.trained else vocabulary
-        self.is_broad = vocabulary.same_words(broad_vocabulary())
-        if not (self.is_broad and self._shipped_terms):
-            self._check_length()
+        attributes, objects = set(own.attributes), set(own.objects)
+        if not (vocabulary.same_words(own) or model.method.prompts.composes_pairs):
+            # Among other words, an added one is better judged by the backbone.
+            attributes -= set(model.record.added_attributes)
+            objects -= set(model.record.added_objects)
         self.learned = Vocabulary(
-            tuple(word for word in vocabulary.attributes if word in own.attribute_index),
-            tuple(word for word in vocabulary.objects if word in own.object_index),
+            tuple(word for word in vocabulary.attributes if word in attributes),
+            tuple(word for word in vocabulary.objects if word in objects),
         )
+        self.has_new_words = len(self.learned) < len(vocabulary)
         # Each word's row among the learned ones, or -1 for a new word.
         self.attribute_rows = _rows(vocabulary.attributes, self.learned.attribute_index)
         self.object_rows = _rows(vocabulary.objects, self.learned.object_index)
-        self.has_new_words = len(self.learned) < len(vocabulary)
         # Each learned word's row in the model's own tables.
         self.own_rows = {
             "attribute": _rows(self.learned.attributes, own.attribute_index),
             "object": _rows(self.learned.objects, own.object_index),
         }
 
-    def _check_length(self) -> None:
-        backbone, words = self.model.backbone, self.vocabulary
-        lists = self.model.method.settings.templates, words.attributes, words.objects
-        backbone.check_fits(
-            [max(each, key=lambda w: len(backbone.word_tokens(w))) for each in lists]
-        )
+    def is_learned(self, ids: Ids) -> Mask:
+        attributes, objects = self.vocabulary.indices(ids)
+        return (self.attribute_rows[attributes] >= 0) & (self.object_rows[objects] >= 0)
 
     @cached_property
-    def trained_words(self) -> tuple[Tensor, Tensor] | None:
-        """Masks of the learned attributes and objects with training photos, if some had none."""
+    def photographed_words(self) -> tuple[Mask, Mask]:
+        """Masks of the attributes and of the objects that the model has had photos of."""
+        words, seen = self.vocabulary, self.model.method.vocabulary.seen
+        if not self.model.trained:
+            return self.attribute_rows >= 0, self.object_rows >= 0
+        attributes, objects = map(list, zip(*seen, strict=True))
+        return np.isin(words.attributes, attributes), np.isin(words.objects, objects)
+
+    @cached_property
+    def trained_words(self) -> tuple[Mask, Mask] | None:
+        """Masks of the learned words that the weights trained on, if the model has others too."""
         method = self.model.method
         if not isinstance(method.prompts, ComposedPrompts):
             return None
         added = {each.pair for each in self.model.record.added_pairs if each.is_new}
         trained = method.vocabulary.with_seen(method.vocabulary.seen - added)
         masks = zip(trained.words_in_seen_pairs, self.own_rows.values(), strict=True)
-        attributes, objects = (torch.from_numpy(mask[rows]) for mask, rows in masks)
-        device = self.model.backbone.device
-        return (
-            None
-            if attributes.all() and objects.all()
-            else (attributes.to(device), objects.to(device))
-        )
-
-    @property
-    def blends_zero_shot(self) -> bool:
-        return self.has_new_words or self.model.record.calibration.trust < 1
+        attributes, objects = (mask[rows] for mask, rows in masks)
+        return None if attributes.all() and objects.all() else (attributes, objects)
 
     @property
     def needs_frozen(self) -> bool:
         """Whether scoring reads the FROZEN embedding, which costs a model with LoRA more blocks."""
-        has_classifier = self.model.record.calibration.classifier is not None
-        return self.blends_zero_shot or has_classifier or self.trained_words is not None
-
-    @cached_property
-    def classifier(self) -> PairClassifier | None:
-        """The linear classifier, if it has a share of the scores."""
-        model, fitted = self.model, self.model.record.calibration
-        if fitted.classifier is None or model.statistics is None or fitted.trust == 1:
-            return None
-        names = model.backbone.logit_scale * model.frozen.prompts.table(
-            "pair", model.statistics.pairs
-        )
-        return PairClassifier(model.statistics, self.vocabulary, fitted.classifier, names)
+        is_blended = self.model.record.calibration.blend is not None
+        return self.has_new_words or is_blended or self.trained_words is not None
 
     @property
     def needs_no_text_tower(self) -> bool:
         """Whether every pair is composed or came with the checkpoint, so that all can be scored."""
-        method, composed = self.model.method, self.is_broad and bool(self._shipped_terms)
+        method, is_shipped = self.model.method, self._shipped_terms is not None
         if not self.model.trained:
-            return composed
-        saved = (
-            isinstance(method.prompts, ComposedPrompts) or len(method.vocabulary) <= MAX_SAVED_PAIRS
-        )
-        return saved and (composed or not self.has_new_words)
+            return is_shipped
+        is_saved = method.prompts.composes_pairs or len(method.vocabulary) <= MAX_SAVED_PAIRS
+        return is_saved and (is_shipped or not self.has_new_words)
 
     @cached_property
     def groups(self) -> Vocabulary:
@@ -115,33 +107,23 @@ class PairGrid:
             self.vocabulary.group_of | self.model.method.vocabulary.group_of
         )
 
-    @cached_property
-    def prior(self) -> Tensor | None:
-        """Each pair's log-plausibility. Words that a user chose are never held against a pair."""
-        own = self.model.method.vocabulary if self.model.record.calibration.prior_weight else None
-        broad = broad_vocabulary()
-        if self.vocabulary.attributes not in ((own or broad).attributes, broad.attributes):
-            return None
-        prior = log_prior(self.model.frozen, self.vocabulary)
-        if self.vocabulary.objects[: len(broad.objects)] == broad.objects:
-            # Objects that were added to a model of the broad words come last, and have no prior.
-            prior = prior + pad(object_log_prior(), (0, prior.shape[1] - len(broad.objects))).to(
-                prior
-            )
-        return prior.flatten()
+    def method_tables(self, ids: Ids) -> dict:
+        """What the method's `logits` takes, for these learned pairs."""
+        tables = dict(self.word_tables)
+        if not self.model.trained:
+            return {"pair": self.frozen_table(ids)}
+        if "pair" in self.model.method.kinds:
+            tables["pair"] = self.model.method.pair_table(self.vocabulary, ids)
+        return tables
 
     def frozen_table(self, ids: Ids) -> Table:
         """Zero-shot's embeddings of these pairs."""
         prompts = self.model.method.prompts
         if isinstance(prompts, ComposedPrompts) and not self.has_new_words:
             return prompts.frozen_pair_table(self.vocabulary, ids)
-        if self.is_broad and self._shipped_terms:
+        if self._shipped_terms:
             return ComposedTable(self._shipped_terms, selection(ids, self.model.backbone.device))
         return self.model.frozen.prompts.pair_table(self.vocabulary, ids)
-
-    @cached_property
-    def _shipped_terms(self) -> WordTerms | None:
-        return shipped_terms(self.model.backbone, broad_vocabulary())
 
     @cached_property
     def word_tables(self) -> dict[Kind, Tensor]:
@@ -151,40 +133,8 @@ class PairGrid:
         return {kind: table for kind, table in tables.items() if kind in method.kinds}
 
     @cached_property
-    def _frozen_word_tables(self) -> dict[Kind, Tensor]:
+    def frozen_word_tables(self) -> dict[Kind, Tensor]:
         return primitive_tables(self.model.frozen, self.vocabulary)
-
-    def shortlist_scores(self, embeddings: Embeddings) -> Tensor:
-        """Attribute score plus object score, (B, all pairs): it needs no pair's embedding."""
-        if self.blends_zero_shot or len(self.word_tables) < 2:
-            image = embeddings[FROZEN if self.needs_frozen else TOWER]
-            cosines = [image @ table.T for table in self._frozen_word_tables.values()]
-        else:
-            cosines = [
-                embeddings[kind] @ table[self.own_rows[kind]].T
-                for kind, table in self.word_tables.items()
-            ]
-        attribute, object_ = (self.model.backbone.logit_scale * cosine for cosine in cosines)
-        scores = (attribute[:, :, None] + object_[:, None, :]).flatten(1)
-        if self.classifier:
-            ids = torch.arange(len(self.vocabulary), device=scores.device)
-            scores = self.classifier(embeddings[FROZEN], ids, scores / 2)
-        return scores if self.prior is None else scores + self.prior
-
-    def is_learned(self, ids: Ids) -> NDArray[np.bool_]:
-        attributes, objects = self.vocabulary.indices(ids)
-        return (self.attribute_rows[attributes] >= 0) & (self.object_rows[objects] >= 0)
-
-    def is_embedded(self, ids: Ids) -> NDArray[np.bool_]:
-        """Which pairs can be scored without running the text tower."""
-        own, frozen = self.model.method.prompts, self.model.frozen.prompts
-        pairs = zip(self.vocabulary.pairs(ids), self.is_learned(ids), strict=True)
-        embedded = [
-            (not learned or own.is_embedded("pair", pair))
-            and (not self.blends_zero_shot or frozen.is_embedded("pair", pair))
-            for pair, learned in pairs
-        ]
-        return np.array(embedded, dtype=bool)
 
 
 def _rows(words: tuple[str, ...], index: dict[str, int]) -> Ids:

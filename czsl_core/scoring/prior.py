@@ -4,10 +4,12 @@ from functools import cache, lru_cache
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from czsl_core.backbones.base import Backbone
 from czsl_core.data.broad_words import broad_vocabulary, broad_words, pair_counts, suited_pairs
 from czsl_core.methods.zero_shot import ZeroShot
+from czsl_core.scoring.pair_grid import PairGrid
 from czsl_core.vocabulary import Vocabulary
 
 # What an object's neighbours, and the attributes that suit its kind, weigh against its own counts.
@@ -23,6 +25,22 @@ _OBJECT_POWER, _LEAST_OBJECT_COUNT, _CLOTHING_SHARE = 1 / 3, 5, 0.02
 _NEVER = -60.0
 
 
+def pair_prior(grid: PairGrid) -> Tensor | None:
+    """Each pair's log-plausibility. Attributes that a user chose are never held against a pair."""
+    model, words, broad = grid.model, grid.vocabulary, broad_vocabulary()
+    weighs_own_words = bool(model.record.calibration.prior_weight)
+    are_own = weighs_own_words and words.attributes == model.method.vocabulary.attributes
+    if not are_own and words.attributes != broad.attributes:
+        return None
+    prior = log_prior(model.frozen, words)
+    if words.objects[: len(broad.objects)] == broad.objects:
+        # Objects that were added to a model of the broad words come last, and have no prior.
+        added = len(words.objects) - len(broad.objects)
+        prior = prior + pad(object_log_prior(), (0, added)).to(prior)
+    return prior.flatten()
+
+
+@lru_cache(maxsize=4)
 def log_prior(frozen: ZeroShot, vocabulary: Vocabulary) -> Tensor:
     """log p(attribute | object), (A, O). A word outside the broad ones takes after its nearest."""
     broad, table = broad_vocabulary(), _broad_log_prior(frozen.backbone)

@@ -8,32 +8,34 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from czsl_core.backbones.activations import Activations, View
-from czsl_core.backbones.base import POOLED
 from czsl_core.data.dataset import Dataset
 from czsl_core.data.images import content_hash
 from czsl_core.data.listing import count_photos
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
-from czsl_core.evaluation.evaluator import Evaluator, embed_photos
-from czsl_core.evaluation.folds import hold_out, make_folds, rows_of
+from czsl_core.evaluation.evaluator import Evaluator
+from czsl_core.methods.few_shot import FewShot
+from czsl_core.methods.statistics import PairStatistics
 from czsl_core.models.answers import Tally
-from czsl_core.models.checkpoint import backbone_source, load_checkpoint
+from czsl_core.models.checkpoint import backbone_source, build_model, load_checkpoint
 from czsl_core.models.lookup import find_checkpoint
-from czsl_core.models.model import TOWER, Embeddings, Model
+from czsl_core.models.model import TOWER, Model
 from czsl_core.models.photo_log import PhotoLog
-from czsl_core.models.record import AddedPair, FilterKind
-from czsl_core.models.statistics import PairStatistics
+from czsl_core.models.protocol import Protocol
+from czsl_core.models.record import AddedPair, Calibration
 from czsl_core.runtime import processes
-from czsl_core.training import held_out
-from czsl_core.training.calibration import fit_familiarity
+from czsl_core.scoring.novelty import RivalObjects
+from czsl_core.training.folds import deal_folds
 from czsl_core.training.growth import with_pairs
+from czsl_core.training.held_out import held_out_answers
 from czsl_core.training.run import Run
-from czsl_core.training.trainer import save_final
-from czsl_core.vocabulary import MAX_SAVED_PAIRS, Pair
+from czsl_core.training.trainer import running, save
+from czsl_core.training.words import check_pair_limit
+from czsl_core.vocabulary import Pair
 
 log = logging.getLogger(__name__)
 
@@ -44,63 +46,61 @@ _DISTANCE_OF_ONE_PHOTO = 0.08
 
 
 def train_from(
-    start: str | Path,
+    start: str,
     dataset: Dataset,
     run: Run,
     *,
+    resume: bool = False,
     backbone: str | None = None,
     fast: bool = False,
 ) -> str:
     """Save the model `start` with the training photos added, and return its backbone's source."""
     folder = find_checkpoint(start)
     base = load_checkpoint(folder, backbone=backbone, fast=fast)
+    if not base.record.finished:
+        raise UserError(f"{base.name} is unfinished: finish its training before adding photos.")
     source = backbone or backbone_source(folder, base.record)
-    model = add_photos(base, dataset)
-    name = base.name if Path(start).expanduser().is_dir() else str(start)
-    model = replace(model, record=replace(model.record, started_from=name))
-    if processes.state().is_main_process:
-        with run.locked():
-            run.begin(replace(model.record.settings, backbone=source), dataset, resume=False)
-            save_final(model, source, run)
-    processes.state().wait_for_everyone()
+    settings = replace(base.record.settings, backbone=source)
+    if resume and run.finished:
+        run.check_same(settings, dataset, start)
+        log.info("This run has already finished.")
+        return source
+    new = _new_photos(base, dataset.spelled_as(base.record.groups))
+    check_pair_limit(base.method.vocabulary.seen | new.pairs("train"))
+    grown = with_pairs(base, new.pairs("train"))
+    with running(run):
+        if processes.state().is_main_process:
+            run.begin(settings, dataset, resume=resume, start_from=start)
+        name = base.name if Path(start).is_dir() else start
+        save(_add_photos(base, grown, new).with_record(started_from=name), source, run)
     return source
 
 
-def add_photos(base: Model, dataset: Dataset) -> Model:
-    """A copy of the model that has also learned the dataset's training photos."""
-    dataset = _new_photos(base, dataset)
-    pairs, embeddings = dataset.pairs("train"), _embed(base, dataset)
-    grown = with_pairs(base, pairs)
-    parts = [hold_out(dataset, fold) for fold in make_folds(dataset, base.record.settings.seed)]
-    folds = [_evaluator(_learn(grown, part, embeddings), part, embeddings) for part in parts]
-
-    record = base.record
-    if record.calibration.classifier is None or record.calibration.trust > 0:
-        added = _added_pairs(base, pairs, folds)
-    else:  # The classifier gives the whole score, and treats all its pairs alike.
-        added = ()
-    is_large = record.calibration.classifier and len(grown.method.vocabulary) > MAX_SAVED_PAIRS
-    changes: dict = {"added_pairs": added, "filter": "known" if is_large else record.filter}
-    folds = [
-        fold.with_model(replace(fold.model, record=replace(fold.model.record, **changes)))
-        for fold in folds
-    ]
-    kinds: list[FilterKind] = ["none", "known"]
-    answers = {kind: held_out.answers_by_digest(folds, kind, zero_shot=False) for kind in kinds}
-    model = _learn(grown, dataset, embeddings)
-    record = replace(
-        model.record,
+def _add_photos(base: Model, grown: Model, dataset: Dataset) -> Model:
+    """`grown` is the base with the dataset's words and pairs, and now learns its photos."""
+    record, photos = base.record, Evaluator(grown, dataset, "train", with_frozen=True)
+    folds = []
+    for part in deal_folds(dataset, record.settings.seed, withhold_pairs=False):
+        held = {sample.path for sample in part.split("val")}
+        is_held = np.array([photo.path in held for photo in photos.samples])
+        learned, scored = (photos.only(np.flatnonzero(m).tolist()) for m in (~is_held, is_held))
+        folds.append(scored.with_model(_learn(learned)))
+    changes = _additions(base, grown, dataset.pairs("train"), folds)
+    folds = [fold.with_model(fold.model.with_record(**changes)) for fold in folds]
+    answers = {digest: replace(a, zero_shot=None) for digest, a in held_out_answers(folds)}
+    model = _learn(photos).with_record(
         **changes,
         dataset=f"{record.dataset} + {dataset.name}",
         training_photos=record.training_photos + count_photos(dataset.samples),
         validation={},
-        held_out=Tally.of([*answers["none"].values()]) if folds else None,
+        held_out=Tally.of([*answers.values()]) if answers else None,
+        first_answers=None,
+        auto={},
     )
-    photos = PhotoLog(
-        base.photos.splits | PhotoLog.of(dataset).splits,
-        {kind: base.photos.answers.get(kind, {}) | answers[kind] for kind in kinds},
+    model.photos = PhotoLog(
+        base.photos.splits | PhotoLog.of(dataset).splits, base.photos.held_out | answers
     )
-    return replace(model, record=record, photos=photos)
+    return model
 
 
 def _new_photos(base: Model, dataset: Dataset) -> Dataset:
@@ -113,35 +113,45 @@ def _new_photos(base: Model, dataset: Dataset) -> Dataset:
             "Left out %s that %s has learned already. To change their labels, train afresh.",
             counted(known, "photo"), base.name,
         )  # fmt: skip
-    return Dataset(dataset.name, new)
+    return replace(dataset, samples=new, listed_pairs={}, split_was_made=False)
 
 
-def _embed(model: Model, dataset: Dataset) -> Embeddings:
-    paths, settings = [photo.path for photo in dataset.photos("train")], model.record.settings
-    wanted = {*model.method.reads, POOLED}
-    photos = Activations.for_scoring(
-        model.backbone, paths, wanted, precision=settings.precision, cached=settings.cache
-    )
-    photos.fill([View(index) for index in range(len(paths))], "new photos")
-    return embed_photos(model, photos)
+def _learn(photos: Evaluator) -> Model:
+    """Their model with these photos in its statistics, and familiar to `auto`."""
+    model, labels = photos.model, [photo.pairs for photo in photos.samples]
+    statistics = PairStatistics.of(photos.embeddings[model.statistics_embedding], labels)
+    if model.statistics:
+        statistics = model.statistics + statistics
+    leads = model.record.calibration.allowed_leads
+    if model.record.protocol is not Protocol.GENERAL:
+        own = RivalObjects(model, model.record.objects).fit(photos.embeddings[TOWER])[0]
+        leads = {word: max(own.get(word, 0), leads.get(word, 0)) for word in leads | own}
+    record = model.with_calibration(
+        allowed_leads=leads, rough_likeness=Calibration.rough_likeness
+    ).record
+    text = model.method.prompts.saved_text
+    return build_model(model.backbone, record, model.weights, text, statistics)
 
 
-def _learn(model: Model, dataset: Dataset, embeddings: Embeddings) -> Model:
-    """The model with the training split's statistics added, and those photos familiar to `auto`."""
-    own, labels = rows_of(dataset, "train", embeddings), [p.pairs for p in dataset.photos("train")]
-    new = PairStatistics.of(own[model.statistics_embedding], labels)
-    if model.record.settings.vocabulary != "broad":
-        leads, old = fit_familiarity(model, own[TOWER])[0], model.record.calibration.allowed_leads
-        both = {word: max(leads.get(word, 0), old.get(word, 0)) for word in old | leads}
-        model = model.with_calibration(allowed_leads=both)
-    return replace(model, statistics=model.statistics + new if model.statistics else new)
-
-
-def _evaluator(model: Model, dataset: Dataset, embeddings: Embeddings) -> Evaluator:
-    """Scores the held-out photos among the model's own pairs."""
-    evaluator = Evaluator(model, replace(dataset, samples=tuple(dataset.split("val"))), "val")
-    evaluator.embeddings = rows_of(dataset, "val", embeddings)
-    return evaluator
+def _additions(
+    base: Model, grown: Model, pairs: frozenset[Pair], folds: Sequence[Evaluator]
+) -> dict[str, Any]:
+    """The record's fields that let the added pairs win their own photos, and no others."""
+    record, old, new = base.record, base.method.vocabulary, grown.method.vocabulary
+    blend = record.calibration.blend
+    if blend and blend.classifier and not blend.method_share:
+        return {}
+    if isinstance(base.method, FewShot):
+        # It treats all its pairs alike, but a new word such as "sku-114" would lose its photos to
+        # the unseen pair whose name describes them.
+        return {
+            "added_pairs": _added_pairs(base, frozenset(p for p in pairs if p not in old), folds)
+        }
+    return {
+        "added_pairs": _added_pairs(base, pairs, folds),
+        "added_attributes": record.added_attributes + new.attributes[len(old.attributes) :],
+        "added_objects": record.added_objects + new.objects[len(old.objects) :],
+    }
 
 
 def _added_pairs(

@@ -5,15 +5,19 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.data.checks import require_readable, unmeasurable_figures
 from czsl_core.data.dataset import Dataset
 from czsl_core.data.loading import Columns, Sources, load_dataset
 from czsl_core.errors import UserError
 from czsl_core.evaluation.selection import reading_options
-from czsl_core.methods import ZERO_SHOT
+from czsl_core.methods import AUTO, ZERO_SHOT
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import DEFAULT_BACKBONE, Settings
+from czsl_core.models.lookup import SHIPPED
+from czsl_core.models.protocol import Protocol, required_protocol
 from czsl_core.training.run import Run
+from czsl_core.vocabulary import parse_groups
 
 if TYPE_CHECKING:
     from czsl_core.predictor import Predictor
@@ -35,8 +39,7 @@ def train(
 ) -> "Predictor":
     """Train a model on labelled photos, save it in `out`, and return it.
 
-    Data that names its own validation or test photos is trained by the benchmarks' protocol. Other
-    data is cross-validated, and the model then learns from all of it.
+    Data with no validation photos is cross-validated, and the model learns every training photo.
 
     Args:
         data: a table, a folder, a zip or a pandas frame, or a list of them.
@@ -51,26 +54,24 @@ def train(
     """
     run = Run(Path(out).expanduser())
     run.check_free(resume=resume, overwrite=overwrite)
-    if start_from == ZERO_SHOT:
-        raise UserError("zero-shot has learned nothing to add to: train a new model.")
+    plan = run.plan() if resume else None
+    start = _start(start_from) if start_from is not None else plan and plan.start_from
     chosen = resolve_settings(run if resume else None, **settings)
-    saved_split = run.saved_split() if resume else None
-    # The papers' recipes, and the models of the broad vocabulary, need a split made for them.
-    needs_split = chosen.as_published or chosen.vocabulary == "broad" or saved_split is not None
-    keep_whole = start_from is not None or not needs_split
+    saved_split = plan.split if plan else None
+    needs_split = not start and (required_protocol(chosen) is not None or saved_split is not None)
     if not isinstance(data, Dataset):
         data = load_dataset(
             data,
             columns=reading_options(columns, skip_bad_photos),
             seed=chosen.seed,
             saved_split=saved_split,
-            keep_whole=keep_whole,
+            keep_whole=not needs_split,
+            groups=_groups(chosen),
         )
     for note in data.notes:
         log.info(note)
     data = require_readable(data, skip_bad=skip_bad_photos)
-    is_whole = keep_whole and len(data.split("train")) == len(data.samples)
-    for sentence in [] if is_whole or start_from else unmeasurable_figures(data):
+    for sentence in unmeasurable_figures(data) if data.split("val") and not start else []:
         log.warning(sentence)
 
     # Imported only now, so that a mistake in the data is reported without waiting for torch.
@@ -79,19 +80,30 @@ def train(
     from czsl_core.training import addition, trainer
 
     backbone = chosen.backbone
-    if start_from is None:
-        trainer.train(
-            data, chosen, run.folder, resume=resume, overwrite=overwrite, fast=fast,
-            cross_validate=is_whole,
-        )  # fmt: skip
-    elif not (resume and run.finished):
+    if start:
         given = None if backbone == DEFAULT_BACKBONE else backbone
-        backbone = addition.train_from(start_from, data, run, backbone=given, fast=fast)
+        backbone = addition.train_from(start, data, run, resume=resume, backbone=given, fast=fast)
+    else:
+        trainer.train(data, chosen, run.folder, resume=resume, overwrite=overwrite, fast=fast)
     predictor = Predictor(load_checkpoint(run.folder, backbone=backbone, fast=fast))
-    record = predictor.model.record
-    if record.calibration.classifier and record.held_out and not record.held_out.beats_zero_shot:
+    answers = predictor.model.record.first_answers
+    if answers and not answers.overall.beats_zero_shot:
         log.warning("Training did not help: on held-out photos zero-shot does at least as well.")
     return predictor
+
+
+def _groups(settings: Settings) -> dict[str, str]:
+    """The fields within which a later source's label replaces an earlier one's."""
+    is_general = required_protocol(settings) is Protocol.GENERAL
+    return (broad_vocabulary().group_of if is_general else {}) | parse_groups(settings.groups)
+
+
+def _start(model: str | Path) -> str:
+    """The model to add photos to, under a name that holds in any working folder."""
+    if model == ZERO_SHOT:
+        raise UserError("zero-shot has learned nothing to add to: train a new model.")
+    is_folder = model not in SHIPPED and Path(model).expanduser().is_dir()
+    return str(Path(model).expanduser().resolve()) if is_folder else str(model)
 
 
 def resolve_settings(resumed: Run | None, **given: Any) -> Settings:
@@ -99,4 +111,4 @@ def resolve_settings(resumed: Run | None, **given: Any) -> Settings:
     plan = resumed.plan() if resumed else None
     if plan and given.get("method", plan.settings.method) == plan.settings.method:
         given = asdict(plan.settings) | given
-    return make_settings(**given)
+    return make_settings(**{"method": AUTO} | given)

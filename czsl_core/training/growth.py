@@ -6,12 +6,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from czsl_core.methods import method_class
+from czsl_core.methods import FEW_SHOT, method_class
 from czsl_core.methods.prompts import ComposedPrompts
 from czsl_core.models.checkpoint import build_model
 from czsl_core.models.model import Model
-from czsl_core.scoring.pair_grid import PairGrid, primitive_tables
-from czsl_core.vocabulary import Pair, Vocabulary
+from czsl_core.scoring.pair_grid import check_words_fit, primitive_tables
+from czsl_core.vocabulary import MAX_SAVED_PAIRS, Pair, Vocabulary
 
 _PARTNERS = 6
 
@@ -23,7 +23,7 @@ def with_pairs(model: Model, pairs: Set[Pair]) -> Model:
         return model
     attributes, objects = (tuple(sorted(words)) for words in zip(*pairs, strict=True))
     words = Vocabulary.of(old.attributes + attributes, old.objects + objects, old.seen | pairs)
-    PairGrid(model, Vocabulary.of(attributes, objects))  # Refuses a word that is too long.
+    check_words_fit(model, Vocabulary.of(attributes, objects))
     record = replace(
         model.record,
         attributes=words.attributes,
@@ -31,14 +31,19 @@ def with_pairs(model: Model, pairs: Set[Pair]) -> Model:
         seen_pairs=tuple(sorted(words.seen)),
         groups=_groups(model, words),
     )
+    if record.method == FEW_SHOT and len(words) > MAX_SAVED_PAIRS:
+        record = replace(record, settings=replace(record.settings, words="composed"))
     with torch.random.fork_rng(devices=[]):
         blank = method_class(record.method)(model.backbone, record.vocabulary, record.settings)
-    weights = {name: tensor.detach().cpu().clone() for name, tensor in blank.weights().items()}
-    for name, learned in model.weights.items():
-        weights[name][tuple(map(slice, learned.shape))] = learned
+    weights = dict(model.weights)
+    for name, tensor in blank.weights().items():
+        weights[name] = tensor.detach().cpu().clone()
+        if (learned := model.weights.get(name)) is not None:
+            weights[name][tuple(map(slice, learned.shape))] = learned
     if isinstance(model.method.prompts, ComposedPrompts):
         _fit_new_terms(model, words, weights)
-    grown = build_model(model.backbone, record, weights, model.method.prompts.saved_text)
+    text = model.method.prompts.saved_text
+    grown = build_model(model.backbone, record, weights, text, model.statistics)
     return replace(model, method=grown.method, record=record, weights=grown.weights)
 
 

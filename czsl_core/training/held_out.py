@@ -1,75 +1,145 @@
-"""What held-out photos say of a model: its answers for them, and when it should not be sure."""
+"""Scoring photos that a model did not train on, and what is then recorded of it."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from czsl_core.data.dataset import Dataset
 from czsl_core.data.images import content_hash
-from czsl_core.evaluation.evaluator import Evaluator
-from czsl_core.evaluation.predictions import answer_each, predict_each
-from czsl_core.models.answers import Answer, Tally
+from czsl_core.evaluation.evaluator import Evaluator, World
+from czsl_core.evaluation.predictions import answer_each
+from czsl_core.evaluation.scored import pooled_metrics
+from czsl_core.evaluation.stored import store_fold
+from czsl_core.methods import ZERO_SHOT
+from czsl_core.methods.settings import Settings
+from czsl_core.models.answers import Answer, FirstAnswers, Tally
 from czsl_core.models.model import Model
-from czsl_core.models.record import FilterKind, Thresholds
-from czsl_core.scoring.confidence import has_several_right_answers
-from czsl_core.scoring.pair_grid import PairGrid
+from czsl_core.models.protocol import Protocol, required_protocol
+from czsl_core.models.record import Figures
+from czsl_core.training.fitting import fit, untrained_model
+from czsl_core.training.folds import FOLDS, deal_folds
+from czsl_core.training.run import Run
+from czsl_core.vocabulary import MAX_SAVED_PAIRS
 
-# The share of held-out photos that are called unlike the training photos. A model of the broad
-# vocabulary answers for much that it had no photo of, so it refuses only the strangest.
-_TOO_FAR, _TOO_FAR_FOR_BROAD_WORDS = 0.06, 0.01
-# An answer is doubted when its chance is below this share of the model's accuracy, but no more
-# than _MOST_DOUBTED of the answers are.
-_USUAL_CHANCE, _MOST_DOUBTED = 2 / 3, 0.2
+log = logging.getLogger(__name__)
 
-
-def with_validation_answers(evaluator: Evaluator) -> Model:
-    """The model with its thresholds for being sure, and its answers for these validation photos."""
-    model = evaluator.model
-    if not PairGrid(model, model.method.vocabulary).needs_no_text_tower:
-        return model  # Every photo's shortlist would have to pass through the text tower.
-    evaluator = evaluator.with_calibration(max_distance=fit_max_distance([evaluator]))
-    evaluator = evaluator.with_calibration(thresholds=fit_thresholds([evaluator]))
-    answers = answers_by_digest([evaluator])
-    record = replace(evaluator.model.record, held_out=Tally.of([*answers.values()]))
-    return replace(model, record=record, photos=replace(model.photos, answers={"none": answers}))
+# A network trains again for each fold, so it stops sooner: at so many folds, or scored photos.
+_CLOSED_FORM_LIMITS, _NETWORK_LIMITS = (FOLDS, 4_000), (3, 400)
+# A validation split with fewer new pairs cannot say alone how far to favour them.
+_CLOSED_FORM_NEW_PAIRS, _NETWORK_NEW_PAIRS = 5, 1
+# In a larger grid, a photo's answers may each take a shortlist through the text tower.
+_PHOTOS_OF_A_LARGE_GRID = 100
 
 
-def fit_max_distance(folds: Sequence[Evaluator]) -> float | None:
-    """How far from the nearest trained pair a photo may lie, and still be like the others."""
-    if folds[0].model.statistics is None:
-        return None
-    distances = np.concatenate([f.model.distance(f.embeddings).cpu().numpy() for f in folds])
-    is_broad = folds[0].model.record.settings.vocabulary == "broad"
-    share = _TOO_FAR_FOR_BROAD_WORDS if is_broad else _TOO_FAR
-    # These positions leave that share of new photos outside, however few photos they come from.
-    return float(np.quantile(distances, 1 - share, method="weibull"))
-
-
-def fit_thresholds(folds: Sequence[Evaluator]) -> Thresholds:
-    """The score below which an answer is not sure."""
-    by_object = has_several_right_answers(folds[0].model.method.vocabulary)
-    scores, right = [], []
-    for fold in folds:
-        for photo, said in zip(fold.samples, predict_each(fold), strict=True):
-            pair, object_ = said.pairs[0], said.objects[0]
-            scores.append(object_.score if by_object else pair.score)
-            if by_object:
-                right.append(any(object_.name == labelled for _, labelled in photo.pairs))
-            else:
-                right.append((pair.attribute, pair.object) in photo.pairs)
-    least = round(float(min(_USUAL_CHANCE * np.mean(right), np.quantile(scores, _MOST_DOUBTED))), 3)
-    return Thresholds(object=least) if by_object else Thresholds(pair=least)
-
-
-def answers_by_digest(
-    folds: Sequence[Evaluator], filter: FilterKind = "none", *, zero_shot: bool = True
-) -> dict[str, Answer]:
-    """Each photo's answer from the model that held it out, as a checkpoint keeps them."""
-    answers = {
-        content_hash(photo.path): replace(answer, score=round(answer.score, 4), path=None)
-        for fold in folds
-        for photo, answer in zip(
-            fold.samples, answer_each(fold, filter, zero_shot=zero_shot), strict=True
+def hold_out(model: Model, dataset: Dataset, run: Run, settings: Settings) -> list[Evaluator]:
+    """Each fold's photos, with a model that never saw them. A validation split is the first."""
+    is_cheap = model.method.has_closed_form
+    folds = [Evaluator(model, dataset, "val", with_frozen=True)] if dataset.split("val") else []
+    new_pairs = dataset.pairs("val") - dataset.pairs("train")
+    enough = _CLOSED_FORM_NEW_PAIRS if is_cheap else _NETWORK_NEW_PAIRS
+    if required_protocol(settings) or len(new_pairs) >= enough:
+        return folds
+    if folds and not names_new_pairs(model):
+        return folds
+    most_folds, photos_left = _CLOSED_FORM_LIMITS if is_cheap else _NETWORK_LIMITS
+    for number, part in enumerate(deal_folds(dataset, settings.seed), 1):
+        training = replace(part, samples=tuple(part.split("train")))
+        blank = untrained_model(
+            training, model.method.vocabulary, settings, model.record.protocol, model.backbone
         )
-    }
-    return dict(sorted(answers.items()))
+        fitted = fit(blank, training, run.fold(number)).with_record(filter=model.record.filter)
+        folds.append(Evaluator(fitted, part, "val", with_frozen=True))
+        photos_left -= len(folds[-1].samples)
+        if number == most_folds or photos_left <= 0:
+            break
+    return folds
+
+
+def names_new_pairs(model: Model) -> bool:
+    words = model.method.vocabulary
+    return model.record.filter != "known" and len(words.seen) < len(words)
+
+
+def calibrated_as(model: Model, folds: Sequence[Evaluator]) -> list[Evaluator]:
+    """The folds under the model's calibration, apart from what each took from its own photos."""
+    found = []
+    for fold in folds:
+        own = fold.model.record.calibration
+        calibration = replace(
+            model.record.calibration,
+            allowed_leads=own.allowed_leads,
+            familiar_margin=own.familiar_margin,
+        )
+        found.append(fold.with_model(fold.model.with_record(calibration=calibration)))
+    return found
+
+
+def as_in_use(model: Model, folds: Sequence[Evaluator]) -> list[Evaluator]:
+    """The same, without the withheld pairs if the model will never be asked for a new one."""
+    found = []
+    for fold in calibrated_as(model, folds):
+        if fold.model.method is not model.method and not names_new_pairs(model):
+            trained = np.flatnonzero(~fold.shows_new_pair).tolist()
+            fold = fold.with_model(fold.model.with_record(filter="known")).only(trained)
+        if fold.samples:
+            found.append(fold)
+    return found
+
+
+def affordable_photos(fold: Evaluator) -> Evaluator:
+    """The fold, or a sample of it where `predict` or zero-shot would need the text tower."""
+    is_small = len(fold.grid.vocabulary) <= MAX_SAVED_PAIRS
+    if is_small or fold.model.record.protocol is Protocol.GENERAL:
+        return fold
+    rows = np.random.default_rng(0).permutation(len(fold.samples))[:_PHOTOS_OF_A_LARGE_GRID]
+    return fold.only(rows.tolist())
+
+
+def held_out_answers(folds: Sequence[Evaluator]) -> list[tuple[str, Answer]]:
+    """Each photo's digest with `predict`'s answer, as a checkpoint keeps them."""
+    found = []
+    for fold in map(affordable_photos, folds):
+        for photo, answer in zip(fold.samples, answer_each(fold), strict=True):
+            stored = replace(answer, score=round(answer.score, 4), path=None)
+            found.append((content_hash(photo.path), stored))
+    return sorted(found, key=lambda item: item[0])
+
+
+def with_figures(model: Model, folds: Sequence[Evaluator]) -> Model:
+    """The model with its held-out answers, and the field's metrics."""
+    if not folds:
+        log.warning("No photo could be held out to measure the model: give each pair two or more.")
+        return model
+    is_cross_validated = model.record.protocol is Protocol.CROSS_VALIDATION
+    measured = calibrated_as(model, folds if is_cross_validated else folds[:1])
+    answers = held_out_answers(as_in_use(model, measured))
+    photos = replace(model.photos, held_out=dict(answers))
+    if is_cross_validated:
+        photos = replace(
+            photos,
+            held_out={digest: answer for digest, answer in answers if not answer.of_new_pair},
+            withheld={digest: answer for digest, answer in answers if answer.of_new_pair},
+            folds=tuple(store_fold(fold, model.method.vocabulary.seen) for fold in measured),
+        )
+    return replace(model, photos=photos).with_record(
+        held_out=Tally.of([*photos.held_out.values()]) if photos.held_out else None,
+        first_answers=FirstAnswers.of(photos.answers) if photos.answers else None,
+        validation=_swept_figures(measured),
+    )
+
+
+def _swept_figures(folds: Sequence[Evaluator]) -> dict[str, Figures]:
+    first = folds[0]
+    worlds: tuple[World, ...] = ("closed",)
+    is_whole = len(first.affordable_world()) == len(first.grid.vocabulary)
+    if is_whole and first.model.record.protocol is not Protocol.GENERAL:
+        worlds = ("closed", "open")
+    figures: dict[str, Figures] = {}
+    for world in worlds:
+        figures[world] = pooled_metrics([fold.run(world) for fold in folds]).figures()
+    for world in worlds if len(first.grid.vocabulary) <= MAX_SAVED_PAIRS else ():
+        zero_shot = [fold.zero_shot().run(world) for fold in folds]
+        figures[f"{ZERO_SHOT} {world}"] = pooled_metrics(zero_shot).figures()
+    return figures

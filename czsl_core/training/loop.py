@@ -25,6 +25,7 @@ from czsl_core.training.optimization import Optimization
 from czsl_core.training.run import START_AGAIN
 
 SECONDS_BETWEEN_SAVES = 300
+_LEAST_BATCH = 4
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,10 @@ class Loop:
         paths = [sample.path for sample in samples]
         self.photos = Activations(method.backbone, paths, method.reads, cached=cached, dtype=dtype)
         photos_per_epoch = len(balance_sources(samples, np.random.default_rng(0)))
-        self.steps_per_epoch = math.ceil(photos_per_epoch / self.settings.batch_size)
+        self.batch_size = self.settings.batch_size
+        if least := self.settings.least_steps:
+            self.batch_size = min(self.batch_size, max(_LEAST_BATCH, photos_per_epoch // least))
+        self.steps_per_epoch = math.ceil(photos_per_epoch / self.batch_size)
         method.prompts.start_training()
         method.start_training(self.labels.targets([s.pair for s in samples], self.device))
         self.optimization = Optimization(method, self.steps_per_epoch, dtype)
@@ -122,7 +126,7 @@ class Loop:
 
     def _batches(self, shuffle: np.random.Generator) -> list[list[View]]:
         order = balance_sources(self.samples, shuffle)
-        count, augment, size = len(order), self.settings.augment, self.settings.batch_size
+        count, augment, size = len(order), self.settings.augment, self.batch_size
         draws = order, shuffle.random(count), shuffle.integers(2**31, size=count)
         views = [
             View(index, augment != "none" and coin < 0.5, seed if augment == "full" else None)

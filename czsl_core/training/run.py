@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+import shutil
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
+from czsl_core.backbones import local_source
 from czsl_core.data.dataset import Dataset, Split
 from czsl_core.data.images import content_hash
 from czsl_core.data.splits import record_split
@@ -18,30 +20,37 @@ from czsl_core.errors import UserError
 from czsl_core.methods import StoredSettings
 from czsl_core.methods.settings import Settings
 from czsl_core.models.history import EpochResult
+from czsl_core.models.protocol import choose_protocol
 from czsl_core.models.record import (
     CARD_FILE,
     CONFIG_FILE,
-    FORMAT_1_SPLIT_FILE,
     FORMAT_VERSION,
+    LOCAL_BACKBONE_FILE,
     RUN_FOLDER,
+    read_record,
 )
+from czsl_core.models.upgrade import state_is_of_a_trial, upgrade_history, upgrade_plan
 from czsl_core.runtime.files import write_atomically
 
 START_AGAIN = "Add --overwrite to start again."
+_TRAINING = "training"
 
 
 @dataclass(frozen=True)
-class Plan:
+class RunPlan:
     settings: StoredSettings
     data_digest: str
     format_version: int = FORMAT_VERSION
     split: dict[str, Split] | None = None
     """The split that was made for the run. The model in the folder may be an earlier run's."""
+    start_from: str | None = None
+    """The model that the run adds its photos to."""
 
 
 class Run:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.private = folder, folder / RUN_FOLDER
+    def __init__(self, folder: Path, name: str = _TRAINING) -> None:
+        self.folder, self.private, self.name = folder, folder / RUN_FOLDER, name
+        self._successor, self._folds = self.private / "next", self.private / "folds"
         self.state_file = self.private / "state.safetensors"
         self._plan_file = self.private / "plan.json"
         self._history_file, self._done_file = self.private / "history.json", self.private / "done"
@@ -50,18 +59,35 @@ class Run:
     def finished(self) -> bool:
         return self._done_file.exists()
 
-    def plan(self) -> Plan | None:
-        return self._read(self._plan_file, Plan)
+    @property
+    def is_a_fold(self) -> bool:
+        return self.name != _TRAINING
 
-    def saved_split(self) -> dict[str, Split] | None:
-        """The split that was made for this run, if its data came without one."""
-        plan = self.plan()
-        if plan and plan.format_version > 1:
-            return plan.split
-        return self._read(self.folder / FORMAT_1_SPLIT_FILE, dict[str, Split])
+    @property
+    def draft_folder(self) -> Path:
+        """Where the best epoch so far goes. A finished model stays until its successor is whole."""
+        return self._successor if self._successor.is_dir() else self.folder
+
+    def fold(self, number: int) -> "Run":
+        """A run inside this one, which trains without that fold."""
+        return Run(self._folds / str(number), f"training without fold {number}")
+
+    def plan(self) -> RunPlan | None:
+        return self._read(self._plan_file, RunPlan, lambda old: upgrade_plan(old, self.folder))
 
     def history(self) -> list[EpochResult]:
-        return self._read(self._history_file, list[EpochResult]) or []
+        return self._read(self._history_file, list[EpochResult], upgrade_history) or []
+
+    def backbone_fingerprint(self) -> str | None:
+        """Of the weights that the saved epochs were trained on."""
+        has_draft = self.history() and (self.draft_folder / CONFIG_FILE).exists()
+        return read_record(self.draft_folder).backbone_fingerprint if has_draft else None
+
+    def note_backbone(self, source: str, folder: Path) -> None:
+        """A checkpoint names no local path, so that of a local backbone is kept beside it."""
+        if local := local_source(source):
+            (folder / RUN_FOLDER).mkdir(exist_ok=True)
+            write_atomically(folder / LOCAL_BACKBONE_FILE, json.dumps(local))
 
     def save_history(self, history: list[EpochResult]) -> None:
         write_atomically(self._history_file, json.dumps(list(map(asdict, history)), indent=1))
@@ -97,27 +123,66 @@ class Run:
         with held:
             yield
 
-    def begin(self, settings: Settings, dataset: Dataset, *, resume: bool) -> None:
+    def begin(
+        self, settings: Settings, dataset: Dataset, *, resume: bool, start_from: str | None = None
+    ) -> None:
         """Start afresh, or check that a resume continues the same job."""
-        split = record_split(dataset) if dataset.split_was_made else None
-        plan, earlier = Plan(settings, data_digest(dataset), split=split), self.plan()
-        if resume and earlier:
-            _check_same(plan, earlier)
-            return
-        for stale in (self._done_file, self.state_file, self._history_file):
+        if resume and (earlier := self.plan()):
+            self.check_same(settings, dataset, start_from)
+            protocol = choose_protocol(dataset, settings)
+            if self.finished or not state_is_of_a_trial(earlier.format_version, protocol):
+                return
+        self._discard_work()
+        for stale in (self._done_file, self._history_file, self._plan_file):
             stale.unlink(missing_ok=True)
-        write_atomically(self._plan_file, TypeAdapter(Plan).dump_json(plan, indent=1))
+        if (self.folder / CONFIG_FILE).exists():
+            self._successor.mkdir()
+        split = record_split(dataset) if dataset.split_was_made else None
+        plan = RunPlan(settings, data_digest(dataset), split=split, start_from=start_from)
+        write_atomically(self._plan_file, TypeAdapter(RunPlan).dump_json(plan, indent=1))
+
+    def check_same(self, settings: Settings, dataset: Dataset, start_from: str | None) -> None:
+        """Refuse to resume as another job than the one that was started."""
+        earlier = self.plan()
+        assert earlier is not None
+        if start_from != earlier.start_from:
+            job = (
+                f"adds photos to {earlier.start_from}"
+                if earlier.start_from
+                else "trains a new model"
+            )
+            raise UserError(
+                f"The run in '{self.folder}' {job}, and cannot be resumed as another job.",
+                hint="Add --overwrite in place of --resume, or choose another --out.",
+            )
+        for name in (field.name for field in fields(settings)):
+            if (was := getattr(earlier.settings, name)) != getattr(settings, name):
+                raise UserError(
+                    f"This run was started with {name} {was}: resume it with that, or start again.",
+                    hint=START_AGAIN,
+                )
+        if data_digest(dataset) != earlier.data_digest:
+            raise UserError(
+                "The photos or labels have changed since this run started: restore them, or start "
+                "again.",
+                hint=START_AGAIN,
+            )
 
     def finish(self) -> None:
         write_atomically(self._done_file, "")
-        self.state_file.unlink(missing_ok=True)
+        self._discard_work()
 
-    def _read(self, path: Path, shape: type) -> Any:
+    def _discard_work(self) -> None:
+        self.state_file.unlink(missing_ok=True)
+        for folder in (self._successor, self._folds):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def _read(self, path: Path, shape: type, upgrade: Callable[[Any], Any]) -> Any:
         if not path.is_file():
             return None
         try:
-            return TypeAdapter(shape).validate_json(path.read_bytes())
-        except ValueError as error:
+            return TypeAdapter(shape).validate_python(upgrade(json.loads(path.read_bytes())))
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise UserError(
                 f"'{path}' is damaged: delete it, and start the run again.", hint=START_AGAIN
             ) from error
@@ -128,18 +193,3 @@ def data_digest(dataset: Dataset) -> str:
     used = [s for s in dataset.samples if s.split != "test"]
     rows = [(content_hash(s.path), s.pair, s.split) for s in used]
     return hashlib.sha256(json.dumps(rows).encode()).hexdigest()
-
-
-def _check_same(plan: Plan, earlier: Plan) -> None:
-    for name in (field.name for field in fields(plan.settings)):
-        if (was := getattr(earlier.settings, name)) != getattr(plan.settings, name):
-            raise UserError(
-                f"This run was started with {name} {was}: resume it with that, or start again.",
-                hint=START_AGAIN,
-            )
-    if plan.data_digest != earlier.data_digest:
-        raise UserError(
-            "The photos or labels have changed since this run started: restore them, or start "
-            "again.",
-            hint=START_AGAIN,
-        )

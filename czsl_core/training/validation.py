@@ -3,15 +3,18 @@
 from statistics import mean
 
 from czsl_core.evaluation.evaluator import Evaluator, World
-from czsl_core.methods.settings import Settings
 from czsl_core.metrics import Metrics
-from czsl_core.vocabulary import MAX_SAVED_PAIRS, Vocabulary
+from czsl_core.models.model import Model
+from czsl_core.models.protocol import Protocol
+from czsl_core.vocabulary import MAX_SAVED_PAIRS
 
 
-def epoch_worlds(settings: Settings, vocabulary: Vocabulary) -> tuple[World, ...]:
+def epoch_worlds(model: Model) -> tuple[World, ...]:
     """The open world too, where it costs no more text than the model needs anyway."""
-    cheap = settings.words == "offsets" and len(vocabulary) <= MAX_SAVED_PAIRS
-    return ("closed", "open") if cheap and not settings.as_published else ("closed",)
+    method = model.method
+    is_cheap = method.settings.words == "offsets" and len(method.vocabulary) <= MAX_SAVED_PAIRS
+    is_published = model.record.protocol is Protocol.PUBLISHED
+    return ("closed", "open") if is_cheap and not is_published else ("closed",)
 
 
 def measure(evaluator: Evaluator, worlds: tuple[World, ...]) -> dict[str, Metrics]:

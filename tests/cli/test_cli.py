@@ -52,13 +52,10 @@ def test_a_table_with_no_split_is_trained_evaluated_and_used(czsl, tiny_data, tm
     data, out = tmp_path / "labels.csv", tmp_path / "model"
     data.write_text(f"\n{tiny_data.parent}/".join(rows))
     trained = czsl("train", "--data", data, "--out", out, "--seed", 3, *TINY, "--json")
-    assert (
-        trained.status == 0
-        and "Epoch 2/2" in trained.err
-        and "of 96 held" in "\n".join(read_record(out).summary())
-    )
+    assert trained.status == 0 and "Epoch 2/2" in trained.err
     record = read_record(out)
-    assert (record.method, record.settings.preset, record.settings.seed) == ("cams", "quick", 3)
+    assert "of 96 held" in record.summary()[0] and record.auto.keys() == {"few-shot", "cams"}
+    assert (record.method, record.settings.seed) == (json.loads(trained.out)["method"], 3)
 
     measured = czsl("evaluate", "--model", out, "--data", data, "--split", "val", "--json")
     figures = {name: json.loads(measured.out)[name] for name in FIGURES}

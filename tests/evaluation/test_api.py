@@ -114,7 +114,20 @@ def test_accuracy_is_how_often_predict_is_right(trained, frame, options):
     right = int((test.attribute + " " + test.object == named).sum())
     result = czsl_core.evaluate(model, frame, **options)
     assert result.accuracy == right / 18 and (not options or right <= 12)
-    assert result.summary()[0].startswith(f"Right on {right} of 18 photos; zero-shot ")
+    trained_right, new_right = 12 * result.trained_accuracy, 6 * result.new_accuracy
+    assert trained_right + new_right == pytest.approx(right)
+    assert result.summary()[1].startswith(f"New pairs: right on {new_right:.0f} of 6 photos; zero-")
+
+
+@pytest.mark.parametrize("options", [{}, {"filter": "known"}], ids=str)
+def test_zero_shot_has_one_count_which_is_among_the_models_candidates(trained, frame, options):
+    model, test = czsl_core.load(trained("cds")), frame[frame.split == "test"]
+    zero_shot = czsl_core.load("zero-shot", backbone="tiny-siglip")
+    scores = zero_shot.scores(test.image, vocabulary=model.model.method.vocabulary)
+    named = scores[model.scores(test.image[:1], **options).columns].idxmax(axis=1).to_numpy()
+    result = czsl_core.evaluate(model, frame, compare_with=["zero-shot"], **options)
+    expected = (test.attribute + " " + test.object == named).mean()
+    assert result.zero_shot_accuracy == result.rivals[0].accuracy == expected
 
 
 def test_a_bad_validation_photo_is_skipped_where_it_would_choose_a_threshold(frame, tmp_path):

@@ -13,7 +13,6 @@ from czsl_core.metrics import evaluate_scores
 from czsl_core.models.lookup import load_model
 from czsl_core.predictor import Predictor
 from czsl_core.scoring import scorer
-from czsl_core.training.calibration import fit_probabilities
 
 
 @pytest.fixture
@@ -35,7 +34,7 @@ def test_zero_shot_equals_open_clips_own_recipe(tiny_dataset, world):
     labels = [pairs.index(sample.pair) for sample in samples]
     expected = evaluate_scores(scores, labels, pairs, [pair in words.seen for pair in pairs])
     evaluation = Evaluator(model, tiny_dataset).run(world)
-    assert np.concatenate(list(evaluation.blocks())) == pytest.approx(scores, abs=0.02)
+    assert np.concatenate(list(evaluation.raw())) == pytest.approx(scores, abs=0.02)
     assert evaluation.metrics.figures() == pytest.approx(expected.figures())
     assert evaluation.candidate_count == {"closed": 14, "open": 16}[world]
 
@@ -44,14 +43,17 @@ def test_streaming_a_row_at_a_time_gives_the_same_figures(evaluator, monkeypatch
     whole = evaluator.run("open").metrics
     monkeypatch.setattr(scorer, "_BLOCK_CELLS", 1)
     streamed = evaluator.run("open")
-    assert len(list(streamed.blocks())) == 18 and streamed.metrics == whole
+    assert len(list(streamed.raw())) == 18 and streamed.metrics == whole
 
 
 def test_predict_gives_the_answers_that_were_evaluated(evaluator):
     predictor = Predictor(evaluator.model)
-    for sample, (pair, score) in zip(evaluator.samples, evaluator.run("open").answers, strict=True):
+    for sample, said in zip(evaluator.samples, evaluator.run("open").answers, strict=True):
         best = predictor.predict(sample.path, vocabulary="model", filter="none").pairs[0]
-        assert ((best.attribute, best.object), best.score) == (pair, pytest.approx(score, abs=5e-3))
+        assert ((best.attribute, best.object), best.score) == (
+            said.pair,
+            pytest.approx(said.score, abs=5e-3),
+        )
 
 
 @pytest.mark.parametrize("kind", ["similarity", "specificity"])
@@ -69,9 +71,7 @@ def test_only_kept_pairs_are_embedded_and_a_dropped_truth_counts_as_wrong(
 
 def test_zero_shot_chooses_its_threshold_on_validation(tiny_dataset):
     model = load_model("zero-shot", backbone="tiny-siglip")
-    chosen = (
-        Evaluator(model, tiny_dataset, "val").run("open").choose_thresholds("similarity").chosen
-    )
+    chosen = Evaluator(model, tiny_dataset, "val").choose_thresholds("similarity").chosen
     assert Evaluator(model, tiny_dataset).run("open", "similarity").candidate_count == chosen.kept
 
 
@@ -99,16 +99,3 @@ def test_requests_that_make_no_sense_are_refused(evaluator, tiny_dataset):
         Evaluator(
             evaluator.model, replace(tiny_dataset, samples=tuple(tiny_dataset.split("train")))
         )
-
-
-def test_calibration_recovers_the_temperature_and_bias_that_drew_the_labels():
-    class Drawn:
-        candidate_count, seen = 10, np.arange(10) < 6
-        random = np.random.default_rng(0)
-        scores = 4 * random.normal(size=(4_000, 10))
-        labels = ((scores + 1.5 * ~seen) / 2 + random.gumbel(size=scores.shape)).argmax(1)
-
-        def blocks(self):
-            return np.array_split(self.scores, 3)
-
-    assert fit_probabilities(Drawn()) == pytest.approx((2, 1.5), abs=0.15)

@@ -10,7 +10,6 @@ from matplotlib.text import Text
 import czsl_core
 from czsl_core.data.inspection import inspect_dataset
 from czsl_core.evaluation import plots
-from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.evaluation.report import write_report
 from czsl_core.metrics import Metrics
 from czsl_core.models.history import EpochResult
@@ -44,7 +43,7 @@ def test_the_mistakes_are_those_of_predict_and_words_stay_text(tiny_dataset, tmp
     predictor = czsl_core.load("zero-shot", backbone="tiny-siglip")
 
     report = write_report(
-        Evaluator(predictor.model, dataset).run("open").result(), tmp_path, title=AWKWARD
+        czsl_core.evaluate(predictor, dataset, world="open"), tmp_path, title=AWKWARD
     )
 
     answers = {}
@@ -62,9 +61,9 @@ def test_the_mistakes_are_those_of_predict_and_words_stay_text(tiny_dataset, tmp
 
 def test_two_photos_give_a_report_without_a_curve_or_tsne(trained, tiny_dataset, tmp_path):
     samples = (*tiny_dataset.split("train"), *tiny_dataset.split("test")[-2:])
-    evaluator = Evaluator(czsl_core.load(trained()).model, replace(tiny_dataset, samples=samples))
+    result = czsl_core.evaluate(trained(), replace(tiny_dataset, samples=samples))
 
-    report = write_report(evaluator.run().result(), tmp_path)
+    report = write_report(result, tmp_path)
 
     assert set(report.pictures) - {"confusions"} == {"accuracy"}
 

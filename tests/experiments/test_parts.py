@@ -37,7 +37,7 @@ def test_the_probe_takes_the_settings_that_validate_best(tiny_dataset, monkeypat
             for role in (0, 1)
         )
         words = (attributes[:, :, None] + objects[:, None, :]).reshape(len(val.samples), -1)
-        scores = words + trial[1] * next(zero_shot.blocks())
+        scores = words + trial[1] * next(zero_shot.raw())
         return evaluate_scores(scores, zero_shot.labels, zero_shot.pairs, zero_shot.seen).auc
 
     both = tune_probe(load_backbone(settings.backbone), tiny_dataset, settings, tried, ("open",))

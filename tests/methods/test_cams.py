@@ -104,7 +104,7 @@ MIXED = np.array([0.8 * math.log(2), 0, 0.2 * math.log(8)])
 def test_fusion_is_eq_14_or_one_of_its_variants(build, fusion, branches, expected):
     cams = build("cams", fusion=fusion, branches=branches, beta=0.8, primitive_weight=0.3)
     logits = {branch: torch.tensor([ODDS[branch]]).log() for branch in cams.branches}
-    fused = cams.fuse(logits, torch.tensor([0, 0, 1]), torch.tensor([0, 1, 1]))
+    fused = sum(dict(cams.terms(logits, torch.tensor([0, 0, 1]), torch.tensor([0, 1, 1]))).values())
     assert fused[0].tolist() == pytest.approx(list(expected), abs=1e-6)
 
 

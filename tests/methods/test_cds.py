@@ -101,7 +101,7 @@ def test_inference_is_eq_17_with_no_penalty(build, batch):
     past_the_warm_up(cds, batch(cds)[2])
     odds = {"composition": [1, 1, 8], "attribute": [3, 1], "object": [1, 4]}
     logits = {branch: torch.tensor([values]).log() for branch, values in odds.items()}
-    fused = cds.fuse(logits, torch.tensor([0, 0, 1]), torch.tensor([0, 1, 1]))
+    fused = sum(dict(cds.terms(logits, torch.tensor([0, 0, 1]), torch.tensor([0, 1, 1]))).values())
     assert fused[0].tolist() == pytest.approx([0.03 + 0.105, 0.03 + 0.42, 0.24 + 0.14])
 
 

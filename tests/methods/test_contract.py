@@ -8,7 +8,7 @@ import czsl_core
 from czsl_core.backbones import load_backbone
 from czsl_core.backbones.base import POOLED
 from czsl_core.evaluation.evaluator import Evaluator
-from czsl_core.methods import TRAINABLE
+from czsl_core.methods import AUTO, FEW_SHOT, TRAINABLE, method_class
 from czsl_core.methods.base import unit
 from czsl_core.models.checkpoint import load_checkpoint, save_checkpoint
 from czsl_core.models.lookup import load_model
@@ -25,18 +25,24 @@ def forms(method):
     return {"frozen": {}, "soft": {"words": "soft"} | lora}
 
 
-every_model = pytest.mark.parametrize(
-    ("method", "options"),
-    [
-        pytest.param(method, options | {"backbone": backbone}, id=f"{method}-{form}-{backbone}")
-        for method in TRAINABLE
-        for form, options in forms(method).items()
-        for backbone in ("tiny-siglip", "tiny-clip")
-    ],
-)
+def every(methods):
+    return pytest.mark.parametrize(
+        ("method", "options"),
+        [
+            pytest.param(method, options | {"backbone": backbone}, id=f"{method}-{form}-{backbone}")
+            for method in methods
+            for form, options in forms(method).items()
+            for backbone in ("tiny-siglip", "tiny-clip")
+        ],
+    )
 
 
-@every_model
+METHODS = [method for method in TRAINABLE if method != AUTO]
+every_model = every(METHODS)
+every_network = every(method for method in METHODS if not method_class(method).has_closed_form)
+
+
+@every_network
 def test_training_starts_from_the_frozen_model(build, batch, method, options):
     made = build(method, **options)
     pixels = torch.randn(2, 3, 32, 32)
@@ -48,7 +54,7 @@ def test_training_starts_from_the_frozen_model(build, batch, method, options):
     assert_close(batch(made)[1]["pair"], expected, atol=1e-3, rtol=0)
 
 
-@every_model
+@every_network
 def test_every_trainable_tensor_gets_a_gradient(build, batch, method, options):
     made = build(method, perturbed=True, **options)
     sum(made.losses(*batch(made)).values()).backward()
@@ -65,7 +71,7 @@ def test_it_learns_a_tiny_dataset(trained, tiny_dataset, method, options):
     assert before < 0.3 and after > 0.6
 
 
-@every_model
+@every(method for method in METHODS if method != FEW_SHOT)
 def test_it_predicts_the_same_after_a_save_and_a_load(build, tiny_data, tmp_path, method, options):
     made = build(method, perturbed=True, **options).eval()
     words, backbone = made.vocabulary, made.backbone

@@ -3,9 +3,9 @@ from dataclasses import replace
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
-from czsl_core.models.answers import Tally
+from czsl_core.models.answers import FirstAnswers, Tally
 from czsl_core.models.card import render_card, training_command
-from czsl_core.models.record import Calibration, ClassifierWeights, read_record
+from czsl_core.models.record import read_record
 
 
 def test_the_card_has_the_hubs_metadata_and_the_validation_figures(trained):
@@ -20,16 +20,21 @@ def test_the_card_has_the_hubs_metadata_and_the_validation_figures(trained):
     assert row.replace(" ", "") == "|closedworld|50.0|25.5|n/a|100.0|"
 
 
-def test_a_share_for_the_classifier_is_not_called_a_loss_to_zero_shot(trained):
-    record = replace(read_record(trained("cams")), held_out=Tally(100, 91, 59, None, 0))
-    blended = Calibration(trust=0.5)
-    with_classifier = replace(blended, classifier=ClassifierWeights(1, 1, 1))
+def test_the_card_says_what_answers_and_how_it_was_chosen(trained):
+    tallies = Tally(100, 91, 59, None, 0), Tally(60, 55, 30, None, 0), Tally(40, 36, 29, None, 0)
+    record = replace(
+        read_record(trained("cams")),
+        first_answers=FirstAnswers(*tallies),
+        auto={"few-shot": 0.8, "cams": 0.9},
+    )
 
-    cards = [render_card(replace(record, calibration=c)) for c in (blended, with_classifier)]
+    card = render_card(record)
 
-    assert all("Right on 91 of 100 held-out photos; zero-shot 59." in card for card in cards)
-    assert ["did not beat zero-shot" in card for card in cards] == [True, False]
-    assert ["chose the epoch" in card for card in cards] == [True, False]
+    assert "Trained pairs: right on 55 of 60 held-out photos; zero-shot 30." in card
+    assert "New pairs: right on 36 of 40 held-out photos; zero-shot 29." in card
+    assert (
+        "auto chose cams, which scored 90.0% on held-out photos, over few-shot with 80.0%" in card
+    )
 
 
 def test_the_command_names_each_source_or_the_model_that_was_added_to(trained):

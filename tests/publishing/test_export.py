@@ -55,12 +55,18 @@ def test_it_gives_the_scores_of_predict(trained, photos, tmp_path, method, setti
 def test_a_model_of_ones_own_photos_exports_with_its_classifier(tiny_data, photos, tmp_path):
     table = pd.read_csv(tiny_data).drop(columns="split")
     table["image"] = [tiny_data.with_name(name) for name in table.image]
-    czsl_core.train(table[7:], tmp_path / "probe", backbone="tiny-siglip", method="linear-probe")
-    grown = czsl_core.train(table[:7], tmp_path / "grown", start_from=tmp_path / "probe")
-    # Every part then has a share: the probe, the classifier and the added pairs.
-    blended = Predictor(grown.model.with_calibration(trust=0.5, temperature=5.0))
-    export_onnx(blended, tmp_path / "out")
-    assert_same_scores(tmp_path / "out", blended.scores(photos), photos, 1e-4)
+    czsl_core.train(table[7:], tmp_path / "base", backbone="tiny-siglip", method="few-shot")
+    grown = czsl_core.train(table[:7], tmp_path / "grown", start_from=tmp_path / "base")
+    soft = Predictor(grown.model.with_calibration(temperature=5.0))
+    export_onnx(soft, tmp_path / "out")
+    assert_same_scores(tmp_path / "out", soft.scores(photos), photos, 1e-4)
+
+
+def test_a_blended_model_exports_with_its_added_words(photos, tmp_path):
+    stored = czsl_core.load(Path(__file__).parents[1] / "fixtures/format-2/from-classifier-blend")
+    model = Predictor(stored.model.with_record(added_objects=("teapot",)))
+    export_onnx(model, tmp_path)
+    assert_same_scores(tmp_path, model.scores(photos), photos, 1e-4)
 
 
 def test_int8_is_close_and_its_example_needs_no_torch(czsl, trained, photos, tmp_path):

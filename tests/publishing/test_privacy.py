@@ -10,7 +10,7 @@ from PIL import Image
 
 import czsl_core
 from czsl_core.data.images import content_hash
-from czsl_core.models.statistics import PairStatistics
+from czsl_core.methods.statistics import PairStatistics
 from czsl_core.publishing.privacy import _exposed_pairs, _read_statistics
 
 RED, BLUE, WOOL = ("red", "hat"), ("blue", "hat"), ("wool", "hat")

@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 import czsl_core
 from czsl_core.methods.prompts.terms import WordTerms, fit_terms, sample_pairs
-from czsl_core.scoring.untrained_words import share_with_untrained
+from czsl_core.scoring.stages import UntrainedWords
 from czsl_core.vocabulary import Vocabulary
 
 
@@ -37,7 +37,12 @@ def test_an_untrained_word_keeps_zero_shots_share_and_what_was_learned_carries_o
     zero_shot = torch.tensor([[1, 1, 6], [1, 1, 2], [2, 2, 4]]) / 20
     trained = torch.tensor([[9, 1, 1], [3, 3, 3], [50, 50, 50]]).float()
     has_photos = torch.tensor([True, True, False])
-    result = share_with_untrained(trained.log()[None], zero_shot.log()[None], *[has_photos] * 2)
+
+    def shared(attributes, objects):
+        stage = UntrainedWords(lambda _: zero_shot.log().view(1, -1), attributes, objects)
+        return stage(trained.log().view(1, -1), {}).view(1, 3, 3)
+
+    result = shared(has_photos, has_photos)
     lemon = 3**0.6 / (3**0.6 + 1)  # The model says 3 to 1. Zero-shot says even, and weighs 0.4.
     of_objects = torch.tensor([0.4 * lemon, 0.4 * (1 - lemon), 0.6])
     given_object = torch.tensor(
@@ -45,7 +50,7 @@ def test_an_untrained_word_keeps_zero_shots_share_and_what_was_learned_carries_o
     )
     assert_close(result[0].exp(), given_object * of_objects)
     no_attribute = torch.zeros_like(has_photos), has_photos
-    result = share_with_untrained(trained.log()[None], zero_shot.log()[None], *no_attribute)
+    result = shared(*no_attribute)
     assert_close(result[0].exp(), zero_shot)
 
 

@@ -11,8 +11,8 @@ from czsl_core.errors import UserError
 from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.metrics import evaluate_scores
 from czsl_core.models.lookup import load_model
-from czsl_core.scoring.familiarity import Familiarity
 from czsl_core.scoring.filters import Filter, make_filter
+from czsl_core.scoring.novelty import RivalObjects
 from czsl_core.scoring.similarity import similarity_feasibility
 from czsl_core.scoring.thresholds import choose_thresholds
 from czsl_core.vocabulary import Vocabulary
@@ -81,13 +81,13 @@ def test_a_pairs_value_does_not_depend_on_the_other_words(trained, kind):
 
 
 def test_a_near_synonym_may_lead_as_far_as_it_did_on_validation_and_no_other_word_may(trained):
-    familiarity = Familiarity(czsl_core.load(trained("cams")).model)
+    familiarity = RivalObjects(czsl_core.load(trained("cams")).model, ("fence",))
     # Three axes: the model's own object, "shoes" and "cat". A photo is its three logits.
     familiarity.words, familiarity.scale = ["shoes", "cat"], 1.0
-    familiarity.own, familiarity.others = torch.eye(3).split([1, 2])
+    familiarity.listed, familiarity.others = torch.eye(3).split([1, 2])
     allowed, least = familiarity.fit(torch.tensor([[5.0, 9, 0], [5, 8, 0], [5, 1, 0]]))
     assert allowed == {"shoes": 4}
-    assert least == -1  # The first photo's lead of 4, held to the others' 3.
+    assert least == -1 - 2  # The first photo's 4, held to the others' 3, and room for so few.
     margins = familiarity.margin(torch.tensor([[5.0, 8.5, 0], [5, 0, 7]]), allowed)
     assert margins.tolist() == [0.5, -2]
 
@@ -97,9 +97,9 @@ def test_very_many_pairs_take_half_the_memory_and_score_the_same(
     trained, tiny_dataset, monkeypatch, words
 ):
     evaluator = Evaluator(czsl_core.load(trained("csp", words=words)).model, tiny_dataset)
-    exact = evaluator.run("open")
+    exact, whole = evaluator.run("open"), evaluator.grid.method_tables(np.arange(16))["pair"]
     monkeypatch.setattr("czsl_core.methods.prompts.frozen._MANY_PAIRS", 5)
     monkeypatch.setattr("czsl_core.methods.prompts.frozen._PAIRS_AT_ONCE", 5)
     sliced = evaluator.run("open")
-    assert sliced.scorer.tables["pair"].nbytes == exact.scorer.tables["pair"].nbytes / 2
-    assert next(sliced.blocks()) == pytest.approx(next(exact.blocks()), abs=0.01)
+    assert evaluator.grid.method_tables(np.arange(16))["pair"].nbytes == whole.nbytes / 2
+    assert next(sliced.raw()) == pytest.approx(next(exact.raw()), abs=0.01)

@@ -12,6 +12,7 @@ import czsl_core
 from czsl_core.data.dataset import Dataset, Sample
 from czsl_core.errors import UserError
 from czsl_core.methods.groups import AttributeGroups
+from czsl_core.models.protocol import Protocol
 from czsl_core.training.labels import Labels, balance_sources, with_shown_photos
 from czsl_core.training.words import in_broad_words, model_vocabulary
 from czsl_core.vocabulary import Vocabulary
@@ -88,7 +89,7 @@ def test_labels_are_respelled_as_broad_words_or_left_out():
 )
 def test_a_wrong_group_is_refused(tiny_dataset, tiny_settings, groups, message):
     with pytest.raises(UserError, match=message):
-        model_vocabulary(tiny_dataset, tiny_settings(groups=groups))
+        model_vocabulary(tiny_dataset, tiny_settings(groups=groups), Protocol.VALIDATION)
 
 
 def test_a_model_learns_two_attributes_a_photo_and_describes_both(tiny_data, tmp_path):

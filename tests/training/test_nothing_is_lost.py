@@ -155,14 +155,9 @@ def test_a_full_disk_at_any_write_leaves_a_whole_model(
     short = {"epochs": 2, "batch_size": 30}
     settings, unbroken = tiny_settings("csp", **short), trained("csp", **short)
     for room in range(1, 100):
-        folder, writes = tmp_path / str(room), iter(range(room))
-
-        def sync(_, writes=writes):
-            if next(writes, None) is None:
-                raise OSError(errno.ENOSPC, "No space left on device")
-
+        folder = tmp_path / str(room)
         with monkeypatch.context() as patch:
-            patch.setattr(os, "fsync", sync)
+            patch.setattr(os, "fsync", with_room_for(room))
             try:
                 train(tiny_dataset, settings, folder)
                 break
@@ -220,11 +215,72 @@ def test_an_existing_run_is_never_overwritten_unasked(
     folder = shutil.copytree(trained("cams"), tmp_path / "run")
     with pytest.raises(UserError, match="already holds a run"):
         train(tiny_dataset, tiny_settings("csp"), folder)
-    with pytest.raises(KeyboardInterrupt), at_step(2, ctrl_c):
+    with pytest.raises(KeyboardInterrupt), at_step(12, ctrl_c):  # In its third epoch.
         train(tiny_dataset, tiny_settings("csp"), folder, overwrite=True)
     assert czsl_core.load(folder).model.record == read_record(trained("cams"))
     train(tiny_dataset, tiny_settings("csp"), folder, resume=True)
     assert_same_run(folder, trained("csp"))
+
+
+def with_room_for(writes):
+    """An `os.fsync` for a disk that is full after so many files."""
+    left = iter(range(writes))
+
+    def sync(_):
+        if next(left, None) is None:
+            raise OSError(errno.ENOSPC, "No space left on device")
+
+    return sync
+
+
+def test_a_full_disk_leaves_a_finished_model_until_its_successor_is_whole(
+    tmp_path, monkeypatch, tiny_dataset, tiny_settings, trained
+):
+    short = {"epochs": 1, "batch_size": 30}
+    old, new, found = read_record(trained("cams")), read_record(trained("csp", **short)), []
+    for room in range(100):
+        folder = shutil.copytree(trained("cams"), tmp_path / str(room))
+        with monkeypatch.context() as patch, suppress(UserError):
+            patch.setattr(os, "fsync", with_room_for(room))
+            train(tiny_dataset, tiny_settings("csp", **short), folder, overwrite=True)
+        found.append(czsl_core.load(folder).model.record)
+        if found[-1] != old:
+            break
+    assert len(found) > 8 and found[-1] == new
+
+
+def test_an_unfinished_model_says_so(interrupted, caplog):
+    assert "stopped early" in czsl_core.load(interrupted).summary()[0]
+    assert (
+        "is unfinished" in caplog.text
+        and "stopped early" in (interrupted / "README.md").read_text()
+    )
+
+
+@pytest.fixture
+def more_photos(tiny_dataset):
+    return replace(
+        tiny_dataset, samples=tuple(replace(s, split="train") for s in tiny_dataset.split("test"))
+    )
+
+
+@pytest.mark.parametrize("in_place", [False, True])
+def test_a_failed_addition_resumes_as_that_addition(
+    tmp_path, monkeypatch, trained, more_photos, in_place
+):
+    base = shutil.copytree(trained("csp"), tmp_path / "base")
+    out = base if in_place else tmp_path / "grown"
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="No space left"):
+        patch.setattr(os, "fsync", with_room_for(1))
+        czsl_core.train(more_photos, out, start_from=base, overwrite=in_place)
+    record = czsl_core.train(more_photos, out, resume=True).model.record
+    assert (record.started_from, record.training_photos) == ("base", 60 + 18)
+
+
+def test_a_finished_run_is_not_resumed_as_an_addition(tmp_path, trained, more_photos):
+    folder = shutil.copytree(trained("csp"), tmp_path / "run")
+    with pytest.raises(UserError, match="trains a new model, and cannot be resumed as another job"):
+        czsl_core.train(more_photos, folder, start_from=folder, resume=True)
 
 
 def test_someones_own_readme_is_not_replaced(tmp_path, tiny_dataset, tiny_settings):

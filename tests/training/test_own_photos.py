@@ -1,6 +1,7 @@
 """A shop's path: photos with no split, a model of them all, honest figures, and a new product."""
 
 import csv
+import itertools
 import json
 import shutil
 from pathlib import Path
@@ -15,14 +16,14 @@ import czsl_core
 from czsl_core.backbones import load_backbone
 from czsl_core.data.loading import load_dataset
 from czsl_core.errors import UserError
-from czsl_core.evaluation.folds import make_folds, trial_split
 from czsl_core.models.record import checkpoint_files, read_record
 from czsl_core.runtime import progress
-from czsl_core.training import cross_validation
+from czsl_core.training.folds import deal_folds
 from czsl_core.training.run import Run
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
-TINY = {"backbone": "tiny-siglip", "precision": "fp32", "epochs": 1, "width": 16}
+TINY = {"backbone": "tiny-siglip", "precision": "fp32"}
+NETWORK = {"epochs": 1, "width": 16}
 PRODUCTS = [(a, o) for a in ("amber", "jade", "plum") for o in ("bowl", "jug", "vase")]
 
 
@@ -72,21 +73,24 @@ def shop(folder, photos):
 
 def test_the_model_learns_from_every_photo_and_every_pair(shop, later):
     record = shop.model.record
-    assert (record.method, record.training_photos) == ("cams", 48)
+    assert (record.method, record.training_photos) == ("few-shot", 48)
     assert set(record.seen_pairs) == set(PRODUCTS[1:]) and shop.model.statistics.counts.sum() == 48
     assert accuracy(shop, later) > 0.9
-    assert shop.summary()[0].startswith(f"Right on {record.held_out.right} of 48 held-out photos")
+    trained, new, *_, choice = shop.summary()
+    assert trained.startswith(f"Trained pairs: right on {record.held_out.right} of 48 held-out")
+    assert new.startswith(f"New pairs: right on {record.first_answers.new.right} of 48 held-out")
+    assert choice == "auto chose few-shot: there are too few photos to try cams."
 
 
-def test_it_keeps_its_reach_to_a_pair_with_no_photo(tmp_path):
+def test_by_default_it_names_a_pair_with_no_photo(tmp_path):
     reached = []
     for withheld in PRODUCTS[:4]:
         data = draw(tmp_path, [pair for pair in PRODUCTS if pair != withheld], 6, seed=0)
-        model = czsl_core.train(data, tmp_path / "model", overwrite=True, **TINY, method="csp")
+        model = czsl_core.train(data, tmp_path / "model", overwrite=True, **TINY)
         unseen = draw(tmp_path, [withheld], 8, seed=2)
         reached.append(accuracy(model, unseen, vocabulary="model"))
         assert accuracy(model, unseen, filter="known") == 0
-    assert np.mean(reached) > 0.6
+    assert np.mean(reached) > 0.8
 
 
 def test_labels_that_can_only_be_memorised_give_poor_figures(folder, photos, tmp_path, caplog):
@@ -95,7 +99,7 @@ def test_labels_that_can_only_be_memorised_give_poor_figures(folder, photos, tmp
     assert accuracy(model, shuffled, filter="known") > 0.7
     result = czsl_core.evaluate(model, shuffled)
     assert result.images == 48 and result.accuracy < 0.35
-    assert ("did not help" in caplog.text) == (result.accuracy <= result.zero_shot_accuracy)
+    assert ("did not help" in caplog.text) != result.first_answers.overall.beats_zero_shot
 
 
 def test_a_download_evaluates_on_its_own_data_by_cross_validation(shop, folder, photos, tmp_path):
@@ -106,11 +110,21 @@ def test_a_download_evaluates_on_its_own_data_by_cross_validation(shop, folder, 
         shop.model.record,
     )
     assert result.tally == record.held_out and "cross-validation" in result.notes[-1]
-    assert result.figures() == record.validation["closed"] and result.auc is not None
+    assert result.first_answers == record.first_answers and result.auc is not None
+    assert result.figures() == pytest.approx(record.validation["closed"])
+    assert result.rivals[0].figures() == pytest.approx(record.validation["zero-shot closed"])
     assert result.rivals[0].accuracy == result.zero_shot_accuracy < result.accuracy
 
 
-def test_other_thresholds_on_its_own_data_repeat_the_trial(shop, photos):
+def test_its_own_figures_follow_the_labels_as_they_are_now(shop, photos):
+    mended = photos.copy()
+    mended.loc[:11, "attribute"] = "teal"
+    before, after = (czsl_core.evaluate(shop, each) for each in (photos, mended))
+    assert after.trained_accuracy <= 0.75 < before.trained_accuracy
+    assert after.attr_acc <= 0.75 < before.attr_acc and after.auc < before.auc
+
+
+def test_other_thresholds_on_its_own_data_need_no_training(shop, photos):
     wide, narrow = (
         czsl_core.evaluate(
             shop, photos, world="open", filter="similarity", low=low, compare_with=["zero-shot"]
@@ -119,7 +133,8 @@ def test_other_thresholds_on_its_own_data_repeat_the_trial(shop, photos):
     )
     assert wide.figures() == pytest.approx(shop.model.record.validation["open"])
     assert (wide.pairs, narrow.pairs, narrow.unseen) == (9, 7, 0)
-    assert wide.images == wide.rivals[0].images < 48 and "fitted again" in wide.notes[-1]
+    assert wide.images == wide.rivals[0].images == 48
+    assert narrow.new_accuracy == 0 < wide.new_accuracy
 
 
 def test_new_photos_are_scored_whole_and_old_ones_among_them_left_out(shop, photos, later):
@@ -128,11 +143,14 @@ def test_new_photos_are_scored_whole_and_old_ones_among_them_left_out(shop, phot
     assert "Left out 3 photos" in result.notes[0]
 
 
-def test_it_is_sure_of_its_own_kind_of_photo_and_not_of_others(shop, folder, later):
-    foreign = draw(folder, [("wet", "dog"), ("old", "shoe"), ("big", "tree")], 3, seed=3)
+def test_it_is_sure_of_its_own_kind_of_photo_and_not_of_others(shop, later):
+    # Other patterns would not do: to random weights, many lie as near as the shop's own photos.
+    foreign = [
+        Image.new("RGB", (32, 32), colour) for colour in itertools.product((0, 255), repeat=3)
+    ]
     own, others = (
-        [said for _, said in shop.predict_many(frame.image, vocabulary="model")]
-        for frame in (later, foreign)
+        [said for _, said in shop.predict_many(images, vocabulary="model")]
+        for images in (later.image, foreign)
     )
     assert np.mean([said.sure for said in own]) > 0.7
     assert np.mean([not said.sure and "unlike" in said.doubt for said in others]) > 0.6
@@ -151,9 +169,9 @@ def test_the_least_score_moves_the_trade(shop, later):
 @pytest.mark.parametrize("model", ["zero-shot", FORMAT_1 / "csp"], ids=["zero-shot", "format 1"])
 def test_with_no_fitted_threshold_sure_is_more_likely_than_not(model, later):
     model = czsl_core.load(model, backbone="tiny-siglip" if model == "zero-shot" else None)
-    verdicts = set()
+    verdicts, likeliest = set(), model.predict(later.image[0], vocabulary="broad").objects[0].name
     for attributes in (["wet"], [f"shade{number}" for number in range(30)]):
-        said = model.predict(later.image[0], attributes=attributes, objects=["dog"])
+        said = model.predict(later.image[0], attributes=attributes, objects=[likeliest])
         assert said.sure == (said.pairs[0].score >= 0.5)
         verdicts.add(said.sure)
     assert verdicts == {True, False} and model.trade_off() is None
@@ -168,27 +186,83 @@ def test_no_stored_vector_is_a_photos_embedding(shop, folder, photos):
 
 def test_a_list_of_products_answers_among_them_alone(folder, tmp_path):
     products = [("sku-114", "tin"), ("sku-115", "tin"), ("vanilla", "milk")]
-    model = czsl_core.train(draw(folder, products, 2, seed=4), tmp_path, **TINY, method="csp")
+    model = czsl_core.train(draw(folder, products, 2, seed=4), tmp_path, **TINY)
     later = draw(folder, products, 2, seed=5)
     assert model.predict(later.image[0], vocabulary="model").candidates == 3
     assert accuracy(model, later, vocabulary="model") == 1
+    for options in ({"filter": "none"}, {"new_pairs": 0.3}):
+        assert model.predict(later.image[0], vocabulary="model", **options).candidates == 6
 
 
 def test_one_photo_a_pair_trains_and_says_that_nothing_was_measured(folder, tmp_path, caplog):
-    model = czsl_core.train(draw(folder, PRODUCTS[:2], 1, seed=6), tmp_path, **TINY, method="csp")
-    assert "none could be held out" in caplog.text and not model.summary()
+    model = czsl_core.train(draw(folder, PRODUCTS[:2], 1, seed=6), tmp_path, **TINY)
+    assert "No photo could be held out" in caplog.text and not model.model.record.held_out
     assert model.model.statistics.counts.tolist() == [1, 1]
 
 
-def test_a_method_that_earns_a_share_is_trained_on_every_photo(
-    photos, later, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(cross_validation, "_share_of_method", lambda _: 0.5)
+@pytest.mark.parametrize("method", ["cams", "baseline"])
+def test_a_named_method_answers_and_is_trained_on_every_photo(photos, later, tmp_path, method):
     steps = {}
     with progress.watch(lambda now: steps.update({now.stage: now.total})):
-        model = czsl_core.train(photos, tmp_path, **TINY, method="csp", batch_size=8)
-    assert steps["training on every photo"] == 6 > steps["training without fold 1"]
-    assert model.model.record.calibration.trust == 0.5 and accuracy(model, later) > 0.8
+        model = czsl_core.train(photos, tmp_path, **TINY, **NETWORK, method=method, batch_size=2)
+    assert steps["training"] == 24 > steps["training without fold 1"]
+    terms = model.predict(later.image[0], vocabulary="model").pairs[0].terms
+    assert terms.keys() - {"balance"} == set(model.model.method.branches)
+    assert not (tmp_path / "run" / "folds").exists()
+
+
+def test_auto_tries_a_network_whose_settings_are_given_and_keeps_the_better(photos, tmp_path):
+    record = czsl_core.train(photos, tmp_path, **TINY, **NETWORK).model.record
+    assert record.method == "few-shot" and record.auto["few-shot"] > record.auto["cams"] > 0
+    assert f"over cams with {record.auto['cams']:.1%}" in (tmp_path / "README.md").read_text()
+
+
+def test_test_photos_change_nothing_of_the_model(shop, folder, photos, tmp_path):
+    unseen = draw(folder, PRODUCTS[:1], 4, seed=12)
+    data = pd.concat([photos.assign(split="train"), unseen.assign(split="test")])
+    model = czsl_core.train(data, tmp_path, **TINY)
+    assert model.model.record == shop.model.record
+    result = czsl_core.evaluate(model, data)
+    assert (result.images, result.trained_accuracy) == (4, None) and result.new_accuracy > 0.5
+
+
+def test_a_large_grid_still_names_new_pairs_with_no_prompt_for_each(folder, tmp_path, monkeypatch):
+    for module in ("training.trainer", "methods.few_shot", "scoring.pair_grid"):
+        monkeypatch.setattr(f"czsl_core.{module}.MAX_SAVED_PAIRS", 4)
+    model = czsl_core.train(draw(folder, PRODUCTS[1:], 6, seed=0), tmp_path, **TINY)
+    prompts = " ".join(model.model.method.prompts.saved_text)
+    assert "jade" in prompts and "jade jug" not in prompts
+    assert accuracy(model, draw(folder, PRODUCTS[:1], 8, seed=2), vocabulary="model") > 0.6
+
+
+def test_too_many_pairs_are_refused_before_any_photo_is_encoded(photos, tmp_path, monkeypatch):
+    monkeypatch.setattr("czsl_core.training.words.MAX_TRAINED_PAIRS", 7)
+    monkeypatch.setattr(type(load_backbone("tiny-siglip")), "embed_patches", None)
+    for options in (TINY, {"start_from": FORMAT_1 / "csp"}):
+        with pytest.raises(UserError, match="past the limit of 7"):
+            czsl_core.train(photos, tmp_path, **options)
+
+
+def test_the_probe_learns_each_of_a_photos_labels(photos, later, tmp_path):
+    shiny = photos[photos.object == "jug"].assign(attribute="shiny")
+    options = {"method": "linear-probe", "zero_shot_weight": 0}
+    model = czsl_core.train(pd.concat([photos, shiny]), tmp_path, **TINY, **options)
+    shiny_jug = model.scores(later.image, filter="known")["shiny jug"].to_numpy()
+    # Each jug has two labels, so each of them is due half of its probability.
+    assert shiny_jug[later.object == "jug"].mean() == pytest.approx(0.5, abs=0.15)
+
+
+def test_a_fixed_cameras_photos_are_dealt_into_folds(tmp_path):
+    random, rows = np.random.default_rng(0), []
+    scene = random.integers(256, size=(4, 4, 3)).repeat(16, 0).repeat(16, 1).astype(np.uint8)
+    for number, pair in enumerate(PRODUCTS[:3] * 5):
+        pixels = scene.copy()
+        pixels[0, number] = 0
+        Image.fromarray(pixels).save(tmp_path / f"{number}.png")
+        rows.append((str(tmp_path / f"{number}.png"), *pair))
+    frame = pd.DataFrame(rows, columns=["image", "attribute", "object"])
+    folds = deal_folds(load_dataset(frame, keep_whole=True), seed=0)
+    assert [len(fold.split("val")) for fold in folds] == [3] * 5
 
 
 def test_a_resume_after_the_last_epoch_gives_the_same_model(
@@ -211,12 +285,12 @@ def test_each_photo_passes_through_the_tower_once(folder, tmp_path, monkeypatch)
         type(backbone), "embed_patches", lambda b, x: passed.append(len(x)) or embed(b, x)
     )
     data = draw(folder, PRODUCTS[:4], 3, seed=8).assign(split=["train", "val", "test"] * 4)
-    model = czsl_core.train(data, tmp_path, **TINY | {"precision": "auto"}, method="csp")
+    model = czsl_core.train(data, tmp_path, **TINY | {"precision": "auto"}, method="csp", epochs=1)
     for split in ("train", "val"):
         czsl_core.evaluate(model, data, split=split, compare_with=["zero-shot"])
     assert sum(passed) == 8
     whole = draw(folder, PRODUCTS[:4], 3, seed=11)
-    model = czsl_core.train(whole, tmp_path / "whole", **TINY | {"precision": "auto"})
+    model = czsl_core.train(whole, tmp_path / "whole", **TINY | {"precision": "auto"}, **NETWORK)
     czsl_core.evaluate(model, whole, world="open", filter="similarity", low=0.5)
     assert sum(passed) == 8 + 12
 
@@ -224,15 +298,13 @@ def test_each_photo_passes_through_the_tower_once(folder, tmp_path, monkeypatch)
 def test_folds_spread_each_pair_and_keep_copies_together(photos, tmp_path):
     copy = shutil.copy(photos.image[0], tmp_path / "copy.png")
     data = load_dataset(pd.concat([photos, photos[:1].assign(image=str(copy))]), keep_whole=True)
-    folds = make_folds(data, seed=0)
-    assert sorted(path for fold in folds for path in fold) == sorted(s.path for s in data.samples)
-    assert any({Path(copy), Path(photos.image[0])} <= fold for fold in folds)
-    assert all(
-        {s.pair for s in data.samples if s.path in fold} == data.pairs("train") for fold in folds
-    )
-    trial = trial_split(data, folds, seed=0)
-    assert trial.pairs("val") - trial.pairs("train")
-    assert all(mask.all() for mask in trial.vocabulary.words_in_seen_pairs)
+    folds, copies = [*deal_folds(data, seed=0)], {Path(copy), Path(photos.image[0])}
+    as_trained = [s.path for f in folds for s in f.split("val") if s.pair in f.pairs("train")]
+    assert sorted(as_trained) == sorted(sample.path for sample in data.samples)
+    assert sorted(p for f in folds for p in f.pairs("val") - f.pairs("train")) == PRODUCTS[1:]
+    for fold in folds:
+        assert len(copies & {sample.path for sample in fold.split("val")}) in (0, 2)
+        assert all(mask.all() for mask in fold.vocabulary.words_in_seen_pairs)
 
 
 def test_a_product_is_added_without_the_old_photos(czsl, shop, folder, later, tmp_path):
@@ -262,10 +334,17 @@ def test_a_product_is_added_to_a_model_that_has_no_classifier(
     product, old = [("sku-114", "teapot")], sorted(tiny_data.parent.glob("*-6.png"))
     grown = czsl_core.train(draw(folder, product, 5, seed=9), tmp_path, start_from=start)
     assert accuracy(grown, draw(folder, product, 4, seed=10), vocabulary="model") >= 0.5
-    before, after = (
-        model.scores(old, filter="known").idxmax(axis=1) for model in (czsl_core.load(start), grown)
-    )
+    before, after = (model.scores(old).idxmax(axis=1) for model in (czsl_core.load(start), grown))
     assert list(before) == list(after)
+
+
+def test_an_added_word_takes_no_older_pairs_photos(trained, tiny_dataset, folder, tmp_path):
+    base, old = czsl_core.load(trained("cams")), [s.path for s in tiny_dataset.split("test")]
+    grown = czsl_core.train(
+        draw(folder, [("peeled", "onion")], 5, 9), tmp_path, start_from=trained("cams")
+    )
+    before, after = base.scores(old), grown.scores(old)
+    assert np.allclose(after[before.columns], before, atol=0.01)
 
 
 def test_the_table_of_predictions_is_training_data(czsl, shop, folder, later, tmp_path):

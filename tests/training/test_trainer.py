@@ -1,19 +1,20 @@
 """Which model a run keeps, and what it says of it."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
+from pathlib import Path
 
 import pytest
 import torch
 
 import czsl_core
+from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.errors import UserError
 from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.methods.presets import make_settings
 from czsl_core.models.lookup import load_model
 from czsl_core.models.model import Model
 from czsl_core.models.record import read_record
-from czsl_core.training import trainer
-from czsl_core.training.calibration import calibrate
+from czsl_core.training import fitting
 from czsl_core.training.run import Run
 from czsl_core.training.trainer import train
 
@@ -33,7 +34,7 @@ def test_the_best_epoch_is_kept_but_never_the_warm_up(
     tmp_path, monkeypatch, tiny_dataset, tiny_settings, method, epoch
 ):
     merits = iter([0.9, 0.5, 0.7, 0.6])
-    monkeypatch.setattr(trainer, "selection_score", lambda _: next(merits))
+    monkeypatch.setattr(fitting, "selection_score", lambda _: next(merits))
     assert train(tiny_dataset, tiny_settings(method), tmp_path).epoch == epoch
 
 
@@ -52,7 +53,7 @@ def misleading(tiny_dataset, tiny_settings):
     zero_shot = load_model("zero-shot", backbone=tiny_settings().backbone)
     answers = iter(Evaluator(zero_shot, tiny_dataset, "val").run("open").answers)
     samples = [
-        replace(s, **dict(zip(("attribute", "object"), next(answers)[0], strict=True)))
+        replace(s, **dict(zip(("attribute", "object"), next(answers).pair, strict=True)))
         if s.split == "val"
         else s
         for s in tiny_dataset.samples
@@ -60,55 +61,49 @@ def misleading(tiny_dataset, tiny_settings):
     return replace(tiny_dataset, samples=tuple(samples))
 
 
-def test_training_that_does_not_beat_zero_shot_says_so_and_ends_no_worse(
+def test_training_that_does_not_beat_zero_shot_says_so_and_still_answers(
     tmp_path, caplog, misleading, tiny_settings
 ):
-    record = train(misleading, tiny_settings("cams"), tmp_path)
+    model = czsl_core.train(misleading, tmp_path, **asdict(tiny_settings("cams")))
     assert "Training did not help" in caplog.text
     assert "did not beat zero-shot" in (tmp_path / "README.md").read_text()
-    assert record.calibration.trust < 1
-    figures = Evaluator(load_model(tmp_path), misleading, "val").run("open").metrics.figures()
-    assert figures == record.validation["zero-shot open"]
+    terms = model.predict(misleading.samples[0].path, vocabulary="model").pairs[0].terms
+    assert terms.keys() - {"balance"} == {"global", "composition", "attribute", "object"}
 
 
-def test_calibration_returns_a_record_and_leaves_the_model_as_it_was(trained, misleading):
-    model = load_model(trained("cams"))
-    fitted = calibrate(Evaluator(model, misleading, "val"))
-    assert model.record == read_record(trained("cams"))
-    assert fitted.calibration.trust < model.record.calibration.trust
-
-
-def test_summed_probabilities_are_blended_with_zero_shot_as_logarithms(trained, tiny_dataset):
-    evaluator = Evaluator(
-        load_model(trained("cams", fusion="probability")), tiny_dataset, with_frozen=True
-    )
-    zero_shot, blended, alone = (
-        torch.tensor(next(evaluator.with_calibration(trust=trust).run("open").blocks()))
-        for trust in (0.0, 0.5, 1.0)
-    )
-    torch.testing.assert_close(blended, (zero_shot + alone.log()) / 2)
-
-
-def test_a_papers_recipe_never_blends_zero_shot_in(tmp_path, misleading, tiny_settings):
-    record = train(misleading, tiny_settings("csp", as_published=True), tmp_path)
-    assert record.calibration.trust == 1
+def test_a_papers_recipe_keeps_the_epoch_by_the_closed_world(tmp_path, tiny_dataset, tiny_settings):
+    record = train(tiny_dataset, tiny_settings("csp", as_published=True), tmp_path)
+    assert record.protocol == "published"
     assert all(epoch.open_auc is None for epoch in Run(tmp_path).history())
 
 
 def test_training_that_helps_gives_no_warning(tmp_path, caplog, tiny_dataset, tiny_settings):
-    assert train(tiny_dataset, tiny_settings("csp"), tmp_path).calibration.trust == 1
+    czsl_core.train(tiny_dataset, tmp_path, **asdict(tiny_settings("csp")))
     assert not [line for line in caplog.records if line.levelname == "WARNING"]
 
 
+def test_the_general_preset_learns_its_photos_among_the_broad_words(tmp_path):
+    data = Path(__file__).parents[1] / "fixtures" / "format-2" / "split.csv"
+    tiny = {"backbone": "tiny-siglip", "width": 8, "heads": 2, "space_heads": 2, "blocks": 1}
+    model = czsl_core.train(data, tmp_path, preset="general", word_lr=0.1, batch_size=4, **tiny)
+    record = model.model.record
+    assert (record.method, record.protocol, record.filters) == ("cams", "general", {})
+    answer = model.predict(data.parent / "photos" / "1-2.png")
+    assert answer.candidates == len(broad_vocabulary()) and "prior" in answer.pairs[0].terms
+    assert record.calibration.temperature != 1 and record.calibration.bias == 0
+    typed = {"attributes": "blue, green, red", "objects": "bowl, cup, vase"}
+    assert model.predict(answer.image, **typed).pairs[0].name == "blue vase"
+
+
 @pytest.mark.parametrize("method", ["cams", "cds"])
-def test_with_no_validation_photos_the_last_epoch_is_kept(
-    tmp_path, caplog, tiny_data, tiny_dataset, tiny_settings, method
+def test_with_no_validation_photos_the_last_epoch_is_kept_and_folds_measure_it(
+    tmp_path, tiny_data, tiny_dataset, tiny_settings, method
 ):
     record = train(
         only(tiny_dataset, lambda s: s.split == "train"), tiny_settings(method), tmp_path
     )
-    assert (record.epoch, record.validation) == (4, {})
-    assert "no validation photos" in caplog.text
+    assert (record.epoch, record.protocol) == (4, "cross-validation")
+    assert record.first_answers.trained.accuracy > 0.8
     answer = czsl_core.load(tmp_path).predict(
         tiny_data.parent / "red-fence-6.png", vocabulary="model"
     )

@@ -8,7 +8,7 @@ import pytest
 from czsl_core.errors import UserError
 from czsl_core.models.record import FilterRecord, Trial
 from czsl_core.predictor import Predictor
-from czsl_core.ui.state.thresholds import Thresholds
+from czsl_core.ui.state.sliders import FilterSliders
 from czsl_core.ui.state.typed_pairs import find_pair
 from czsl_core.vocabulary import Vocabulary
 
@@ -44,14 +44,14 @@ def test_a_refusal_names_the_unknown_word(typed, said):
 
 def test_the_threshold_shown_keeps_the_pairs_that_predict_keeps(registry, photo):
     cds = registry.shared("cds")
-    similarity = cds.filter("similarity", cds.model.method.vocabulary)
+    similarity = cds.resolver.filter("similarity", cds.model.method.vocabulary)
     just_above = float(np.sort(similarity.values[~similarity.seen])[1]) + 1e-6
     filters = {"similarity": FilterRecord(Trial(just_above, None, 14, 0.5), ())}
     record = replace(cds.model.record, filter="similarity", filters=filters)
     predictor = Predictor(replace(cds.model, record=record))
 
     usual = predictor.rank(photo, vocabulary="model")
-    thresholds = Thresholds(predictor, usual, {})
+    thresholds = FilterSliders(predictor, usual, {})
     assert (thresholds.kind, usual.kept.sum()) == ("similarity", 14)
     shown = float(str(thresholds.values[0]))
     assert len(str(shown)) < len(str(just_above))
@@ -60,7 +60,9 @@ def test_the_threshold_shown_keeps_the_pairs_that_predict_keeps(registry, photo)
 
 def test_zero_shot_and_typed_words_get_a_slider_that_drops_pairs(registry, photo):
     predictor, words = registry.shared("zero-shot"), {"vocabulary": WORDS}
-    thresholds = Thresholds(predictor, predictor.rank(photo, **words), {})
+    thresholds = FilterSliders(predictor, predictor.rank(photo, **words), {})
     assert (thresholds.kind, thresholds.applied) == ("plausibility", (None, None))
     middle = sum(thresholds.span[:2]) / 2
-    assert 0 < predictor.rank(photo, filter="plausibility", low=middle, **words).kept.sum() < 8
+    kept = predictor.rank(photo, filter="plausibility", low=middle, **words).kept
+    assert 0 < kept.sum() < 8
+    assert np.array_equal(predictor.rank(photo, low=middle, **words).kept, kept)

@@ -2,29 +2,33 @@
 
 import csv
 import io
+import math
 
 import pytest
-import torch
-from hypothesis import given
-from hypothesis import strategies as st
 
 from czsl_core.collection.csv_export import predictions_csv
-from czsl_core.explain.disagreement import branch_margins, find_cause
-from czsl_core.methods.fusion import fuse
+from czsl_core.explain.disagreement import find_cause
+from czsl_core.predictor import Predictor
+from czsl_core.ui.components import reasons
 from czsl_core.ui.components.markup import percent, table, tag
 
 
-@pytest.mark.parametrize("fusion", ["probability", "logit", "log-product"])
-@given(seed=st.integers(0, 1_000))
-def test_the_branches_leads_sum_to_the_fused_lead(fusion, seed):
-    names = ("global", "composition", "attribute", "object")
-    drawn = torch.randn(4, 1, 2, generator=torch.Generator().manual_seed(seed), dtype=torch.double)
-    logits, shares = dict(zip(names, drawn, strict=True)), {"global": 0.3, "composition": 0.7}
-    primitives = [(logits[name], torch.arange(2)) for name in names[2:]]
-    ((winner, rival),) = fuse(fusion, {b: logits[b] for b in shares}, shares, primitives, 0.4)
-    odds = {name: tuple(values[0].softmax(-1).tolist()) for name, values in logits.items()}
-    leads = branch_margins(odds, fusion, shares, 0.4)
-    assert sum(leads.values()) == pytest.approx(float(winner - rival), abs=1e-9)
+@pytest.mark.parametrize(
+    ("margin", "said"),
+    [(0.0, "1.0"), (math.log(3.2), "3.2"), (math.log(41), "41"), (9, "over 1,000")],
+)
+def test_a_lead_in_logits_reads_as_a_ratio(margin, said):
+    assert reasons.times(margin) == said
+
+
+def test_a_bias_of_nothing_is_never_blamed(registry, tiny_data):
+    level = Predictor(registry.shared("cams").model.with_calibration(bias=0.0))
+    ranking = level.rank(tiny_data.with_name("red-fence-0.png"), vocabulary="model")
+    assert "balance" not in ranking.scores.terms
+    tilted = level.rank(tiny_data.with_name("red-fence-0.png"), vocabulary="model", new_pairs=1)
+    best = tilted.top(1).pairs[0]
+    said = reasons.cause(tilted, (best.attribute, best.object), ("red", "fence"))
+    assert not best.seen and "The balance between trained and new pairs</b> decided" in said
 
 
 def test_a_cause_tells_a_branch_from_the_vocabulary_and_the_filter(registry, tiny_data):
@@ -33,9 +37,9 @@ def test_a_cause_tells_a_branch_from_the_vocabulary_and_the_filter(registry, tin
     assert find_cause(ranking, ("red", "rocket")).kind == "absent"
     assert find_cause(ranking, ("red", "ladder")).kind == "filtered"
     cause = find_cause(ranking, ("blue", "fence"))
-    assert cause.kind == "branch"
-    assert cause.branch != "object"  # Both are fences.
-    assert cause.winner > cause.rival
+    assert cause.kind == "term"
+    assert cause.term != "object"  # Both are fences.
+    assert cause.margin > 0
 
 
 def test_words_stay_text_in_html():

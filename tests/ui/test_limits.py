@@ -1,6 +1,5 @@
 """What a visitor may send and start, checked without a browser."""
 
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -9,7 +8,8 @@ from dataclasses import replace
 import pytest
 
 from czsl_core.errors import UserError
-from czsl_core.models.record import checkpoint_files
+from czsl_core.models.checkpoint import read_tensors, save_checkpoint
+from czsl_core.models.record import read_record
 from czsl_core.models.zips import zip_checkpoint
 from czsl_core.training.jobs.job import Job
 from czsl_core.ui.components.photo_panel import Question
@@ -120,8 +120,8 @@ def test_jobs_and_their_data_outlast_a_restart(registry, trained, tiny_zip, tmp_
         jobs.start(workspace, jobs.settings("cams", "quick", "500"), name, skip_bad=False)
         workspace.job(name).stop()
     datasets.use_upload(workspace, service.limits, sent(tiny_zip))
-    for file in checkpoint_files(trained("cams")):  # As its best epoch so far would leave.
-        shutil.copy(file, workspace.runs / "first")
+    draft = replace(read_record(trained("cams")), finished=False)  # Its best epoch so far.
+    save_checkpoint(workspace.runs / "first", draft, *read_tensors(trained("cams"), draft))
 
     service, workspace, jobs = start_again()
     datasets.restore(workspace, service.limits)

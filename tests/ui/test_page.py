@@ -318,6 +318,11 @@ def test_open_world_starts_as_predict_and_follows_its_sliders(page, registry, ph
     expect(page.locator("#pair-grid")).to_contain_text("“red ladder” is dropped. Its similarity is")
     page.locator(".pixels img").hover(position={"x": 5, "y": 5})
     expect(page.locator(".pixels output")).to_have_text("blue board: dropped")
+    number = page.locator("#low-threshold input[type=number]")
+    number.select_text()
+    number.press_sequentially("0.25", delay=300)
+    expect(shown).to_contain_text("at 0.25")
+    expect(number).to_have_value("0.25")
     press(page, "Reset")
     expect(count).to_have_text(usual)
 
@@ -341,7 +346,7 @@ def test_upload_train_reload_and_predict_with_the_new_model(
     expect(page.locator("#dataset-summary .statistic strong")).to_have_text(["96", "4", "4"])
     enter(page, "Epochs", "2")
     enter(page, "Name", "../My patterns")
-    expect(page.locator("#estimate")).to_contain_text("2 epochs will take")
+    expect(page.locator("#estimate")).to_contain_text("Few-shot and CAMS will take")
 
     job = page.locator("#job")
     press(page, "Start training")
@@ -358,7 +363,7 @@ def test_upload_train_reload_and_predict_with_the_new_model(
     open_tab(page, "Train")
     expect(job).to_contain_text("My-patterns: finished")
     expect(job.locator("img")).to_be_visible()
-    expect(job.locator(".summary").first).to_contain_text("Right on")
+    expect(job.locator(".summary").first).to_contain_text("Trained pairs: right on")
 
     press(page, "Predict with this model")
     expect(page.get_by_label("Model", exact=True)).to_have_value("My-patterns (yours)")
@@ -415,9 +420,10 @@ def test_an_evaluation_names_its_question_and_goes_with_it(page, registry, tiny_
     )
     expect(shown.locator("h3").first).to_contain_text("CDS on tiny.csv, test, open world, spec")
     expect(shown.locator(".summary")).to_have_text(result.summary())
-    figures = [result.accuracy, *result.figures().values()]
-    rows = shown.locator("tbody tr")
-    expect(rows.first.locator("td")).to_have_text(["CDS", *(f"{100 * f:.1f}" for f in figures)])
+    rows, first_answers = shown.locator("tbody tr"), [result.trained_accuracy, result.new_accuracy]
+    for row, figures in ((0, first_answers), (2, result.figures().values())):
+        cells = ["CDS", *(f"{100 * figure:.1f}" for figure in figures)]
+        expect(rows.nth(row).locator("td")).to_have_text(cells)
     expect(rows.last).to_contain_text("Zero-shot")
     expect(shown.locator("img.chart")).to_have_count(3)
     with zipfile.ZipFile(download(page, "Download the report", tmp_path)) as report:

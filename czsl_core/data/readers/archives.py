@@ -4,6 +4,7 @@ import atexit
 import logging
 import lzma
 import os
+import re
 import shutil
 import tempfile
 import unicodedata
@@ -155,9 +156,9 @@ def _temporary_folder() -> Path:
 def _trim_cache(cache: Path) -> None:
     """Remove the zips used longest ago, until the rest fit."""
     total = 0
-    for folder in sorted(cache.glob("[!.]*-*"), key=os.path.getmtime, reverse=True):
-        if (size := folder.name.rpartition("-")[2]).isdecimal():
-            total += int(size)
+    for folder in sorted(cache.glob("*-*"), key=os.path.getmtime, reverse=True):
+        if ours := re.fullmatch(r"[0-9a-f]{32}-(\d+)", folder.name):
+            total += int(ours[1])
             if total > MAX_CACHED_BYTES:
                 _remove(folder)
 

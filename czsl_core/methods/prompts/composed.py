@@ -26,6 +26,8 @@ from czsl_core.vocabulary import Vocabulary
 class ComposedPrompts(OffsetPrompts):
     """The word terms are saved with the weights, so a checkpoint outlives the shipped word list."""
 
+    composes_pairs = True
+
     def __init__(
         self,
         backbone: Backbone,

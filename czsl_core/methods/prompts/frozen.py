@@ -27,6 +27,9 @@ _MANY_PAIRS, _PAIRS_AT_ONCE = 2**14, 2**11
 class Prompts(nn.Module):
     """Learns nothing. Each embedding is computed once, and then read from the text cache."""
 
+    composes_pairs = False
+    """Whether any number of pairs can be scored from their words, with no text tower."""
+
     def __init__(self, backbone: Backbone, settings: Settings, attribute_suffix: Words = ()):
         super().__init__()
         self.backbone, self.settings, self.attribute_suffix = backbone, settings, attribute_suffix

@@ -18,6 +18,7 @@ from czsl_core.methods.prompts import Kind, Words
 from czsl_core.methods.settings import Settings
 from czsl_core.methods.zero_shot import ZeroShot
 from czsl_core.runtime.device import autocast, pick_dtype
+from czsl_core.training.auto import contenders
 from czsl_core.training.labels import with_shown_photos
 from czsl_core.vocabulary import MAX_SAVED_PAIRS
 
@@ -25,6 +26,8 @@ from czsl_core.vocabulary import MAX_SAVED_PAIRS
 _START_SECONDS = 15
 # A backward pass costs about two forward ones where weights train, and one through frozen weights.
 _TRAINED, _FROZEN = 3, 2
+# Cross-validation trains a network up to three more times, each on two thirds of the photos.
+_WITH_FOLDS = 3
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class Estimate:
 def estimate(dataset: Dataset, settings: Settings) -> Estimate:
     """Time one small batch through each part of the model, and count the batches of the run."""
     dataset = with_shown_photos(dataset, settings)
+    settings = contenders(settings, dataset)[-1]
     backbone = load_backbone(settings.backbone, image_size=settings.image_size)
     device, dtype = backbone.device, pick_dtype(settings.precision, backbone.device)
     method = method_class(settings.method)(backbone, dataset.vocabulary, settings).to(device).eval()
@@ -78,7 +82,10 @@ def estimate(dataset: Dataset, settings: Settings) -> Estimate:
     prompt = _time(lambda: backbone.encode_text(ids, backbone.token_embedding(ids))) / len(ids)
 
     training, validation = len(dataset.split("train")), len(dataset.split("val"))
-    shown = _TRAINED * training * (1 - settings.patch_dropout) + validation
+    passes = 0.0 if method.has_closed_form else _TRAINED
+    if not validation:
+        passes *= _WITH_FOLDS
+    shown = passes * training * (1 - settings.patch_dropout) + validation
     return Estimate(
         photos=photo * _photos_to_encode(method, dataset, dtype),
         words=prompt * _prompts_to_encode(method, dataset),

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import czsl_core
 from czsl_core.errors import UserError
-from czsl_core.methods.settings import Settings
+from czsl_core.methods.settings import ClosedFormSettings, Settings
 from czsl_core.models.record import Record
 from czsl_core.runtime import progress
 from czsl_core.training.jobs.job import Job, JobRequest, Status, stopped
@@ -119,7 +119,7 @@ def _train_all(job: Job, reporter: Reporter) -> tuple[str, list[str]]:
     for run, settings in ((rival_run, request.rival.settings), (job.run, request.settings)):
         title = f"{run.folder.name}: "
         trained = _train(request, run, settings, reporter, title)
-        summary += [title + sentence for sentence in trained.summary()[:1]]
+        summary += [title + sentence for sentence in trained.summary()[:2]]
     return f"Finished training {rival_run.folder.name} and {job.out.name}.", summary
 
 
@@ -141,7 +141,11 @@ def _train(
 def _ending(record: Record) -> str:
     if record.started_from:
         return f"Finished adding the photos to a copy of {record.started_from}."
-    return f"Finished, keeping epoch {record.epoch} of {record.settings.epochs}."
+    if not isinstance(record.settings, ClosedFormSettings):
+        return (
+            f"Finished {record.method}, keeping epoch {record.epoch} of {record.settings.epochs}."
+        )
+    return f"Finished {record.method}."
 
 
 def _cause(error: Exception) -> str:

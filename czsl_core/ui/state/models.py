@@ -18,17 +18,16 @@ from czsl_core.models.record import CONFIG_FILE, read_record
 from czsl_core.predictor import Predictor
 from czsl_core.runtime.device import exclusive
 from czsl_core.runtime.paths import assets_dir
-from czsl_core.training.run import Run
 
 OWN = "yours:"
 """Starts the name of a visitor's own model, so that it never hides a shared one."""
 _LABELS = {
     "auto": "Automatic",
-    "few-shot": "Few-shot",
     "cams": "CAMS",
     "cds": "CDS",
     "csp": "CSP",
     "baseline": "Baseline",
+    "few-shot": "Few-shot",
     "linear-probe": "Linear probe",
     ZERO_SHOT: "Zero-shot",
 }
@@ -42,9 +41,9 @@ def label(name: str) -> str:
 
 def own_label(folder: Path) -> str:
     """A run that stopped early has a model too, from its best epoch so far."""
-    run = Run(folder)
-    if run.private.is_dir() and not run.finished:
-        return f"{folder.name} (yours, unfinished)"
+    with suppress(UserError):  # A damaged model says so when it is chosen.
+        if not read_record(folder).finished:
+            return f"{folder.name} (yours, unfinished)"
     return f"{folder.name} (yours)"
 
 

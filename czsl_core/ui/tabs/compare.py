@@ -9,13 +9,12 @@ import gradio as gr
 from markupsafe import Markup
 
 from czsl_core.errors import UserError
-from czsl_core.explain.disagreement import find_cause
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.models.answers import Tally
 from czsl_core.models.model import Model
 from czsl_core.prediction import Prediction
 from czsl_core.ranking import Ranking
-from czsl_core.ui.components import answers
+from czsl_core.ui.components import answers, reasons
 from czsl_core.ui.components.events import html
 from czsl_core.ui.components.markup import (
     Tone,
@@ -25,7 +24,6 @@ from czsl_core.ui.components.markup import (
     lead,
     note,
     notice,
-    percent,
     points,
     progress_bar,
     stack,
@@ -37,6 +35,7 @@ from czsl_core.ui.state.typed_pairs import find_pair
 from czsl_core.vocabulary import Pair
 
 _LISTED = 3
+_HEADINGS = ("Accuracy", "Trained pairs", "New pairs", "AUC", "Open AUC")
 _SAME_BACKBONE = (
     "These cards all show the frozen backbone’s answer, since no model was trained on its words. "
     "Choose the model’s own words to compare what they learned."
@@ -64,7 +63,8 @@ class ModelAnswer:
 
     @property
     def is_backbones(self) -> bool:
-        return self.prediction.pairs[0].new or not self.model.trained
+        grid = self.ranking.grid
+        return not (self.model.trained and grid.is_learned(grid.vocabulary.ids([self.best]))[0])
 
     @cached_property
     def truth(self) -> Pair | None:
@@ -109,9 +109,9 @@ def _ask_each(question: Question, names: list[str], truth: str) -> list[ModelAns
     everyone: list[ModelAnswer] = []
     for name in sorted(set(names), key=lambda name: (name == ZERO_SHOT, names.index(name))):
         asked = replace(question, model=name)
-        if name == ZERO_SHOT and everyone and everyone[0].ranking.vocabulary_name == "model":
-            lender = everyone[0].ranking.grid
-            ranking = asked.predictor.rank(asked.photo, vocabulary=lender.vocabulary)
+        if name == ZERO_SHOT and everyone and everyone[0].prediction.vocabulary == "model":
+            lender = everyone[0]
+            ranking = asked.predictor.rank(asked.photo, among=lender.ranking.candidates)
             everyone.append(ModelAnswer(ranking, truth, f"{lender.model.name}’s words"))
         else:
             everyone.append(ModelAnswer(asked.rank(), truth))
@@ -128,7 +128,9 @@ def _verdicts(everyone: list[ModelAnswer]) -> Iterator[Markup]:
             yield notice("Every model is right.", "good")
         else:
             tone: Tone = "good" if len(everyone) == 1 else "warning"
-            yield notice(f"{' and '.join(right)} {'are' if right[1:] else 'is'} right.", tone)
+            *others, last = right
+            who = f"{', '.join(others)} and {last} are" if others else f"{last} is"
+            yield notice(f"{who} right.", tone)
     if len(everyone) == 1:
         yield notice(f"Tick another model to compare with {everyone[0].model.name}.", "info")
     elif all(answer.is_backbones for answer in everyone):
@@ -151,35 +153,10 @@ def _card(answer: ModelAnswer, everyone: list[ModelAnswer]) -> Markup:
         tag(".headline", tag("h2", answers.words(answer.best)), answers.doubt(answer.prediction)),
         answers.description(answer.prediction),
         answers.pair_bars(answer.prediction.pairs, answer.model),
-        tag("p.cause", _cause(answer, rival)) if rival else None,
+        tag("p.cause", reasons.cause(answer.ranking, answer.best, rival.best)) if rival else None,
         tag("p.truth", _true_rank(answer)) if answer.typed_truth else None,
         note(f"Among {answers.candidates(answer.prediction, answer.borrowed_words)}."),
     )
-
-
-def _cause(answer: ModelAnswer, rival: ModelAnswer) -> Markup:
-    cause, other = find_cause(answer.ranking, rival.best), " ".join(rival.best)
-    if cause.kind == "branch":
-        part = {"attribute": slice(1), "object": slice(1, 2)}.get(cause.branch, slice(2))
-        ours, theirs = (" ".join(pair[part]) for pair in (answer.best, rival.best))
-        untrained = cause.branch == ZERO_SHOT or not answer.model.trained
-        who = "The frozen backbone" if untrained else f"The {cause.branch} branch"
-        if cause.branch == "classifier":
-            who = "The classifier of each pair’s mean photo"
-        odds = f"{percent(cause.winner)} for “{ours}”, {percent(cause.rival)} for “{theirs}”"
-        return join([tag("b", who), f" decided: {odds}."])
-    reason = {
-        "absent": ("The vocabulary", f"it has no “{other}”"),
-        "filtered": ("The open-world filter", f"it dropped “{other}”"),
-        "unlisted": ("The shortlist", f"“{other}” did not make it"),
-        "prior": ("Plausibility", f"“{other}” is a less common thing to see"),
-        "calibration": (
-            "The seen/unseen balance",
-            f"no branch prefers this to “{other}”, but training shifted the scores of all unseen "
-            "pairs by the amount that did best on validation photos",
-        ),
-    }[cause.kind]
-    return join([tag("b", reason[0]), f" decided: {reason[1]}."])
 
 
 def _true_rank(answer: ModelAnswer) -> Markup | str:
@@ -205,26 +182,36 @@ def _accuracy(tally: Tally | None, model: Model) -> float | None:
     return None if right is None else right / tally.photos
 
 
-def _figures(everyone: list[ModelAnswer]) -> Markup:
-    rows = []
-    for answer in everyone:
-        # Training measures zero-shot beside the model, on the same photos.
-        measured, prefix = (answer, "") if answer.model.trained else (everyone[0], "zero-shot ")
-        record = measured.model.record
-        closed, open_ = (record.validation.get(prefix + world, {}) for world in ("closed", "open"))
-        figures = [
-            _accuracy(record.held_out, answer.model),
-            *(closed.get(key) for key in answers.FIGURES),
-            open_.get("auc"),
-        ]
-        name = join([answer.model.name, tag("small", record.dataset)])
-        rows.append([name, *map(points, figures)])
+def _measured(answer: ModelAnswer, first: ModelAnswer) -> tuple[str, dict[str, float | None]]:
+    """The dataset's name, and each figure. Zero-shot's were measured beside the first model's."""
+    model = answer.model
+    record, prefix = (model.record, "") if model.trained else (first.model.record, "zero-shot ")
+    tallies = {"Accuracy": record.held_out}
+    if record.first_answers:
+        tallies = {
+            "Trained pairs": record.first_answers.trained,
+            "New pairs": record.first_answers.new,
+        }
+    figures = {heading: _accuracy(tally, model) for heading, tally in tallies.items()}
+    for world, heading in (("closed", "AUC"), ("open", "Open AUC")):
+        figures[heading] = record.validation.get(prefix + world, {}).get("auc")
+    return record.dataset, figures
+
+
+def _figures(everyone: list[ModelAnswer]) -> Markup | None:
+    measured = [_measured(answer, everyone[0]) for answer in everyone]
+    headings = [h for h in _HEADINGS if any(own.get(h) is not None for _, own in measured)]
+    rows = [
+        [join([answer.model.name, tag("small", dataset)]), *(points(own.get(h)) for h in headings)]
+        for answer, (dataset, own) in zip(everyone, measured, strict=True)
+    ]
+    if not headings:
+        return None
     return card(
         "Measured on each model’s held-out photos",
-        table(["Model", "Accuracy", *answers.FIGURES.values(), "Open AUC"], rows),
+        table(["Model", *headings], rows),
         note(
-            "Accuracy is how often the first answer was right. ",
-            answers.FIGURES_MEANING,
-            " In the open world, every pair is a candidate.",
+            "In percent. AUC is the papers’ figure, which sums up accuracy on pairs with and "
+            "without training photos. The others say how often the first answer was right."
         ),
     )

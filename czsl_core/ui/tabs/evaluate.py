@@ -44,13 +44,11 @@ _WORLDS = {
     "similarity": "Open, similarity filter",
     "specificity": "Open, specificity filter (CDS)",
 }
-_FIGURES = (
-    {"accuracy": "Accuracy"} | answers.FIGURES | {"attr_acc": "Attribute", "obj_acc": "Object"}
-)
-_TWO_COUNTS = (
-    "Accuracy and the pictures of pairs count the answers that Predict gives. The other figures "
-    "follow the papers: they rank this world’s pairs by raw scores, without Predict’s calibration "
-    "and filter, so they can count a mistake where Predict makes none."
+_FIRST_ANSWERS = {"trained_accuracy": "Trained pairs", "new_accuracy": "New pairs"}
+_SWEPT = answers.FIGURES | {"attr_acc": "Attribute", "obj_acc": "Object"}
+_SWEPT_MEANING = (
+    "These follow the papers: they rank this world’s pairs by raw scores, without Predict’s "
+    "calibration, so they can count a mistake where Predict makes none."
 )
 _CONFUSIONS, _PHOTOS_EACH, _THUMBNAIL = 6, 4, 160
 
@@ -103,7 +101,7 @@ def _evaluate(
             data.source.path,
             split=split,
             world="closed" if world == "closed" else "open",
-            filter="none" if world == "closed" else world,
+            filter="auto" if world == "closed" else world,
             compare_with=[service.predictor(token, n) for n in others or () if n != name],
             columns=data.source.columns,
             skip_bad_photos=bool(skip_bad),
@@ -131,16 +129,30 @@ def _summary(result: Result, service: Service) -> Markup:
     )
 
 
-def _figures(result: Result) -> Markup:
+def _table(result: Result, headings: dict[str, str]) -> Markup:
     rows = (
-        [each.model, *(points(getattr(each, key)) for key in _FIGURES)]
+        [each.model, *(points(getattr(each, key)) for key in headings)]
         for each in (result, *result.rivals)
     )
-    return card(
-        f"{counted(result.images, 'photo')}, among {counted(result.pairs, 'pair')}",
-        table(["Model", *_FIGURES.values()], rows),
-        note(answers.FIGURES_MEANING, " ", _TWO_COUNTS),
-        None if result.auc is not None else note("n/a: these need both seen and unseen pairs."),
+    return table(["Model", *headings.values()], rows)
+
+
+def _figures(result: Result) -> Markup:
+    photos, pairs = counted(result.images, "photo"), counted(result.pairs, "pair")
+    return stack(
+        card(
+            f"First answer right, on {photos}",
+            _table(result, _FIRST_ANSWERS),
+            note(
+                "In percent. These and the pictures of pairs count the answers that Predict gives."
+            ),
+        ),
+        card(
+            f"The field’s swept metrics, among {pairs}",
+            _table(result, _SWEPT),
+            note(answers.FIGURES_MEANING, " ", _SWEPT_MEANING),
+            None if result.auc is not None else note("n/a: these need both seen and unseen pairs."),
+        ),
     )
 
 

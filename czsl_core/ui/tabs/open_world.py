@@ -30,7 +30,7 @@ from czsl_core.ui.components.markup import (
 )
 from czsl_core.ui.components.pair_grid import State, pair_grid
 from czsl_core.ui.components.photo_panel import PhotoPanel, Question
-from czsl_core.ui.state.thresholds import Thresholds
+from czsl_core.ui.state.sliders import FilterSliders
 from czsl_core.ui.state.typed_pairs import find_pair
 from czsl_core.vocabulary import Pair
 
@@ -72,11 +72,11 @@ def build(panel: PhotoPanel) -> None:
     panel.show(curve, _curve, [chosen])  # On its own, so that no answer waits for a plot.
 
 
-def _thresholds(question: Question, chosen: str) -> Thresholds:
+def _thresholds(question: Question, chosen: str) -> FilterSliders:
     """What was chosen for another model does not apply to this one."""
     choice = json.loads(chosen or "{}")
     own = choice if choice.get("model") == question.model else {}
-    return Thresholds(question.predictor, question.rank(), own)
+    return FilterSliders(question.predictor, question.rank(), own)
 
 
 def _show(question: Question, chosen: str, looked_up: str | None) -> tuple:
@@ -92,13 +92,15 @@ def _show(question: Question, chosen: str, looked_up: str | None) -> tuple:
     )
 
 
-def _controls(thresholds: Thresholds) -> list[Any]:
+def _controls(thresholds: FilterSliders) -> list[Any]:
     (least, most, places), (low, high) = thresholds.span, thresholds.values
     kind, kinds, movable = thresholds.kind, thresholds.kinds, bool(thresholds.judged.any())
 
     def slider(value: float, **more: Any) -> Any:
-        ends: dict = {"minimum": min(least, value), "maximum": max(most, value)}
-        return gr.update(**ends, step=10.0**-places, value=value, visible=movable, **more)
+        shown: dict = {"minimum": min(least, value), "maximum": max(most, value)}
+        if "low" not in thresholds.chosen:  # Otherwise the visitor may still be typing it.
+            shown["value"] = value
+        return gr.update(**shown, step=10.0**-places, visible=movable, **more)
 
     label = "Low threshold" if thresholds.is_two_sided else f"{kind.capitalize()} threshold"
     return [
@@ -109,7 +111,7 @@ def _controls(thresholds: Thresholds) -> list[Any]:
     ]
 
 
-def _applied(thresholds: Thresholds, ranking: Ranking) -> str:
+def _applied(thresholds: FilterSliders, ranking: Ranking) -> str:
     low, high = thresholds.applied
     bounds = "at its lowest" if low is None else f"at {low}"
     bounds += "" if high is None else f", and at most {high}"
@@ -122,7 +124,7 @@ def _applied(thresholds: Thresholds, ranking: Ranking) -> str:
     return f"As in Predict: {usual.get(thresholds.usual_kind, setting)}."
 
 
-def _outcome(thresholds: Thresholds, ranking: Ranking, unfiltered: Ranking) -> Markup:
+def _outcome(thresholds: FilterSliders, ranking: Ranking, unfiltered: Ranking) -> Markup:
     model, vocabulary, kept = ranking.grid.model, ranking.grid.vocabulary, ranking.kept
     left = [
         f"{pair.name} {percent(pair.score)}"
@@ -161,7 +163,7 @@ def _chips(names: list[str], kind: str) -> Markup:
     return tag(f".chips.{kind}", *chips) if chips else note("None.")
 
 
-def _grid(thresholds: Thresholds, ranking: Ranking, looked_up: str) -> Markup:
+def _grid(thresholds: FilterSliders, ranking: Ranking, looked_up: str) -> Markup:
     vocabulary, filter = ranking.grid.vocabulary, thresholds.filter
     states = np.select(
         [~ranking.kept, filter.seen, ~thresholds.judged],

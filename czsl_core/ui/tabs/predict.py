@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from czsl_core.models.model import Model
 from czsl_core.prediction import PairScore, Prediction
-from czsl_core.ui.components import answers
+from czsl_core.ui.components import answers, reasons
 from czsl_core.ui.components.events import html
 from czsl_core.ui.components.markup import (
     card,
@@ -31,7 +31,10 @@ _BRANCHES = (
     "A branch is a part of the model that judges the whole pair, the attribute or the object. "
     "The bar combines them."
 )
-_CLASSIFIER = " The classifier compares the photo with the mean of each pair’s training photos."
+_FEW_SHOT = (
+    "The bar combines three judges: nearness to the pair’s mean photo, a probe of each of its "
+    "words, and the backbone’s reading of its name."
+)
 
 
 def build(panel: PhotoPanel) -> None:
@@ -50,7 +53,8 @@ def build(panel: PhotoPanel) -> None:
 def _predict(question: Question, top_k: Any, min_percent: Any) -> Markup:
     service, predictor, model = question.service, question.predictor, question.predictor.model
     count, min_score = service.top_k(top_k), service.min_score(min_percent)
-    prediction = predictor.predict(question.photo, count, min_score=min_score, **question.words)
+    ranking = question.rank(min_score=min_score)
+    prediction = ranking.top(count)
     trade_off = prediction.vocabulary == "model" and predictor.trade_off(min_score)
     return stack(
         tag(
@@ -72,8 +76,9 @@ def _predict(question: Question, top_k: Any, min_percent: Any) -> Markup:
             None,
             _pairs(prediction.pairs, model),
             answers.legend() if model.trained else None,
-            note(_BRANCHES, _CLASSIFIER if "classifier" in prediction.pairs[0].branches else None),
+            note(_FEW_SHOT if "nearness" in prediction.pairs[0].branches else _BRANCHES),
         ),
+        reasons.breakdown(ranking, prediction.pairs),
         columns(
             card("Attributes", answers.word_bars(prediction.attributes, "attribute")),
             card("Objects", answers.word_bars(prediction.objects, "object")),

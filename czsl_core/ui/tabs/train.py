@@ -7,11 +7,11 @@ from typing import Any
 import gradio as gr
 from markupsafe import Markup
 
-from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
-from czsl_core.methods import TRAINABLE
-from czsl_core.methods.presets import make_settings
+from czsl_core.methods import AUTO, TRAINABLE
 from czsl_core.methods.settings import Settings
+from czsl_core.models.protocol import choose_protocol
+from czsl_core.training.auto import contenders
 from czsl_core.training.jobs.estimate import Estimate, estimate
 from czsl_core.training.jobs.job import Job
 from czsl_core.ui.components.dataset_panel import DatasetPanel
@@ -33,7 +33,6 @@ _GOALS = {
     "both": "Train the baseline and CAMS",
     "add": "Add products to a model",
 }
-_CROSS_VALIDATION = "If that helps, cross-validation then repeats it a few times."
 _ADDING = (
     "The model learns the dataset’s pairs without its old photos, and is saved under a new name. "
     "Five photos of each product are enough."
@@ -93,7 +92,7 @@ def _build_form(
         choose = partial(gr.Dropdown, filterable=False, min_width=130)
         methods = [(label(method), method) for method in TRAINABLE]
         recipe = [
-            choose(methods, value=make_settings().method, label="Method"),
+            choose(methods, value=AUTO, label="Method"),
             choose(list(limits.presets), value="quick", label="Preset"),
             gr.Textbox(label="Epochs", placeholder="The preset’s", max_lines=1, min_width=130),
         ]
@@ -122,12 +121,10 @@ def _build_form(
         with workspace.reading() as data:
             dataset = datasets.for_training(data, skip_bad)
             time = Estimate.of_several([estimate(dataset, settings) for settings in runs])
-        remarks = []
-        if not data.dataset.split("val"):
-            remarks.append(_CROSS_VALIDATION)
+        remarks = [f"It is measured {choose_protocol(dataset, runs[0]).description}."]
         if limits.job_seconds:
             remarks.append(f"A job stops after {limits.job_seconds / 60:g} minutes here.")
-        what = "both" if goal == "both" else f"for {counted(runs[0].epochs, 'epoch')}"
+        what = " and ".join(label(each.method) for run in runs for each in contenders(run, dataset))
         duration = tag("b", time.describe())
         return tag("p", f"Training {what} will take ", duration, ". ", " ".join(remarks))
 

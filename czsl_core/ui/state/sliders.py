@@ -17,7 +17,7 @@ _SLIDER_STEPS, _MOST_PLACES = 100, 12
 
 
 @dataclass(frozen=True)
-class Thresholds:
+class FilterSliders:
     """`usual` is Predict's ranking. `chosen` has any `kind`, `low` and `high` that were set."""
 
     predictor: Predictor
@@ -30,22 +30,18 @@ class Thresholds:
         model = self.predictor.model
         return "plausibility", *(available_filters(model) if model.trained else ())
 
-    @cached_property
+    @property
     def usual_kind(self) -> FilterKind:
         """The filter that Predict applies to these words."""
-        kept, validated = self.usual.kept, self.predictor.model.record.filter
-        if kept.all():
-            return "none"
-        only_seen = np.array_equal(kept, self.usual.grid.vocabulary.seen_mask)
-        return "known" if only_seen else validated
+        return self.usual.candidates.filter
 
     @cached_property
     def kind(self) -> FilterKind:
         """The filter on the sliders."""
-        record, has_own_words = self.predictor.model.record, self.usual.vocabulary_name == "model"
-        validated = (record.filter, *record.filters) if has_own_words else ()
-        wanted = self.chosen.get("kind"), *validated, self.kinds[0]
-        return next(kind for kind in wanted if kind in self.kinds)
+        if (chosen := self.chosen.get("kind")) in self.kinds:
+            return chosen
+        on_own_words = self.usual.candidates.vocabulary_name == "model"
+        return self.predictor.resolver.threshold_filter(on_own_words=on_own_words)
 
     @property
     def is_two_sided(self) -> bool:
@@ -57,7 +53,7 @@ class Thresholds:
 
     @cached_property
     def filter(self) -> Filter:
-        return self.predictor.filter(self.kind, self.usual.grid.vocabulary)
+        return self.predictor.resolver.filter(self.kind, self.usual.grid.vocabulary)
 
     @cached_property
     def judged(self) -> NDArray[np.bool_]:
@@ -98,9 +94,8 @@ class Thresholds:
         if self.record is None or (not self.chosen and self.usual_kind == "none"):
             return least, most
         low, high = self.record.chosen.low, self.record.chosen.high
-        return least if low is None else self._short(low), most if high is None else self._short(
-            high
-        )
+        low = least if low is None else self._short(low)
+        return low, most if high is None else self._short(high)
 
     def _short(self, threshold: float) -> float:
         """With as few decimals as leave the same pairs on each side of it."""

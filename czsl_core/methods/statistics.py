@@ -108,7 +108,10 @@ def _pool(
     sums = torch.zeros(len(row_of), means.shape[1]).index_add(0, rows, counts[:, None] * means)
     pooled = sums / totals[:, None]
     differences = counts.sqrt()[:, None] * (means - pooled[rows])
-    _, sizes, axes = torch.linalg.svd(torch.cat([directions, differences]), full_matrices=False)
+    spread = torch.cat([directions, differences])
+    if len(spread) > spread.shape[1]:  # As many rows as columns have the same covariance.
+        spread = torch.linalg.qr(spread, mode="r").R
+    _, sizes, axes = torch.linalg.svd(spread, full_matrices=False)
     # With every direction, the embeddings of a few photos could be worked out again.
     rank = min(_MAX_DIRECTIONS, (int(totals.sum()) - len(totals)) // 2, int((sizes > 1e-3).sum()))
     directions = (sizes[:, None] * axes)[:rank]

@@ -6,15 +6,12 @@ import torch
 from sklearn.linear_model import Ridge
 from torch.testing import assert_close
 
-from czsl_core.models.record import AddedPair, ClassifierWeights
-from czsl_core.models.statistics import PairStatistics
-from czsl_core.scoring.classifier import AddedPairs, PairClassifier
-from czsl_core.training.classifier_fit import fit_weights
+from czsl_core.methods.pair_classifier import PairClassifier
+from czsl_core.methods.statistics import PairStatistics
 from czsl_core.vocabulary import Vocabulary
 
 PAIRS = [("blue", "cup"), ("blue", "hat"), ("red", "cup")]
 WORDS = Vocabulary.of("blue, red", "cup, hat", PAIRS)
-WEIGHTS = ClassifierWeights(nearness=1.0, zero_shot=1.0, pair_variance=0.2)
 
 
 @pytest.fixture
@@ -27,6 +24,14 @@ def photos():
 
 def statistics_of(embeddings, rows):
     return PairStatistics.of(embeddings, [[PAIRS[row]] for row in rows])
+
+
+def terms_of(statistics, embeddings, names=None, words=WORDS):
+    """`names` has a row for each pair of the grid."""
+    names = torch.zeros(len(words), 4) if names is None else names
+    classifier = PairClassifier(statistics, names[:3], names)
+    rows = classifier.rows(words, np.arange(len(words)))
+    return classifier.terms(embeddings, rows, embeddings @ names.T)
 
 
 def test_distances_are_mahalanobis_with_a_shrunk_covariance(photos):
@@ -54,15 +59,14 @@ def test_the_means_are_a_ridge_regression_on_the_words(photos):
     design = np.hstack(
         [np.ones((4, 1)), np.eye(2).repeat(2, 0), np.tile(np.eye(2), (2, 1)), np.eye(4)]
     )
-    variances = np.array([10, 0.3, 0.3, 1, 1, *[0.2] * 4])
+    variances = np.array([10, 0.3, 0.3, 1, 1, *[0.3] * 4])
     centre, rows = statistics.whiten(statistics.means).mean(0).numpy(), design[photos[1]]
     targets = statistics.whiten(embeddings).numpy() - centre
     means = centre + design @ np.linalg.solve(
         rows.T @ rows + np.diag(1 / variances), rows.T @ targets
     )
     expected = -((statistics.whiten(embeddings).numpy()[:, None] - means) ** 2).sum(-1)
-    classifier = PairClassifier(statistics, WORDS, WEIGHTS, torch.zeros(3, 4))
-    found = classifier.nearness(embeddings, torch.arange(4)).numpy()
+    found = terms_of(statistics, embeddings)["nearness"].numpy()
     assert found - found[:, :1] == pytest.approx(expected - expected[:, :1], abs=1e-3)
 
 
@@ -73,39 +77,22 @@ def test_the_word_probes_are_ridge_regressions_on_the_photos_themselves(photos):
     is_blue, is_cup = (rows < 2).numpy(), (rows != 1).numpy()
     words = np.stack([is_blue, ~is_blue, is_cup, ~is_cup], 1)
     fit = Ridge(alpha=0.1).fit(embeddings.numpy(), words).predict(embeddings.numpy())
-    classifier = PairClassifier(statistics_of(embeddings, rows), WORDS, WEIGHTS, torch.zeros(3, 4))
-    found = classifier.word_fit(embeddings, torch.arange(4)).numpy()
+    found = terms_of(statistics_of(embeddings, rows), embeddings)["words"].numpy()
     assert found == pytest.approx(fit[:, [0, 0, 1, 1]] + fit[:, [2, 3, 2, 3]], abs=1e-3)
 
 
 def test_a_name_that_means_nothing_does_not_lose_its_pair_its_photos(photos):
     embeddings, rows = photos
-    names = 3 + 5 * torch.eye(4)[1:]
-    names[2] = 0
-    weights = ClassifierWeights(nearness=3.0, zero_shot=1.0, pair_variance=0.2)
-    classifier = PairClassifier(
-        statistics_of(*photos), WORDS, weights, names * (torch.arange(4) > 0)
-    )
-    zero_shot = embeddings @ (names * (torch.arange(4) > 0)).T
-    assert not (zero_shot.argmax(1) == 2).any()
-    assert (classifier(embeddings, torch.arange(3), zero_shot).argmax(1) == rows).all()
+    names = (3 + 5 * torch.eye(4)[[1, 2, 0, 0]]) * (torch.arange(4) > 0)
+    names[2:] = 0
+    assert not ((embeddings @ names.T).argmax(1) == 2).any()
+    terms = terms_of(statistics_of(*photos), embeddings, names)
+    assert ((3 * terms["nearness"] + terms["name"])[:, :3].argmax(1) == rows).all()
 
 
-def test_an_added_pair_wins_its_own_photos_and_no_others(photos):
-    embeddings, rows = photos
-    added = AddedPairs(
-        statistics_of(*photos), [AddedPair(PAIRS[2], 0.5, True)], WORDS, np.arange(4)
-    )
-    foreign = torch.tensor([[0.0, -1, -1, 0.5]])
-    logits = torch.tensor([5.0, 0, -9, 0]).expand(61, -1)
-    winners = added(torch.cat([embeddings, foreign]), logits).argmax(1)
-    assert winners.tolist() == [2 * (row == 2) for row in rows.tolist()] + [0]
-
-
-def test_the_weights_that_drew_the_labels_are_recovered():
-    random = np.random.default_rng(0)
-    terms = random.normal(size=(3_000, 6, 2))
-    labels = (terms @ [3.0, 0.5] + random.gumbel(size=(3_000, 6))).argmax(1)
-    labels[:90] = random.integers(6, size=90)
-    weights = fit_weights(torch.from_numpy(terms), labels.tolist(), usual=[1.0, 1.0])
-    assert weights == pytest.approx([3.0, 0.5], rel=0.12)
+def test_a_word_with_no_photo_adds_nothing_and_leaves_the_others_as_they_were(photos):
+    statistics, wider = statistics_of(*photos), Vocabulary.of("blue, red, teal", "cup, hat")
+    own, more = (terms_of(statistics, photos[0], words=words) for words in (WORDS, wider))
+    assert_close(more["nearness"][:, :4], own["nearness"])
+    # The two attributes' fits sum to 1, and "teal" has none.
+    assert_close(more["words"][:, 4], (own["words"][:, 0] + own["words"][:, 2] - 1) / 2)

@@ -1,0 +1,84 @@
+"""few-shot: zero-shot, plus a closed-form classifier of the frozen embedding.
+
+It trains no network, and is hard to beat with a few hundred photos.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import Tensor
+
+from czsl_core.backbones.base import POOLED, Backbone, Features
+from czsl_core.methods.base import Encoding, Method, Unknown, unit
+from czsl_core.methods.pair_classifier import PairClassifier, PairRows
+from czsl_core.methods.prompts import Kind, Prompts
+from czsl_core.methods.prompts.summed import SummedPrompts
+from czsl_core.methods.prompts.terms import Table, cosines
+from czsl_core.methods.settings import Settings
+from czsl_core.methods.statistics import PairStatistics
+from czsl_core.vocabulary import MAX_SAVED_PAIRS, Pair, Vocabulary
+
+USUAL_WEIGHTS = {"nearness": 10.0, "words": 4.0, "name": 0.7}
+"""They suit SigLIP. Held-out photos then choose a factor for each."""
+
+
+@dataclass(frozen=True)
+class ClassifierTable:
+    rows: PairRows
+    names: Table
+
+
+class FewShot(Method):
+    """All that it learns is in the statistics, which add up. So it can take more photos later."""
+
+    branches = tuple(USUAL_WEIGHTS)
+    has_closed_form = True
+    statistics: PairStatistics
+
+    def __init__(self, backbone: Backbone, vocabulary: Vocabulary, settings: Settings) -> None:
+        super().__init__(backbone, vocabulary, settings)
+        self.groups = None
+        kind = SummedPrompts if settings.words == "composed" else Prompts
+        self.prompts = kind(backbone, settings)
+
+    def fit(self, embeddings: Tensor, labels: Sequence[Sequence[Pair]]) -> None:
+        self.statistics = PairStatistics.of(embeddings, labels)
+
+    @cached_property
+    def classifier(self) -> PairClassifier:
+        # A pair's name is held against every other or, to keep the time linear, against a sample.
+        words, scale = self.vocabulary, self.backbone.logit_scale
+        if len(words) <= MAX_SAVED_PAIRS:
+            rivals = words.pairs(np.arange(len(words)))
+        else:
+            rivals = sorted(words.seen)[:: math.ceil(len(words.seen) / MAX_SAVED_PAIRS)]
+        names, rival_names = (
+            self.prompts.table("pair", p) for p in (self.statistics.pairs, rivals)
+        )
+        return PairClassifier(self.statistics, scale * names, scale * rival_names)
+
+    def forward(self, features: Features, *, maps: bool = False) -> Encoding:
+        pooled = unit(features[POOLED])
+        return Encoding(dict.fromkeys(self.branches, pooled), pooled)
+
+    def pair_table(self, vocabulary: Vocabulary, ids: NDArray[np.int64]) -> ClassifierTable:
+        names = self.prompts.pair_table(vocabulary, ids)
+        return ClassifierTable(self.classifier.rows(vocabulary, ids), names)
+
+    def logits(
+        self,
+        embeddings: Mapping[str, Tensor],
+        tables: Mapping[Kind, ClassifierTable],
+        unknown: Unknown | None = None,
+    ) -> dict[str, Tensor]:
+        photos, table = embeddings["name"], tables["pair"]
+        zero_shot = self.backbone.logit_scale * cosines(photos, table.names)
+        terms = self.classifier.terms(photos, table.rows, zero_shot)
+        return {branch: weight * terms[branch] for branch, weight in USUAL_WEIGHTS.items()}
+
+    def shares(self) -> tuple[dict[str, float], float]:
+        return dict.fromkeys(self.branches, 1.0), 0.0

@@ -1,0 +1,229 @@
+"""Which pairs a photo is scored against: the words, the filter and the shortlist.
+
+Prediction, evaluation and the page all ask here.
+"""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache
+from pathlib import Path
+from typing import Literal, get_args
+
+import numpy as np
+import torch
+
+from czsl_core.data.broad_words import broad_vocabulary
+from czsl_core.data.word_lists import read_vocabulary
+from czsl_core.errors import UserError
+from czsl_core.methods.few_shot import USUAL_WEIGHTS
+from czsl_core.models.model import FROZEN, TOWER, Embeddings, Model
+from czsl_core.models.record import FilterKind
+from czsl_core.prediction import VocabularyName
+from czsl_core.scoring.filters import WITHOUT_THRESHOLDS, known_pairs, make_filter
+from czsl_core.scoring.pair_grid import Ids, Mask, PairGrid
+from czsl_core.scoring.prior import pair_prior
+from czsl_core.vocabulary import Vocabulary
+
+log = logging.getLogger(__name__)
+
+SHORTLIST = 24
+# Up to this many pairs of any words are all embedded; more go through the shortlist.
+EXHAUSTIVE_PAIRS = 256
+
+Words = Iterable[str] | str | None
+
+
+@dataclass(frozen=True)
+class FilterChoice:
+    kind: FilterKind | Literal["auto"] = "auto"
+    low: float | None = None
+    high: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind not in ("auto", *get_args(FilterKind)):
+            kinds = ", ".join(get_args(FilterKind))
+            raise UserError(f"There is no filter '{self.kind}': use {kinds}.")
+        if self.kind in WITHOUT_THRESHOLDS and self.has_thresholds:
+            raise UserError(
+                f"A threshold needs a filter that has one, and the filter is '{self.kind}'.",
+                hint="Use --filter similarity.",
+            )
+
+    @property
+    def has_thresholds(self) -> bool:
+        return self.low is not None or self.high is not None
+
+
+@dataclass(frozen=True)
+class Candidates:
+    vocabulary_name: VocabularyName
+    grid: PairGrid
+    filter: FilterKind
+    kept: Mask
+    """Over all the grid's pair ids: what the filter left."""
+    ids: Ids
+    """The pairs to score: the kept ones, or their shortlist."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The options of `Predictor.predict`."""
+
+    vocabulary: str | Path | Vocabulary = "auto"
+    """"auto", "model", "broad", a file of words or a `Vocabulary`."""
+    attributes: Words = None
+    objects: Words = None
+    """Words to use in place of the vocabulary's."""
+    filter: FilterKind | Literal["auto"] = "auto"
+    """"auto" is the model's own on its own words. "known" keeps only the trained pairs."""
+    low: float | None = None
+    high: float | None = None
+    """Thresholds to use in place of the validated ones."""
+    new_pairs: float | None = None
+    """The share of photos that show a pair with no training photo, in place of the model's."""
+    min_score: float | None = None
+    """The least score of a sure answer, in place of the validated one."""
+    exhaustive: bool | None = None
+    """Embed every kept pair, or only a shortlist. By default the size decides."""
+    size: int = SHORTLIST
+    """The length of the shortlist."""
+    among: Candidates | None = None
+    """Another model's candidates, whose words and kept pairs this one is to choose among."""
+
+    def __post_init__(self) -> None:
+        if self.new_pairs is not None and not 0 <= self.new_pairs <= 1:
+            raise UserError(f"The share of new pairs is {self.new_pairs}: use 0 to 1.")
+
+    @property
+    def leaves_words_open(self) -> bool:
+        return self.vocabulary == "auto" and self.attributes is None and self.objects is None
+
+
+class Resolver:
+    """Turns requests into one model's candidates, and remembers the last few grids."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self.grid = lru_cache(maxsize=8)(lambda words: PairGrid(model, words))
+        self.filter = lru_cache(maxsize=8)(lambda kind, words: make_filter(kind, model, words))
+
+    def choose(self, request: Request, suits_own_words: bool = True) -> Candidates:
+        """The pairs that the request leaves, for a photo that suits the model's words or not."""
+        if lent := request.among:
+            grid = self.grid(lent.grid.vocabulary)
+            return Candidates("typed", grid, lent.filter, lent.kept, np.flatnonzero(lent.kept))
+        name, words = self._words(request, suits_own_words or request.filter == "known")
+        asked = FilterChoice(request.filter, request.low, request.high)
+        if asked == FilterChoice() and name == "model" and request.new_pairs is not None:
+            if request.new_pairs == 0:
+                asked = FilterChoice("known")
+            elif self.model.record.filter == "known":
+                asked = FilterChoice("none")
+        choice = self.resolve(asked, on_own_words=name == "model")
+        kept = self.kept(words, choice)
+        return Candidates(name, self.grid(words), choice.kind, kept, np.flatnonzero(kept))  # type: ignore[arg-type]
+
+    def threshold_filter(self, *, on_own_words: bool) -> FilterKind:
+        """The filter that a threshold applies to when none is named."""
+        record = self.model.record
+        if not (on_own_words and record.filters):
+            return "plausibility"
+        return record.filter if record.filter in record.filters else next(iter(record.filters))
+
+    def resolve(self, choice: FilterChoice, *, on_own_words: bool) -> FilterChoice:
+        """The choice with a real filter in place of "auto", and its validated thresholds."""
+        record = self.model.record
+        if choice.kind == "auto" and choice.has_thresholds:
+            choice = replace(choice, kind=self.threshold_filter(on_own_words=on_own_words))
+        elif choice.kind == "auto":
+            choice = replace(choice, kind=record.filter if on_own_words else "none")
+        if (stored := record.filters.get(choice.kind)) is None:  # type: ignore[arg-type]
+            return choice
+        low, high = stored.chosen.low, stored.chosen.high
+        # An infinite bound tells a validated "keep everything" from having no threshold.
+        low = choice.low if choice.low is not None else -np.inf if low is None else low
+        return replace(choice, low=low, high=high if choice.high is None else choice.high)
+
+    def kept(self, words: Vocabulary, choice: FilterChoice) -> Mask:
+        """A mask of the pairs of these words that a resolved choice leaves."""
+        if choice.kind == "none":
+            return np.ones(len(words), dtype=bool)
+        if choice.kind == "known":
+            return known_pairs(self.model, words)
+        filter = self.filter(choice.kind, words)
+        if not choice.has_thresholds:
+            choice = replace(choice, low=filter.median)
+            _warn_of_default_threshold(self.model.name, choice)
+        kept = filter.keep(choice.low, choice.high)
+        if not kept.any():
+            raise UserError("The filter keeps no pair of these words: widen it, or use no filter.")
+        return kept
+
+    def _words(self, request: Request, suits_own_words: bool) -> tuple[VocabularyName, Vocabulary]:
+        """The words, with the model's seen pairs marked among them."""
+        own, asked = self.model.method.vocabulary, request.vocabulary
+        attributes, objects = request.attributes, request.objects
+        if attributes is not None and objects is not None:
+            return "typed", Vocabulary.of(attributes, objects, own.seen)
+        if asked == "auto":
+            asked = "model" if self.model.trained and suits_own_words else "broad"
+        name: VocabularyName
+        if asked == "model":
+            if not self.model.trained:
+                raise UserError("zero-shot has no words of its own: use the broad or typed ones.")
+            name, words = "model", own
+        elif asked == "broad":
+            name, words = "broad", self._broad
+        else:
+            words = asked if isinstance(asked, Vocabulary) else read_vocabulary(Path(asked))
+            name, words = "typed", words.with_seen(own.seen)
+        if attributes is not None:
+            return "typed", Vocabulary.of(attributes, words.objects, own.seen)
+        if objects is not None:
+            return "typed", Vocabulary.of(words.attributes, objects, own.seen)
+        return name, words
+
+    @cached_property
+    def _broad(self) -> Vocabulary:
+        return broad_vocabulary().with_seen(self.model.method.vocabulary.seen)
+
+
+@cache
+def _warn_of_default_threshold(model: str, choice: FilterChoice) -> None:
+    log.warning(
+        "%s has no validated threshold for the %s filter, so the lower half of the unseen pairs is "
+        "dropped, below %.3g. Give a low threshold to choose.",
+        model, choice.kind, choice.low,
+    )  # fmt: skip
+
+
+def shortlisted(candidates: Candidates, embeddings: Embeddings, request: Request) -> Candidates:
+    """The best few by attribute score plus object score, where embedding all would be slow."""
+    grid, kept = candidates.grid, candidates.kept
+    is_cheap = grid.needs_no_text_tower or len(kept) <= EXHAUSTIVE_PAIRS
+    are_all_seen = not (kept & ~grid.vocabulary.seen_mask).any()
+    if request.exhaustive or (request.exhaustive is None and (is_cheap or are_all_seen)):
+        return candidates
+    rough = _word_scores(grid, embeddings)[0].cpu().masked_fill(torch.from_numpy(~kept), -torch.inf)
+    return replace(candidates, ids=rough.topk(min(request.size, int(kept.sum()))).indices.numpy())
+
+
+def _word_scores(grid: PairGrid, embeddings: Embeddings) -> torch.Tensor:
+    """(B, all pairs), with no pair's embedding."""
+    model, blend = grid.model, grid.model.record.calibration.blend
+    if grid.has_new_words or blend or len(grid.word_tables) < 2:
+        photo = embeddings[FROZEN if grid.needs_frozen else TOWER]
+        cosines = [photo @ table.T for table in grid.frozen_word_tables.values()]
+    else:
+        tables = grid.word_tables.items()
+        cosines = [embeddings[kind] @ table[grid.own_rows[kind]].T for kind, table in tables]
+    attribute, object_ = (model.backbone.logit_scale * cosine for cosine in cosines)
+    scores = (attribute[:, :, None] + object_[:, None, :]).flatten(1)
+    if model.classifier:
+        rows = model.classifier.rows(grid.vocabulary, np.arange(len(grid.vocabulary)))
+        terms = model.classifier.terms(embeddings[model.statistics_embedding], rows, scores / 2)
+        weights: dict = blend.classifier if blend and blend.classifier else USUAL_WEIGHTS
+        scores = torch.stack([weights[name] * term for name, term in terms.items()]).sum(0)
+    prior = pair_prior(grid)
+    return scores if prior is None else scores + prior
