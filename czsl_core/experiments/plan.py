@@ -179,7 +179,7 @@ class Plan:
         others, shared = self._settings("cams"), self.overrides.get("*", {})
         given: dict[str, Any] = {
             "image_size": others.image_size,
-            "photos_per_pair": others.photos_per_pair,
+            "max_photos": others.max_photos,
         }
         given |= {n: shared[n] for n in ("precision", "cache", *_PROBE_TUNED) if n in shared}
         given |= self.overrides.get(PROBE, {})

@@ -45,8 +45,8 @@ class Settings:
 
     epochs: Count = 6
     """Passes over the training photos."""
-    photos_per_pair: Annotated[int, Field(ge=0, le=100_000)] = 0
-    """Train on at most this many photos of a pair, which evens the pairs out; 0 is all."""
+    max_photos: Annotated[int, Field(ge=0)] = 0
+    """Train on a sample of about this many photos, with some of every pair; 0 is all."""
     batch_size: Count = 32
     """Photos a step, over all processes."""
     least_steps: Annotated[int, Field(ge=0, le=1_000)] = 0

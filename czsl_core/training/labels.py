@@ -1,8 +1,10 @@
 """What the labels of the training photos say is true, and what they leave unknown."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from operator import itemgetter
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,6 +15,8 @@ from czsl_core.methods.base import Targets, Unknown
 from czsl_core.methods.prompts import Kind, Words
 from czsl_core.methods.settings import Settings
 from czsl_core.vocabulary import Pair, Vocabulary
+
+_LEAST_PHOTOS_A_PAIR = 5
 
 
 class Labels:
@@ -78,17 +82,26 @@ class Labels:
 
 
 def with_shown_photos(dataset: Dataset, settings: Settings) -> Dataset:
-    """The dataset with at most `photos_per_pair` training photos of each pair.
+    """The dataset with about `max_photos` of its training photos.
 
-    A common pair then weighs little more than a rare one. The choice does not follow the seed, so
-    that runs share their cached photos, and a larger number only adds photos.
+    Each attribute keeps its share, since attributes that look alike are told apart largely by how
+    common they are. Within an attribute the pairs take turns, so that it is learned on all of its
+    objects. The choice does not follow the seed, so runs share their cached photos.
     """
-    if not settings.photos_per_pair:
+    photos = dataset.photos("train")
+    if not 0 < settings.max_photos < len(photos):
         return dataset
-    photos, by_pair = dataset.photos("train"), defaultdict(list)
+    turns, by_attribute = Counter[Pair](), defaultdict(list)
     for index in np.random.default_rng(0).permutation(len(photos)):
-        by_pair[photos[index].pair].append(photos[index].path)
-    shown = {path for paths in by_pair.values() for path in paths[: settings.photos_per_pair]}
+        photo = photos[index]
+        turns[photo.pair] += 1
+        by_attribute[photo.attribute].append((turns[photo.pair], photo))
+    shown: set[Path] = set()
+    for queue in by_attribute.values():
+        queue.sort(key=itemgetter(0))
+        quota = round(settings.max_photos * len(queue) / len(photos))
+        shown.update(photo.path for _, photo in queue[:quota])
+        shown.update(photo.path for turn, photo in queue if turn <= _LEAST_PHOTOS_A_PAIR)
     kept = (s for s in dataset.samples if s.split != "train" or s.path in shown)
     return replace(dataset, samples=tuple(kept))
 

@@ -108,11 +108,25 @@ def test_a_model_learns_two_attributes_a_photo_and_describes_both(tiny_data, tmp
     assert len(result.answers) == 18 and result.seen > 0.8
 
 
-def test_a_cap_on_photos_keeps_the_same_ones_for_any_seed(tiny_dataset, tiny_settings):
-    two, again, four = (
-        with_shown_photos(tiny_dataset, tiny_settings(photos_per_pair=count, seed=seed))
-        for count, seed in ((2, 0), (2, 1), (4, 0))
+def test_a_sample_keeps_each_attributes_share_and_evens_out_its_objects(tiny_settings):
+    counts = {("leather", "boot"): 700, ("leather", "clog"): 100, ("suede", "boot"): 190}
+    counts |= {("wool", "clog"): 10}
+    samples = [
+        Sample(Path(f"{pair}-{number}-{split}"), *pair, split)
+        for pair, count in counts.items()
+        for number in range(count)
+        for split in ("train", "val")
+    ]
+    whole = Dataset("shoes", tuple(samples))
+    few, again, more = (
+        with_shown_photos(whole, tiny_settings(max_photos=count, seed=seed))
+        for count, seed in ((100, 0), (100, 1), (400, 0))
     )
-    assert Counter(s.pair for s in two.split("train")) == dict.fromkeys(two.vocabulary.seen, 2)
-    assert two == again and set(two.samples) < set(four.samples) < set(tiny_dataset.samples)
-    assert (two.split("val"), two.split("test")) == tuple(map(tiny_dataset.split, ("val", "test")))
+    assert Counter(s.pair for s in few.split("train")) == dict(
+        zip(counts, (40, 40, 19, 5), strict=True)
+    )
+    assert Counter(s.pair for s in more.split("train")) == dict(
+        zip(counts, (220, 100, 76, 5), strict=True)
+    )
+    assert few == again and set(few.samples) < set(more.samples)
+    assert few.split("val") == whole.split("val")
