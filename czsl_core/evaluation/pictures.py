@@ -23,7 +23,7 @@ _COLOURS = colormaps["tab10"](range(10))
 def photo_rows(rows: Sequence[tuple[str, Sequence[Path]]]) -> Figure:
     """Each caption beside its photos."""
     columns = max(len(photos) for _, photos in rows)
-    figure = new_figure(2.8 + 1.2 * columns, 1.2 * len(rows))
+    figure = new_figure(2.2 + 0.9 * columns, 1.0 * len(rows))
     panels = figure.subplots(
         len(rows), columns + 1, squeeze=False, width_ratios=[2.4] + [1] * columns
     )

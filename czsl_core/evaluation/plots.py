@@ -27,13 +27,15 @@ from czsl_core.vocabulary import Vocabulary
 # Okabe and Ito's colours, which the commoner kinds of colour blindness tell apart.
 BLUE, ORANGE, GREEN, RED, PALE = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#ececec"
 _LINES = (BLUE, ORANGE, GREEN, RED, "#cc79a7", "#56b4e9", "#000000")
+DPI = 150
+_PHONE_WIDTH = 4.6
 _LABEL_LENGTH = 28
 _NAMED_WORDS = 40
 _drawing = threading.Lock()
 
 
-def new_figure(width: float = 6.4, height: float = 4.2) -> Figure:
-    return Figure((width, height), dpi=110, layout="constrained")
+def new_figure(width: float = _PHONE_WIDTH, height: float = 3.6) -> Figure:
+    return Figure((width, height), dpi=DPI, layout="constrained")
 
 
 def finished(figure: Figure) -> Figure:
@@ -79,29 +81,29 @@ def training_curves(
     epochs: int | None = None,
 ) -> Figure:
     """The loss, and validation AUC with the kept epoch marked. `losses` is (epochs done, loss)."""
-    figure = new_figure(7.6, 3.2)
-    left, right = figure.subplots(1, 2, sharex=True)
-    _chart(left, "epoch", "training loss")
-    _chart(right, "epoch", "validation AUC (%)")
+    figure = new_figure(height=4.4)
+    upper, lower = figure.subplots(2, 1, sharex=True)
+    _chart(upper, "", "training loss")
+    _chart(lower, "epoch", "validation AUC (%)")
     if losses:
-        left.plot(*zip(*losses, strict=True), color=BLUE, alpha=0.35, label="a step")
+        upper.plot(*zip(*losses, strict=True), color=BLUE, alpha=0.35, label="a step")
     if history:
-        left.plot([r.epoch for r in history], [r.loss for r in history], "o-", color=BLUE)
-        left.lines[-1].set_label("an epoch's mean")
+        upper.plot([r.epoch for r in history], [r.loss for r in history], "o-", color=BLUE)
+        upper.lines[-1].set_label("an epoch's mean")
     for world, colour in (("closed", BLUE), ("open", ORANGE)):
         aucs = [(r.epoch, getattr(r, f"{world}_auc")) for r in history]
         if points := [(epoch, 100 * auc) for epoch, auc in aucs if auc is not None]:
-            right.plot(*zip(*points, strict=True), "o-", color=colour, label=f"{world} world")
-    if right.lines and (kept := [result.epoch for result in history if result.kept]):
-        right.axvline(kept[-1], color="grey", linestyle=":", label="kept")
-    for axes in (left, right):
+            lower.plot(*zip(*points, strict=True), "o-", color=colour, label=f"{world} world")
+    if lower.lines and (kept := [result.epoch for result in history if result.kept]):
+        lower.axvline(kept[-1], color="grey", linestyle=":", label="kept")
+    for axes in (upper, lower):
         if axes.lines:
             axes.legend()
         else:
             axes.set_yticks([])
             _say(axes, "Not measurable on this data." if history else "Nothing yet.")
-    left.set_xlim(0, 1.03 * (epochs or max(len(history), 1)))
-    left.xaxis.set_major_locator(MaxNLocator(integer=True))
+    upper.set_xlim(0, 1.03 * (epochs or max(len(history), 1)))
+    upper.xaxis.set_major_locator(MaxNLocator(integer=True))
     return finished(figure)
 
 
@@ -190,7 +192,7 @@ def _grid(vocabulary: Vocabulary, colours: NDArray, labels: Mapping[int, str]) -
     """Attributes down and objects across. A large grid names some words and labels no cell."""
     rows, columns = len(vocabulary.attributes), len(vocabulary.objects)
     width, height = (0.27 * min(count, _NAMED_WORDS) for count in (columns, rows))
-    figure = new_figure(max(6.0, width + 2.4), max(3.6, height + 1.8))
+    figure = new_figure(max(_PHONE_WIDTH, width + 2.4), max(3.6, height + 1.8))
     axes = figure.subplots()
     axes.imshow(colours.reshape(rows, columns, 3), aspect="auto")
     axes.set_autoscale_on(False)

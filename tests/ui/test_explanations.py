@@ -25,7 +25,8 @@ def test_a_bias_of_nothing_is_never_blamed(registry, tiny_data):
     level = Predictor(registry.shared("cams").model.with_calibration(bias=0.0))
     ranking = level.rank(tiny_data.with_name("red-fence-0.png"), vocabulary="model")
     assert "balance" not in ranking.scores.terms
-    tilted = level.rank(tiny_data.with_name("red-fence-0.png"), vocabulary="model", new_pairs=1)
+    biased = Predictor(level.model.with_calibration(bias=100.0))
+    tilted = biased.rank(tiny_data.with_name("red-fence-0.png"), vocabulary="model")
     best = tilted.top(1).pairs[0]
     said = reasons.cause(tilted, (best.attribute, best.object), ("red", "fence"))
     assert not best.seen and "The balance between trained and new pairs</b> decided" in said
@@ -46,7 +47,7 @@ def test_words_stay_text_in_html():
     word = '"><u>&'
     escaped = "&#34;&gt;&lt;u&gt;&amp;"
     assert tag("p.a", word, title=word) == f'<p class="a" title="{escaped}">{escaped}</p>'
-    assert table([word], [[word]]).count(escaped) == 2
+    assert table([word], [[word]]).count(escaped) == 3  # A phone shows the heading in the cell.
 
 
 def test_words_stay_text_in_a_spreadsheet(registry, tiny_data):

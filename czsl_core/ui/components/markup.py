@@ -10,10 +10,10 @@ from markupsafe import Markup, escape
 from matplotlib.figure import Figure
 from PIL import Image
 
-from czsl_core.evaluation.plots import to_image
+from czsl_core.evaluation.plots import DPI, to_image
 
 NOTHING = Markup()
-_SHOWN_DPI = 90
+_SHOWN_DPI, _LEAST_DPI = 100, 72
 Tone = Literal["error", "warning", "info", "good", "wrong", "waiting"]
 
 
@@ -61,7 +61,12 @@ def stack(*children: object) -> Markup:
 
 def table(headings: Sequence[object], rows: Iterable[Sequence[object]], kind: str = "") -> Markup:
     head = tag("thead", tag("tr", *(tag("th", heading, scope="col") for heading in headings)))
-    body = tag("tbody", *(tag("tr", *(tag("td", cell) for cell in row)) for row in rows))
+    # On a phone the rows wrap, and each cell shows its own heading.
+    names = [escape(heading).striptags() for heading in headings]
+    cells = (
+        [tag("td", c, data_heading=n) for c, n in zip(row, names, strict=True)] for row in rows
+    )
+    body = tag("tbody", *(tag("tr", *row) for row in cells))
     return tag(".scrolling", tag(f"table.{kind}", head, body))
 
 
@@ -115,12 +120,16 @@ def chart(figure: Figure, description: str) -> Markup:
     """Drawn with twice the pixels that it is shown at, for dense screens."""
     figure.set_dpi(2 * _SHOWN_DPI)
     drawn = to_image(figure)
-    return tag("img.chart", src=image_uri(drawn, "png"), alt=description, width=drawn.width // 2)
+    return _chart(image_uri(drawn, "png"), description, figure.get_figwidth())
 
 
 def saved_chart(png: Path, description: str) -> Markup:
     with Image.open(png) as drawn:
-        width = drawn.width * 3 // 4
-    return tag(
-        "img.chart", src=data_uri(png.read_bytes(), "image/png"), alt=description, width=width
-    )
+        inches = drawn.width / DPI
+    return _chart(data_uri(png.read_bytes(), "image/png"), description, inches)
+
+
+def _chart(address: str, description: str, inches: float) -> Markup:
+    """On a narrow screen it scrolls, sooner than shrink until its text cannot be read."""
+    style = f"width:{_SHOWN_DPI * inches:.0f}px;min-width:{_LEAST_DPI * inches:.0f}px"
+    return tag(".scrolling", tag("img.chart", src=address, alt=description, style=style))
