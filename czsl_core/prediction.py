@@ -47,6 +47,14 @@ class GroupScore:
     """The attribute's probability among those of its group, for the best pair's object."""
 
 
+@dataclass(frozen=True)
+class FieldScore:
+    value: str
+    score: float
+    sure: bool
+    """Whether a table's cell is filled with it."""
+
+
 @dataclass(frozen=True, repr=False)
 class Prediction:
     image: str | None
@@ -64,6 +72,8 @@ class Prediction:
     """Why it is not sure, as a sentence."""
     description: list[GroupScore] = field(default_factory=list)
     """What the model believes of the best pair's object: that pair's attribute, then others."""
+    fields: dict[str, FieldScore] = field(default_factory=dict)
+    """That object's best value in every group of attributes, believed or not."""
     box: tuple[int, int, int, int] | None = None
     """The part of the photo that was asked about: left, top, right and bottom, in pixels."""
     regions: list["Prediction"] | None = None

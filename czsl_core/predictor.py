@@ -24,6 +24,7 @@ from czsl_core.ranking import Ranking
 from czsl_core.scoring.candidates import SHORTLIST, Candidates, Request, Resolver, shortlisted
 from czsl_core.scoring.confidence import TYPED_OBJECTS_MAY_TRAIL, Confidence, thresholds_for
 from czsl_core.scoring.detected_name import with_detected_name
+from czsl_core.scoring.fields import Fields
 from czsl_core.scoring.novelty import Novelty, NoveltyDetector, RivalObjects
 from czsl_core.scoring.pair_grid import PairGrid
 from czsl_core.scoring.scorer import Scorer
@@ -44,6 +45,7 @@ class Predictor:
         self.model = model
         self.resolver, self.novelty = Resolver(model), NoveltyDetector(model)
         self._scorers = lru_cache(maxsize=2)(self._make_scorer)
+        self._fields = lru_cache(maxsize=4)(self._make_fields)
         self._rival_objects = lru_cache(maxsize=4)(lambda objects: RivalObjects(model, objects))
 
     @property
@@ -145,12 +147,21 @@ class Predictor:
         scores = self.scorer(candidates, request.new_pairs).explained(embeddings)
         if opened and opened.detected_as:
             scores = with_detected_name(scores, candidates, opened.detected_as)
-        confidence = self._confidence(request, candidates, novelty, embeddings)
-        return Ranking(opened.name if opened else None, candidates, scores, confidence)
+        confidence = self.confidence(request, candidates, novelty, embeddings)
+        name = opened.name if opened else None
+        return Ranking(name, candidates, scores, confidence, self.fields(candidates))
 
     def scorer(self, candidates: Candidates, new_pairs: float | None = None) -> Scorer:
         """The last two are kept, since making one embeds its pairs."""
         return self._scorers(candidates.grid, candidates.ids.tobytes(), new_pairs)
+
+    def fields(self, candidates: Candidates) -> Fields:
+        return self._fields(candidates.grid, candidates.vocabulary_name == "model")
+
+    def _make_fields(self, grid: PairGrid, are_own_words: bool) -> Fields:
+        record = self.model.record
+        thresholds = record.calibration.field_thresholds if are_own_words else None
+        return Fields(grid.groups, thresholds, record.object_field)
 
     def _make_scorer(self, grid: PairGrid, ids: bytes, new_pairs: float | None) -> Scorer:
         scorer = Scorer(grid, np.frombuffer(ids, dtype=np.int64))
@@ -158,18 +169,18 @@ class Predictor:
             return scorer
         return scorer.with_calibration(replace(scorer.calibration, new_pairs=new_pairs))
 
-    def _confidence(
+    def confidence(
         self, request: Request, candidates: Candidates, novelty: Novelty, embeddings: Embeddings
     ) -> Confidence:
         grid, are_own_words = candidates.grid, candidates.vocabulary_name == "model"
         fitted = self.model.record.calibration
-        is_within_words = True
+        is_within_words = torch.tensor([True])
         if candidates.vocabulary_name == "typed" and request.among is None:
             rivals = self._rival_objects(grid.vocabulary.objects)
             # Where the model's objects mean nothing to the backbone, others lead on its photos too.
-            allowed = fitted.allowed_leads if novelty.is_familiar_as_new_pair else {}
+            allowed = fitted.rival_allowances if novelty.is_familiar_as_new_pair else {}
             margin = rivals.margin(embeddings[TOWER], allowed)
-            is_within_words = float(margin) >= -TYPED_OBJECTS_MAY_TRAIL
+            is_within_words = margin >= -TYPED_OBJECTS_MAY_TRAIL
         return Confidence(
             thresholds_for(
                 grid.groups, fitted.thresholds if are_own_words else None, request.min_score

@@ -1,16 +1,17 @@
 """All the candidates of one photo in order, from which a prediction takes the top."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from czsl_core.errors import UserError
-from czsl_core.prediction import GroupScore, PairScore, Prediction, WordScore
+from czsl_core.prediction import PairScore, Prediction, WordScore
 from czsl_core.scoring.candidates import Candidates
 from czsl_core.scoring.confidence import Confidence
-from czsl_core.scoring.description import describe
+from czsl_core.scoring.fields import Fields
 from czsl_core.scoring.pair_grid import Ids, Mask, PairGrid
 from czsl_core.scoring.scorer import Scores
 from czsl_core.vocabulary import Pair, normalise
@@ -22,6 +23,7 @@ class Ranking:
     candidates: Candidates
     scores: Scores
     confidence: Confidence
+    fields: Fields
 
     @property
     def grid(self) -> PairGrid:
@@ -60,21 +62,26 @@ class Ranking:
         vocabulary, kept = self.grid.vocabulary, int(self.kept.sum())
         attributes, objects = vocabulary.indices(self.ids)
         has_attribute, has_object = self.grid.photographed_words
-        prediction = Prediction(
+        pairs = [self._pair(column) for column in _highest(self.probabilities, top_k)]
+        best_objects = self._words(vocabulary.objects, objects, has_object, top_k)
+        on_grid = self.candidates.on_grid(torch.from_numpy(self.probabilities))
+        checks, reading = self.confidence.check(on_grid, self.grid), self.fields.read(on_grid)
+        return Prediction(
             self.image,
-            [self._pair(column) for column in _highest(self.probabilities, top_k)],
+            pairs,
             self._words(vocabulary.attributes, attributes, has_attribute, top_k),
-            self._words(vocabulary.objects, objects, has_object, top_k),
+            best_objects,
             self.candidates.vocabulary_name,
             kept,
             len(self.ids) if len(self.ids) < kept else None,
-            description=self._describe(attributes, objects),
+            sure=bool(checks.is_sure),
+            doubt=self.confidence.doubt(checks, pairs[0], best_objects[0]),
+            description=self.fields.description(reading),
+            fields=self.fields.answers(reading, is_familiar=bool(checks.is_recognised)),
         )
-        doubt = self.confidence.doubt(prediction)
-        return replace(prediction, sure=doubt is None, doubt=doubt)
 
     def _pair(self, column: int) -> PairScore:
-        vocabulary, (has_attribute, has_object) = self.grid.vocabulary, self.grid.photographed_words
+        vocabulary = self.grid.vocabulary
         attribute, object_ = divmod(int(self.ids[column]), len(vocabulary.objects))
         pair = vocabulary.attributes[attribute], vocabulary.objects[object_]
         branches = {name: float(each[column]) for name, each in self.scores.branches.items()}
@@ -83,16 +90,9 @@ class Ranking:
             score=float(self.probabilities[column]),
             seen=pair in vocabulary.seen,
             branches={name: value for name, value in branches.items() if not np.isnan(value)},
-            new=not (has_attribute[attribute] and has_object[object_]),
+            new=bool(self.grid.has_unphotographed_word[self.ids[column]]),
             terms={name: float(each[column]) for name, each in self.scores.terms.items()},
         )
-
-    def _describe(self, attributes: Ids, objects: Ids) -> list[GroupScore]:
-        """Of the best pair's object."""
-        words, best = self.grid.groups, objects[self.probabilities.argmax()]
-        of_best = objects == best
-        own = np.bincount(attributes[of_best], self.probabilities[of_best], len(words.attributes))
-        return describe(words, own, words.objects[best])
 
     def _words(
         self, words: tuple[str, ...], word_of: Ids, has_photos: Mask, top_k: int

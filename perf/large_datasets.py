@@ -19,7 +19,7 @@ from PIL import Image
 
 # The loaders use up to eight threads. Claiming eight cores shows their worst case on any machine.
 _CZSL = "import os; os.cpu_count = lambda: 8; from czsl_core.cli import main; exit(main())"
-_TINY = ("--backbone", "tiny-siglip", "--epochs", "1")
+_TINY = ("--backbone", "tiny-siglip", "--method", "cams", "--epochs", "1")
 _LARGE_SIDE = 15_800
 
 

@@ -58,9 +58,9 @@ def main(pair_lists: Path | None = None) -> None:
     """
     print("| work | CPU seconds | peak resident GB | cap, GB |\n|---|---|---|---|")
     for name, job in (_GROWTH | {"C-GQA's vocabulary": _C_GQA}).items():
-        pairs = _listed_pairs(pair_lists) if pair_lists and job is _C_GQA else _made_up_pairs(job)
+        pairs = _listed_pairs(pair_lists) if pair_lists and job is _C_GQA else made_up_pairs(job)
         with tempfile.TemporaryDirectory() as folder:
-            for row in _train_and_evaluate(_write_dataset(Path(folder), job, pairs)):
+            for row in _train_and_evaluate(write_dataset(Path(folder), job, pairs)):
                 print(f"| {name}: {row} |", flush=True)
     print(f"| {_stream_scores(_C_GQA)} |")
 
@@ -68,7 +68,17 @@ def main(pair_lists: Path | None = None) -> None:
 def _train_and_evaluate(data: Path) -> Iterator[str]:
     model = data.parent / "model"
     commands = {
-        "one epoch of CAMS": ["train", "--out", model, "--backbone", "tiny-clip", "--epochs", 1],
+        "one epoch of CAMS": [
+            "train",
+            "--out",
+            model,
+            "--method",
+            "cams",
+            "--backbone",
+            "tiny-clip",
+            "--epochs",
+            1,
+        ],
         "open-world evaluation": ["evaluate", "--model", model, "--world", "open"],
     }
     for name, arguments in commands.items():
@@ -120,7 +130,7 @@ def _listed_pairs(folder: Path) -> list[list[Pair]]:
     return [parse_pair_list(file.read_text(), file.name) for file in files]
 
 
-def _made_up_pairs(job: Job) -> list[list[Pair]]:
+def made_up_pairs(job: Job) -> list[list[Pair]]:
     """Each split's pairs. Steps along the grid's diagonal reach every word and repeat no pair."""
     pairs = [
         (f"state{(step + step // job.objects) % job.attributes}", f"thing{step % job.objects}")
@@ -130,7 +140,7 @@ def _made_up_pairs(job: Job) -> list[list[Pair]]:
     return [seen, seen[:100] + unseen[:100], seen[:100] + unseen[100:]]
 
 
-def _write_dataset(folder: Path, job: Job, pairs: list[list[Pair]]) -> Path:
+def write_dataset(folder: Path, job: Job, pairs: list[list[Pair]]) -> Path:
     random, rows = np.random.default_rng(0), ["image,attribute,object,split"]
     for split, count, own in zip(("train", "val", "test"), job.photos, pairs, strict=True):
         for number in range(count):

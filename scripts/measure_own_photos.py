@@ -2,7 +2,7 @@
 
     python scripts/measure_own_photos.py FOLDER [--methods auto cams] [--sizes 5] [--seeds 0 1 2]
 
-FOLDER holds catalogue.csv, kitchen.csv and ut-zappos.csv. A grid is cut from each. A seed
+FOLDER holds catalogue.csv, kitchen.csv and shoe-fields.csv. A grid is cut from each. A seed
 withholds a third of its pairs, and draws each pair's training and test photos.
 """
 
@@ -26,19 +26,16 @@ from czsl_core.predictor import Predictor
 from czsl_core.scoring.candidates import Request
 
 WORDS = ["attribute", "object"]
-LEAST_PHOTOS = {"catalogue": 20, "kitchen": 20, "ut-zappos": 38}
-TEST_PHOTOS, MOST_PHOTOS = 8, 38
+GRIDS = "catalogue", "kitchen", "shoe-fields"
+TEST_PHOTOS, LEAST_PHOTOS, MOST_PHOTOS = 8, 20, 38
 # Sizes up to ten draw from a pair's first photos, so that fewer have to be encoded.
 FIRST_PHOTOS = 18
 
 
 def read_grid(folder: Path, name: str) -> pd.DataFrame:
     table = pd.read_csv(folder / f"{name}.csv")
-    if name == "ut-zappos":
-        table = table[table.split == "train"]
-        for column in WORDS:
-            table = table[table[column].isin(table[column].value_counts().index[:8])]
-    table = table[table.groupby(WORDS).image.transform("size") >= LEAST_PHOTOS[name]]
+    table = table.rename(columns={"material": "attribute", "category": "object"})
+    table = table[table.groupby(WORDS).image.transform("size") >= LEAST_PHOTOS]
     table = table.sample(frac=1, random_state=0).groupby(WORDS).head(MOST_PHOTOS)
     words = {column: table[column].str.lower().str.replace(".", " ") for column in WORDS}
     return pd.DataFrame({"image": [str(folder / image) for image in table.image], **words})
@@ -119,7 +116,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--methods", nargs="+", default=["auto"])
-    parser.add_argument("--grids", nargs="+", default=list(LEAST_PHOTOS))
+    parser.add_argument("--grids", nargs="+", default=GRIDS)
     parser.add_argument("--sizes", type=int, nargs="+", default=[2, 5, 10, 30])
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     options = parser.parse_args()

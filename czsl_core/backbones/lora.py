@@ -5,6 +5,7 @@ takes longer than all the rest of a first answer.
 """
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -18,9 +19,8 @@ def add_lora(
     """Adapt each layer in the module that has one of these names. B starts at zero."""
     from peft import LoraConfig, inject_adapter_in_model
 
-    config = LoraConfig(
-        r=rank, lora_alpha=scale * rank, lora_dropout=dropout, target_modules=list(layers)
-    )
+    alpha: Any = scale * rank  # peft declares an integer, and only divides it by the rank.
+    config = LoraConfig(r=rank, lora_alpha=alpha, lora_dropout=dropout, target_modules=list(layers))
     inject_adapter_in_model(config, module)
 
 

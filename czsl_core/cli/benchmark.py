@@ -14,9 +14,9 @@ from czsl_core.data.wording import printable_lines
 from czsl_core.errors import UserError
 from czsl_core.experiments.markdown import to_markdown
 from czsl_core.experiments.overrides import parse_overrides
-from czsl_core.experiments.plan import PROBE, Ablation, Plan, World
+from czsl_core.experiments.plan import Ablation, Plan, World
 from czsl_core.experiments.runner import run_benchmark
-from czsl_core.methods import ZERO_SHOT
+from czsl_core.methods import PROBE, ZERO_SHOT
 from czsl_core.models.record import FilterKind
 
 log = logging.getLogger(__name__)

@@ -32,7 +32,7 @@ class Options(ModelOptions, DataOptions):
     filter: FilterKind | Literal["auto"] = "auto"
     """Drop unlikely pairs. auto is the model's own for first answers, and none for the metrics."""
     compare_with: tuple[str, ...] = ()
-    """Other models to score on the same photos."""
+    """Other models to score on the same photos, with a verdict on which is better."""
     report: Path | None = None
     """A folder for a page of the curve, accuracy by pair, the confusions and t-SNE."""
     seed: int | None = None

@@ -15,15 +15,16 @@ import tyro
 
 import czsl_core
 from czsl_core.cli.model_options import ModelOptions
-from czsl_core.cli.text import aligned, percent
-from czsl_core.collection.csv_export import open_table
+from czsl_core.cli.text import aligned
+from czsl_core.collection.csv_export import chosen_fields, open_table
 from czsl_core.data.boxes import Box, as_box, box_text
 from czsl_core.data.images import PhotoError, find_photos
 from czsl_core.data.word_lists import read_vocabulary
 from czsl_core.data.wording import counted, printable
 from czsl_core.errors import UserError
+from czsl_core.evaluation.result import percent
 from czsl_core.models.record import FilterKind
-from czsl_core.prediction import Prediction, WordScore
+from czsl_core.prediction import FieldScore, Prediction, WordScore
 from czsl_core.runtime import progress
 from czsl_core.vocabulary import Vocabulary, clean_words
 
@@ -61,6 +62,8 @@ class Options(ModelOptions):
     """The most things that --detect lists for a photo."""
     csv: Path | None = None
     """Write one row a photo, or a box, to this table. Once corrected, it is training data."""
+    fields: str | None = None
+    """Groups that get a column in --csv, such as colour,material. A catalogue's own do anyway."""
     heatmaps: Path | None = None
     """Write the maps of each photo's best pair to a folder of its own inside this one."""
 
@@ -75,6 +78,7 @@ def run(argv: list[str]) -> int:
     if options.heatmaps:
         options.heatmaps.mkdir(parents=True, exist_ok=True)  # A bad path fails before the work.
     predictor = czsl_core.load(options.model, backbone=options.backbone, fast=options.fast)
+    fields = chosen_fields(predictor.model.record, options.fields)
     answers = _answers(
         predictor,
         photos,
@@ -90,7 +94,9 @@ def run(argv: list[str]) -> int:
     )
     answers = chain([next(answers)], answers)  # So does a bad request, before the table is opened.
     outcomes, has_boxes = Counter[str](), options.detect or box is not None
-    output = open_table(options.csv, predictor.name, has_boxes) if options.csv else nullcontext()
+    output = (
+        open_table(options.csv, predictor.name, has_boxes, fields) if options.csv else nullcontext()
+    )
     with (
         output as table,
         progress.stage("naming photos", len(photos), "photo")
@@ -98,7 +104,7 @@ def run(argv: list[str]) -> int:
         else nullcontext() as advance,
     ):
         for photo, answer in zip(photos, answers, strict=True):
-            _print(photo, answer, options)
+            _print(photo, answer, options, fields)
             if table and advance:
                 table.add(photo, answer)
                 advance(1)
@@ -142,7 +148,9 @@ def _answers(
             yield error
 
 
-def _print(photo: str | Path, answer: Prediction | Exception, options: Options) -> None:
+def _print(
+    photo: str | Path, answer: Prediction | Exception, options: Options, fields: list[str]
+) -> None:
     if not isinstance(answer, Prediction):
         if options.json:
             print(json.dumps({"image": str(photo), "error": str(answer)}), flush=True)
@@ -151,7 +159,7 @@ def _print(photo: str | Path, answer: Prediction | Exception, options: Options) 
     elif options.json:
         print(json.dumps(answer.to_dict()), flush=True)
     elif not options.csv:
-        print(_describe(answer), flush=True)
+        print(_describe(answer, fields), flush=True)
 
 
 def _save_maps(predictor: "Predictor", answer: Prediction, root: Path) -> None:
@@ -188,7 +196,7 @@ def _words(options: Options) -> dict:
     return words
 
 
-def _describe(prediction: Prediction) -> str:
+def _describe(prediction: Prediction, fields: list[str]) -> str:
     branches = list(dict.fromkeys(chain(*(pair.branches for pair in prediction.pairs))))
     pairs = [["pair", "score %", "", *branches]] + [
         [
@@ -205,6 +213,7 @@ def _describe(prediction: Prediction) -> str:
     lines = [
         *aligned(pairs).splitlines(),
         prediction.summary,
+        *(_field(name, prediction.fields[name]) for name in fields if name in prediction.fields),
         f"attributes: {_listed(prediction.attributes)}",
         f"objects: {_listed(prediction.objects)}",
         f"Among {among}.",
@@ -229,9 +238,13 @@ def _describe_regions(regions: list[Prediction]) -> str:
     return aligned(rows)
 
 
+def _field(name: str, said: FieldScore) -> str:
+    return f"{name}: {said.value} {percent(said.score)}%" + ("" if said.sure else " (not sure)")
+
+
 def _headline(prediction: Prediction) -> str:
     return prediction.pairs[0].name + ("" if prediction.sure else " (not sure)")
 
 
 def _listed(words: list[WordScore]) -> str:
-    return ", ".join(f"{w.name}{' (new)' * w.new} {percent(w.score)}%" for w in words)
+    return ", ".join(f"{w.name}{' (new)' if w.new else ''} {percent(w.score)}%" for w in words)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from tabulate import simple_separated_format, tabulate
 
 from czsl_core.data.wording import counted
+from czsl_core.evaluation.comparison import Change
 from czsl_core.evaluation.result import Result, percent
 from czsl_core.metrics import HEADINGS
 from czsl_core.models.answers import PairResult, worst_pairs
@@ -15,7 +16,7 @@ from czsl_core.models.record import Figures
 if TYPE_CHECKING:
     from czsl_core.models.model import Model
 
-__all__ = ["aligned", "describe_result", "describe_training", "figures_table", "percent"]
+_LISTED_CHANGES = 10
 
 
 def aligned(rows: Sequence[Sequence[str]], gap: str = "  ") -> str:
@@ -33,7 +34,10 @@ def figures_table(title: str, rows: Mapping[str, Figures]) -> str:
 
 def describe_result(result: Result) -> str:
     """The plain figures, then the worst pairs, then the field's metrics."""
-    lines = [*result.summary(), *_listed(result.worst_pairs())]
+    lines = [*result.summary(), *([] if result.fields else _listed(result.worst_pairs()))]
+    for each in result.comparisons:
+        lines += _changes(f"Fixed, against {each.rival}:", each.fixed)
+        lines += _changes(f"Broken, against {each.rival}:", each.broken)
     among = f"{counted(result.images, 'photo')} among {counted(result.pairs, 'pair')}"
     lines += ["", "\n\n".join(result.tables()), f"{among}. Calibration error {result.ece:.3f}."]
     if result.auc is None:
@@ -52,10 +56,19 @@ def describe_training(model: "Model", out: Path) -> str:
     if not model.method.has_closed_form:
         saved = f"epoch {record.epoch} of {saved}"
     lines = [f"Saved {saved} in {out}.", *record.summary()]
+    if record.fields:
+        return "\n".join(lines)
     lines += _listed(worst_pairs(answers, model.method.vocabulary.seen))
     if record.validation:
         lines += ["", figures_table("the field's swept metrics", record.validation)]
     return "\n".join(lines)
+
+
+def _changes(title: str, changes: Sequence[Change]) -> list[str]:
+    lines = [f"  {change.path}: {change}" for change in changes[:_LISTED_CHANGES]]
+    if len(changes) > _LISTED_CHANGES:
+        lines.append(f"  and {len(changes) - _LISTED_CHANGES:,} more, which --json lists")
+    return ["", title, *lines] if changes else []
 
 
 def _listed(worst: Sequence[PairResult]) -> list[str]:

@@ -62,6 +62,7 @@ def _figures(record: Record) -> dict[str, Any]:
         "new_accuracy": first.new.accuracy if first and first.new else None,
         "held_out": record.held_out and asdict(record.held_out),
         "validation": record.validation,
+        "fields": {name: tally.to_dict() for name, tally in record.fields.items()},
     }
 
 

@@ -3,12 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import TextIO
 
+from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.data.readers.cells import (
     FORMULA_START,
     cell_of,
@@ -16,7 +17,10 @@ from czsl_core.data.readers.cells import (
     objects_in,
     photos_in,
 )
-from czsl_core.data.wording import printable
+from czsl_core.data.readers.tables import heading
+from czsl_core.data.wording import printable, some_of
+from czsl_core.errors import UserError
+from czsl_core.models.record import Record
 from czsl_core.prediction import Prediction
 
 COLUMNS = ("image", "attribute", "object", "score", "sure", "model", "error")
@@ -28,9 +32,16 @@ class PredictionTable:
     """Writes a row for each photo or box: its best pair, or the reason that it has none."""
 
     def __init__(
-        self, stream: TextIO, model: str, folder: Path | None = None, has_boxes: bool = False
+        self,
+        stream: TextIO,
+        model: str,
+        folder: Path | None = None,
+        has_boxes: bool = False,
+        fields: Sequence[str] = (),
     ) -> None:
-        columns = COLUMNS + BOX_COLUMNS if has_boxes else COLUMNS
+        columns = [*COLUMNS, *BOX_COLUMNS] if has_boxes else [*COLUMNS]
+        self._field_columns = {name: _field_columns(name) for name in fields}
+        columns += chain(*self._field_columns.values())
         # All quoted, so that a spreadsheet which splits at semicolons cannot start a cell mid-word.
         self._writer = csv.DictWriter(stream, columns, quoting=csv.QUOTE_NONNUMERIC)
         self._writer.writeheader()
@@ -52,6 +63,10 @@ class PredictionTable:
             row |= {"score": round(best.score, 6), "sure": str(answer.sure).lower()}
             if answer.box:
                 row |= dict(zip(BOX_COLUMNS, answer.box, strict=True))
+            for name in self._field_columns.keys() & answer.fields.keys():
+                said = answer.fields[name]
+                cells = cell_of([said.value]) if said.sure else "", round(said.score, 6)
+                row |= dict(zip(self._field_columns[name], cells, strict=True))
         else:
             row["error"] = printable(answer)
         self._writer.writerow({k: as_text(v) if isinstance(v, str) else v for k, v in row.items()})
@@ -66,25 +81,51 @@ class PredictionTable:
 
 
 @contextmanager
-def open_table(path: Path, model: str, has_boxes: bool = False) -> Iterator[PredictionTable]:
+def open_table(
+    path: Path, model: str, has_boxes: bool = False, fields: Sequence[str] = ()
+) -> Iterator[PredictionTable]:
     """A table on disk. An earlier one may hold someone's corrections, so it is kept as a .bak."""
     path.parent.mkdir(parents=True, exist_ok=True)
     if path.is_file() and path.stat().st_size:
         backups = (path.with_name(f"{path.name}.{number}.bak") for number in count(1))
         path.rename(next(backup for backup in backups if not backup.exists()))
     with path.open("w", encoding=ENCODING, errors="replace", newline="") as stream:
-        yield PredictionTable(stream, model, path.absolute().parent, has_boxes)
+        yield PredictionTable(stream, model, path.absolute().parent, has_boxes, fields)
 
 
 def predictions_csv(
-    answers: Iterable[tuple[str, Prediction | Exception | str]], model: str = ""
+    answers: Iterable[tuple[str, Prediction | Exception | str]],
+    model: str = "",
+    fields: Sequence[str] = (),
 ) -> bytes:
     """The same table in memory, from each photo's name and its answer or error."""
     text = io.StringIO()
-    table = PredictionTable(text, model)
+    table = PredictionTable(text, model, fields=fields)
     for name, answer in answers:
         table.add(name, answer)
     return text.getvalue().encode(ENCODING, errors="replace")
+
+
+def chosen_fields(record: Record, asked: str | None = None) -> list[str]:
+    """The fields that get columns: those named, with commas between, or a catalogue's own."""
+    groups = record.groups.values() if record.attributes else broad_vocabulary().groups
+    own = sorted(set(groups))
+    if record.object_field and heading(record.object_field) != "object":  # That one has a column.
+        own.append(record.object_field)
+    if asked is None:
+        return own if record.object_field else []
+    by_heading = {heading(name): name for name in own}
+    names = [name.strip() for name in asked.split(",")]
+    if unknown := [name for name in names if heading(name) not in by_heading]:
+        remedy = f"use {some_of(own, limit=20)}" if own else "train it from a column a field"
+        raise UserError(f"This model has no field '{unknown[0]}': {remedy}.")
+    return list(dict.fromkeys(by_heading[heading(name)] for name in names))
+
+
+def _field_columns(name: str) -> tuple[str, str]:
+    """A field may be called what one of our own columns is, as "model" is."""
+    title = f"{name} field" if heading(name) in COLUMNS + BOX_COLUMNS else name
+    return as_text(title), as_text(f"{title}_score")
 
 
 def photo_cell(name: str) -> str:

@@ -1,23 +1,27 @@
 """`czsl_core.evaluate`, which the command line and the page call too."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
 from czsl_core.data.checks import require_readable
 from czsl_core.data.dataset import SPLITS, Dataset, Split
-from czsl_core.data.loading import Columns, Sources, load_dataset
+from czsl_core.data.images import content_hash
+from czsl_core.data.loading import Columns, Sources
 from czsl_core.data.splits import hash_photos
 from czsl_core.errors import UserError
+from czsl_core.evaluation.comparison import compare
 from czsl_core.evaluation.evaluator import Evaluator, World, check_world
-from czsl_core.evaluation.predictions import answer_each
+from czsl_core.evaluation.predictions import first_answers
 from czsl_core.evaluation.result import Result
 from czsl_core.evaluation.scored import answers_calibration_error
 from czsl_core.evaluation.selection import (
     Selection,
     all_as_test,
     reading_options,
+    split_as_for,
+    split_to_score,
     without_training_photos,
 )
 from czsl_core.evaluation.stored import (
@@ -27,6 +31,7 @@ from czsl_core.evaluation.stored import (
     stored_zero_shot,
 )
 from czsl_core.methods import ZERO_SHOT
+from czsl_core.models.field_figures import FieldJudge
 from czsl_core.models.lookup import load_model
 from czsl_core.models.model import Model
 from czsl_core.models.record import FilterKind
@@ -66,7 +71,8 @@ def evaluate(
         filter, low, high: drop unlikely pairs, as in `predict`. With "auto", the first answers
             have the model's own filter, and the field's metrics have none.
         min_score: the least score of a sure answer, in place of the model's own.
-        compare_with: other models, which are scored on the same photos, into `Result.rivals`.
+        compare_with: other models, which are scored on the same photos, into `Result.rivals`
+            and `Result.comparisons`.
         seed: make a split with this seed, in place of the one that the model saved.
         columns: the table's columns, if they have unusual names.
         skip_bad_photos: go on without the photos that cannot be read.
@@ -80,22 +86,9 @@ def evaluate(
     models = [_model(model)]
     models += [_model(rival, beside=models[0]) for rival in compare_with]
     if not isinstance(data, Dataset):
-        saved = models[0].photos
-        # A model that learned from all its data has no split of its own to make again.
-        has_no_split = bool(saved.cross_validated) and saved.made_split is None
-        keep_whole = split == "all" or has_no_split
-        data = load_dataset(
-            data,
-            columns=reading_options(columns, skip_bad_photos),
-            seed=models[0].record.settings.seed if seed is None else seed,
-            saved_split=saved.made_split if seed is None and not keep_whole else None,
-            confine_to=confine_to,
-            keep_whole=keep_whole,
-        )
-    if models[0].photos.cross_validated and len(data.split("train")) == len(data.samples):
-        split = "all"
-    elif models[0].photos.cross_validated and split == "val" and not data.split("val"):
-        split = "train"  # Its folds took the place of a validation split.
+        columns = reading_options(columns, skip_bad_photos)
+        data = split_as_for(models[0], data, split, seed, columns, confine_to)
+    split = split_to_score(models[0], data, split)
     data = data.spelled_as(models[0].record.groups)
     scored: Split = "test" if split == "all" else split
     data = all_as_test(data) if split == "all" else data
@@ -104,7 +97,8 @@ def evaluate(
     splits: list[Split] = [scored, "val"] if reads_val else [scored]
     data = require_readable(data, skip_bad=skip_bad_photos, splits=splits)
     digests = set(hash_photos(sample.path for sample in data.split(scored)).values())
-    stored = [each for each in models if has_answers_for(each, digests)]
+    is_compared = sum(each.trained for each in models) > 1
+    stored = [each for each in models if has_answers_for(each, digests, is_compared=is_compared)]
     data = without_training_photos(data, scored, models, stored)
 
     first = Evaluator(models[0], data, scored, with_frozen=True)
@@ -115,7 +109,7 @@ def evaluate(
             own = FilterChoice("none")
             notes.append(f"{each.name} has no {filter} filter, and is measured with none.")
         if each in stored:
-            result = stored_result(each, first.samples, world, own)
+            result = _with_stored_answers(replace(first, model=each), world, own)
             notes.append(how_it_was_measured(each))
         elif results and not each.trained and each.backbone is first.model.backbone:
             result = _zero_shot_beside(results[0], first, each.name, world, own, stored)
@@ -123,11 +117,51 @@ def evaluate(
             evaluator = replace(first, model=each) if results else first
             result = _measure(evaluator, world, own)
             notes += evaluator.cautions()
-        results.append(replace(result, min_score=min_score))
+        fields = _judge(each, data).tallies(result.answers)
+        results.append(replace(result, min_score=min_score, fields=fields))
+    left_out = digests - set(hash_photos(sample.path for sample in first.samples).values())
+    comparisons = tuple(
+        compare(
+            (models[0].name, rival.name),
+            results[0].answers,
+            result.answers,
+            _judge(models[0], data),
+            _learned_by_one(left_out, models[0], rival),
+        )
+        for rival, result in zip(models[1:], results[1:], strict=True)
+    )
     title = f"{data.name}, {split}, {world} world"
     if filter not in ("auto", "none"):
         title += f", {filter} filter"
-    return replace(results[0], title=title, notes=tuple(notes), rivals=tuple(results[1:]))
+    rivals = tuple(results[1:])
+    return replace(
+        results[0], title=title, notes=tuple(notes), rivals=rivals, comparisons=comparisons
+    )
+
+
+def _judge(model: Model, data: Dataset) -> FieldJudge:
+    """A word that the model never had is in the field that the data gives it."""
+    return FieldJudge({**data.groups} | model.record.groups, model.record.object_field)
+
+
+def _learned_by_one(digests: Set[str], model: Model, rival: Model) -> tuple[int, int]:
+    own, theirs = model.photos.trained_on, rival.photos.trained_on
+    return len(digests & own - theirs), len(digests & theirs - own)
+
+
+def _with_stored_answers(evaluator: Evaluator, world: World, choice: FilterChoice) -> Result:
+    """Each photo that the model learned has its held-out answer, and the others are scored now."""
+    model, data = evaluator.model, evaluator.dataset
+    covered = model.photos.cross_validated
+    learned = [photo for photo in evaluator.samples if content_hash(photo.path) in covered]
+    parts = [stored_result(model, learned, world, choice)] if learned else []
+    if len(learned) < len(evaluator.samples):
+        paths = {photo.path for photo in learned}
+        others = [s for s in data.samples if s.split != evaluator.split or s.path not in paths]
+        fresh = replace(evaluator, dataset=replace(data, samples=tuple(others)))
+        parts.append(_measure(fresh, world, choice))
+    answers = [answer for part in parts for answer in part.answers]
+    return replace(max(parts, key=lambda part: part.images), answers=answers, embeddings={})
 
 
 def _model(model: AnyModel, beside: Model | None = None) -> Model:
@@ -151,15 +185,9 @@ def _measure(evaluator: Evaluator, world: World, choice: FilterChoice) -> Result
         vocabulary=scored.vocabulary,
         embeddings={b: evaluator.embeddings[b].cpu().numpy() for b in model.method.branches},
     )
-    if not model.trained:
-        return result
-    if evaluator.grid.has_new_words:
-        both = zip(answers, evaluator.zero_shot().among(scored.candidates).answers, strict=True)
-        return replace(result, answers=[replace(own, zero_shot=other.pair) for own, other in both])
-    del scored  # Its table of pairs may be large, and the predictor makes its own.
-    asked = choice if is_default else swept
-    answers = answer_each(evaluator, filter=asked.kind, low=asked.low, high=asked.high)
-    return replace(result, answers=answers)
+    return replace(
+        result, answers=first_answers(evaluator, scored, choice if is_default else swept)
+    )
 
 
 def _zero_shot_beside(
@@ -179,7 +207,10 @@ def _zero_shot_beside(
     if result.zero_shot_accuracy is None:
         return rival
     answers, withheld = (
-        [replace(a, pair=a.zero_shot or a.pair, zero_shot=None, sure=None) for a in each]
+        [
+            replace(a, pair=a.zero_shot or a.pair, zero_shot=None, sure=None, fields=None)
+            for a in each
+        ]
         for each in (result.answers, result.withheld)
     )
     return replace(rival, answers=answers, withheld=withheld)

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from html import escape
 from pathlib import Path
@@ -14,6 +14,7 @@ from tabulate import tabulate
 
 from czsl_core.data.wording import counted, printable_lines
 from czsl_core.evaluation import plots
+from czsl_core.evaluation.comparison import Change, Comparison
 from czsl_core.evaluation.pictures import photo_rows, tsne_panels
 from czsl_core.evaluation.result import Result
 from czsl_core.methods.base import kind_of
@@ -26,6 +27,8 @@ CAPTIONS = {
     "curve": "Seen against unseen accuracy as the bias between them is swept. Its area is the AUC.",
     "accuracy": "How often each pair's photos were named exactly.",
     "confusions": "The commonest mistakes, each with the photos that the model was surest of.",
+    "fixed": "Photos that this model names rightly, and the one that it is compared with does not.",
+    "broken": "Photos that the other model names rightly, and this one does not.",
     "tsne": "t-SNE of each branch's photo embeddings, coloured by the true label.",
 }
 _WHOSE_ANSWERS = (
@@ -67,7 +70,7 @@ def write_report(result: Result, folder: Path, *, title: str = "") -> Report:
         pictures[key] = folder / f"{key}.png"
         plots.to_image(figure).save(pictures[key])
     report = Report(result, result.ece, pairs, confusions, pictures)
-    content = result.to_dict() | {
+    content = result.to_dict(name_photo=lambda path: path.name) | {
         "curve": result.curve,
         "pairs": list(map(asdict, pairs)),
         "confusions": [asdict(c) | {"photos": [p.name for p in c.photos]} for c in confusions],
@@ -103,6 +106,10 @@ def _figures(
     yield "accuracy", plots.accuracy_grid(result.vocabulary, accuracy)
     if confusions:
         yield "confusions", photo_rows([(_caption(c), c.photos) for c in confusions])
+    for each in result.comparisons[:1]:
+        for key, changes in (("fixed", each.fixed), ("broken", each.broken)):
+            if changes:
+                yield key, photo_rows(_commonest_changes(each, changes))
     if result.embeddings and result.images >= _TSNE_PHOTOS[0]:
         yield "tsne", tsne_panels(_spaces(result))
 
@@ -110,6 +117,21 @@ def _figures(
 def _caption(confusion: Confusion) -> str:
     truth, answer = (plots.short(" ".join(pair)) for pair in (confusion.truth, confusion.answer))
     return f"{truth}\ntaken for {answer}\n{counted(confusion.count, 'time')}"
+
+
+def _commonest_changes(
+    comparison: Comparison, changes: Sequence[Change]
+) -> list[tuple[str, list[Path]]]:
+    """The CAMS paper's Figure 6: what each of two models says of the same photos."""
+    photos = defaultdict(list)
+    for change in changes:
+        answers = (comparison.model, change.after), (comparison.rival, change.before)
+        caption = "\n".join(
+            f"{plots.short(name)}:\n  {plots.short(said)}" for name, said in answers
+        )
+        photos[caption].append(change.path)
+    commonest = sorted(photos.items(), key=lambda item: -len(item[1]))[:_CONFUSIONS]
+    return [(caption, paths[:_CONFUSED_PHOTOS]) for caption, paths in commonest]
 
 
 def _spaces(result: Result) -> dict[str, tuple[NDArray, list[str]]]:

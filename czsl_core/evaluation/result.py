@@ -1,13 +1,17 @@
 """What `evaluate` returns: a model's answers and figures, and the sentences that sum them up."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 from tabulate import tabulate
 
+from czsl_core.evaluation.comparison import Comparison
 from czsl_core.metrics import HEADINGS, Metrics
 from czsl_core.models.answers import Answer, FirstAnswers, PairResult, Tally, by_pair, worst_pairs
+from czsl_core.models.field_figures import FieldTally, field_sentences
 from czsl_core.vocabulary import Vocabulary
 
 FIRST_ANSWERS = {"trained_accuracy": "trained pairs", "new_accuracy": "new pairs"}
@@ -35,6 +39,10 @@ class Result(Metrics):
     """Which photos were scored or left out, and anything that flatters the model."""
     rivals: tuple["Result", ...] = ()
     """The models that it was compared with, on the same photos."""
+    comparisons: tuple[Comparison, ...] = ()
+    """With each of those."""
+    fields: dict[str, FieldTally] = field(default_factory=dict)
+    """Each field's figures, where the labels are in fields."""
     embeddings: dict[str, NDArray] = field(default_factory=dict, compare=False)
     """Each branch's embeddings (photos, D), in the order of `answers`."""
 
@@ -80,9 +88,10 @@ class Result(Metrics):
 
     def summary(self) -> list[str]:
         """The figures in plain sentences, such as "New pairs: right on 91 of 100 photos."."""
-        return self.first_answers.sentences()
+        verdicts = [sentence for each in self.comparisons for sentence in each.sentences()]
+        return [*field_sentences(self.fields), *self.first_answers.sentences(), *verdicts]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self, name_photo: Callable[[Path], str] = str) -> dict[str, Any]:
         names = (
             "model",
             "title",
@@ -95,13 +104,18 @@ class Result(Metrics):
             "ece",
             "notes",
         )
-        rivals = {"rivals": {r.model: r.to_dict() for r in self.rivals}} if self.rivals else {}
+        optional = {
+            "fields": {name: tally.to_dict() for name, tally in self.fields.items()},
+            "rivals": {rival.model: rival.to_dict() for rival in self.rivals},
+            "comparisons": {each.rival: each.to_dict(name_photo) for each in self.comparisons},
+        }
+        present = {name: values for name, values in optional.items() if values}
         tally = self.first_answers.overall
         sure = {
             "sure": None if tally.sure is None else tally.sure / tally.photos,
             "sure_accuracy": tally.sure_and_right / tally.sure if tally.sure else None,
         }
-        return self.figures() | {name: getattr(self, name) for name in names} | sure | rivals
+        return self.figures() | {name: getattr(self, name) for name in names} | sure | present
 
     def tables(self, style: str = "plain") -> list[str]:
         """The first answers, then the field's metrics. `style` is a format of tabulate's."""

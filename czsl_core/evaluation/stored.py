@@ -48,10 +48,14 @@ def _best_scores(fold: Evaluator) -> BestScores:
     return best
 
 
-def has_answers_for(model: Model, digests: Set[str]) -> bool:
-    """Whether these are mostly the model's training photos, and it kept held-out answers."""
+def has_answers_for(model: Model, digests: Set[str], *, is_compared: bool) -> bool:
+    """Whether the model's training photos among these are to have their held-out answers.
+
+    A few are simply left out, except in a comparison: they may be just those that were corrected.
+    """
     learned = digests & model.photos.trained_on
-    return 2 * len(learned) > len(digests) and bool(learned & model.photos.cross_validated)
+    is_needed = is_compared or 2 * len(learned) > len(digests)
+    return is_needed and bool(learned & model.photos.cross_validated)
 
 
 def restored_folds(
@@ -126,6 +130,8 @@ def stored_result(
             f"{model.name} learned these photos, and kept no scores for this filter: evaluate it "
             "on other photos, or train it again."
         )
+    if not answers:
+        raise UserError(f"{model.name} learned these photos: evaluate it on others.")
     folds = restored_folds(model, photos, world, swept)
     own = model.method.vocabulary
     return Result(

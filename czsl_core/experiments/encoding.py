@@ -28,9 +28,9 @@ def encode_for_all(recipes: Iterable[Recipe], dataset: Dataset, split: Split) ->
         with suppress(UserError):  # The run meets the same fault, and reports it as its own.
             for way, path, depths in _reads(recipe, dataset, split):
                 wanted[way, path].update(depths)
-    groups: dict[tuple[Pass, frozenset[int]], list[Path]] = defaultdict(list)
-    for (way, path), depths in wanted.items():
-        groups[way, frozenset(depths)].append(path)
+    groups: dict[tuple[Pass, tuple[int, ...]], list[Path]] = defaultdict(list)
+    for (way, path), of_all_runs in wanted.items():
+        groups[way, tuple(sorted(of_all_runs))].append(path)
     for ((backbone, dtype, mirrored), depths), paths in groups.items():
         with suppress(UserError):
             views = [View(index, mirrored) for index in range(len(paths))]

@@ -11,15 +11,17 @@ import torch
 from czsl_core.backbones import load_backbone
 from czsl_core.data.dataset import Dataset
 from czsl_core.evaluation.evaluator import Evaluator
+from czsl_core.evaluation.predictions import first_answers
 from czsl_core.evaluation.scored import answers_calibration_error
 from czsl_core.experiments.bootstrap import resampled_aucs
 from czsl_core.experiments.plan import Recipe, Row
-from czsl_core.experiments.results import Result, Results
+from czsl_core.experiments.results import Measurement, Results
 from czsl_core.experiments.tuning import tune_probe
 from czsl_core.methods.settings import LinearProbeSettings
 from czsl_core.models.answers import FirstAnswers
 from czsl_core.models.checkpoint import load_checkpoint
 from czsl_core.models.model import Model
+from czsl_core.scoring.candidates import FilterChoice
 from czsl_core.training.labels import with_shown_photos
 from czsl_core.training.run import Run
 from czsl_core.training.trainer import train
@@ -29,7 +31,8 @@ def measure(recipe: Recipe, rows: Iterable[Row], dataset: Dataset, results: Resu
     dataset = training_data(recipe, dataset)
     model = _model(recipe, dataset, results.folder(recipe))
     tuned = {name: getattr(model.record.settings, name) for name in recipe.tuned}
-    evaluator, device = Evaluator(model, dataset, results.split), model.backbone.device
+    evaluator = Evaluator(model, dataset, results.split, with_frozen=True)
+    device = model.backbone.device
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     if model.backbone.runtime:
         hardware += " in int8"
@@ -37,7 +40,8 @@ def measure(recipe: Recipe, rows: Iterable[Row], dataset: Dataset, results: Resu
         if results.get(recipe, row):
             continue
         scored = evaluator.run(row.world, row.filter)
-        first = FirstAnswers.of(scored.answers)
+        choice = FilterChoice("auto" if row.filter == "none" else row.filter)
+        first = FirstAnswers.of(first_answers(evaluator, scored, choice))
         extras = {
             "trained_accuracy": first.trained.accuracy if first.trained else None,
             "new_accuracy": first.new.accuracy if first.new else None,
@@ -46,7 +50,7 @@ def measure(recipe: Recipe, rows: Iterable[Row], dataset: Dataset, results: Resu
         }
         aucs = resampled_aucs(scored.finalists, scored.labels, scored.pairs, scored.seen)
         figures = scored.metrics.figures() | extras
-        results.put(recipe, row, Result(figures, aucs, hardware, tuned))
+        results.put(recipe, row, Measurement(figures, aucs, hardware, tuned))
 
 
 def training_data(recipe: Recipe, dataset: Dataset) -> Dataset:

@@ -7,13 +7,12 @@ from typing import Any, Literal
 
 from czsl_core.errors import UserError
 from czsl_core.experiments.overrides import Overrides
-from czsl_core.methods import METHODS, ZERO_SHOT
+from czsl_core.methods import METHODS, PROBE, ZERO_SHOT
 from czsl_core.methods.cds_settings import CdsSettings
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import Settings
 from czsl_core.models.record import FilterKind
 
-PROBE = "linear-probe"
 CURVE = "photos-per-pair"
 _PROBE_TUNED = ("inverse_penalty", "zero_shot_weight")
 _PAPERS_FILTERS: tuple[FilterKind, ...] = ("none", "similarity", "specificity")

@@ -15,7 +15,7 @@ from czsl_core.runtime.files import write_atomically
 
 
 @dataclass(frozen=True)
-class Result:
+class Measurement:
     """One run, measured on one split, in one world, with one filter."""
 
     figures: Figures
@@ -42,10 +42,10 @@ class Results:
         digest = _digest([self.data_digest, asdict(recipe)])
         return self.out / "runs" / f"{recipe.method}{photos}-seed-{recipe.seed}-{digest}"
 
-    def get(self, recipe: Recipe, row: Row) -> Result | None:
+    def get(self, recipe: Recipe, row: Row) -> Measurement | None:
         return read_result(self._file(recipe, row))
 
-    def put(self, recipe: Recipe, row: Row, result: Result) -> None:
+    def put(self, recipe: Recipe, row: Row, result: Measurement) -> None:
         write_atomically(self._file(recipe, row), json.dumps(asdict(result)))
 
     def _file(self, recipe: Recipe, row: Row) -> Path:
@@ -56,10 +56,10 @@ def result_name(split: str, world: str, filter: str) -> str:
     return f"{split}-{world}-{filter}.json"
 
 
-def read_result(path: Path) -> Result | None:
+def read_result(path: Path) -> Measurement | None:
     """None if it was never measured, or if its file is damaged."""
     try:
-        return TypeAdapter(Result).validate_json(path.read_bytes())
+        return TypeAdapter(Measurement).validate_json(path.read_bytes())
     except (FileNotFoundError, ValueError):
         return None
 

@@ -10,7 +10,7 @@ from czsl_core.data.dataset import Dataset
 from czsl_core.experiments.bootstrap import paired_interval
 from czsl_core.experiments.plan import Plan, Recipe, Row, Table
 from czsl_core.experiments.published import published
-from czsl_core.experiments.results import Result, Results
+from czsl_core.experiments.results import Measurement, Results
 
 Json = dict[str, Any]
 
@@ -57,7 +57,7 @@ def summarise(
     }
 
 
-def _row(row: Row, runs: list[Result], results: Results) -> Json:
+def _row(row: Row, runs: list[Measurement], results: Results) -> Json:
     recipe = row.recipes[0]
     columns = {name: [run.figures[name] for run in runs] for name in runs[0].figures}
     known = {name: [v for v in values if v is not None] for name, values in columns.items()}
@@ -79,7 +79,7 @@ def _row(row: Row, runs: list[Result], results: Results) -> Json:
     }
 
 
-def _difference(first: Row, second: Row, *runs: list[Result]) -> Json:
+def _difference(first: Row, second: Row, *runs: list[Measurement]) -> Json:
     means = [fmean(run.figures["auc"] or 0 for run in side) for side in runs]
     low, high = paired_interval(*([run.resampled_aucs for run in side] for side in runs))
     return {

@@ -31,10 +31,12 @@ def word_evidence(predictor: Predictor, photo: Photo, pair: Pair) -> tuple[NDArr
     """The maps (rows, columns) of the attribute and of the object, from 0 to 1."""
     model = predictor.model
     patches = _patches_alone(model, photo)
-    leads = _backbone_leads(model, patches, pair)
+    contrasts = _backbone_contrasts(model, patches, pair)
     if pair in model.method.vocabulary:
-        leads += _learned_leads(predictor, patches, pair)
-    attribute, object_ = map(_above_background, leads.view(2, *model.backbone.grid).cpu().numpy())
+        contrasts += _learned_contrasts(predictor, patches, pair)
+    attribute, object_ = map(
+        _above_background, contrasts.view(2, *model.backbone.grid).cpu().numpy()
+    )
     # Both are weighted by the object: a red wall is no evidence for a red sock.
     return _to_peak(attribute * object_), object_ * object_
 
@@ -50,7 +52,7 @@ def _patches_alone(model: Model, photo: Photo) -> Embeddings:
     return collect_embeddings(model.method(features), features)
 
 
-def _backbone_leads(model: Model, patches: Embeddings, pair: Pair) -> Tensor:
+def _backbone_contrasts(model: Model, patches: Embeddings, pair: Pair) -> Tensor:
     """How far each word's own prompt leads the broad vocabulary's average, (2, P) in logits."""
     broad = primitive_tables(model.frozen, broad_vocabulary())
     words: dict[Kind, str] = {"attribute": pair[0], "object": pair[1]}
@@ -58,7 +60,7 @@ def _backbone_leads(model: Model, patches: Embeddings, pair: Pair) -> Tensor:
     return model.backbone.logit_scale * torch.stack(directions) @ patches[TOWER].T
 
 
-def _learned_leads(predictor: Predictor, patches: Embeddings, pair: Pair) -> Tensor:
+def _learned_contrasts(predictor: Predictor, patches: Embeddings, pair: Pair) -> Tensor:
     """How far the pair's score falls, on average, with another word in each place, (2, P)."""
     own = predictor.model.method.vocabulary
     rivals = [(a, pair[1]) for a in own.attributes], [(pair[0], o) for o in own.objects]

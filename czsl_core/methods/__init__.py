@@ -20,9 +20,9 @@ from czsl_core.methods.settings import (
 if TYPE_CHECKING:
     from czsl_core.methods.base import Method
 
-ZERO_SHOT, FEW_SHOT = "zero-shot", "few-shot"
+ZERO_SHOT, FEW_SHOT, PROBE = "zero-shot", "few-shot", "linear-probe"
 AUTO = "auto"
-"""Not a method: training chooses between few-shot and CAMS, and takes CAMS's settings."""
+"""Not a method: training chooses one by held-out photos. It takes CAMS's settings."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from czsl_core.backbones.base import POOLED, Backbone, Features
 from czsl_core.methods.base import Encoding, Method, Unknown, unit
-from czsl_core.methods.pair_classifier import PairClassifier, PairRows
+from czsl_core.methods.pair_classifier import PairClassifier, PairRows, solve
 from czsl_core.methods.prompts import Kind, Prompts
 from czsl_core.methods.prompts.summed import SummedPrompts
 from czsl_core.methods.prompts.terms import Table, cosines
@@ -42,7 +42,7 @@ class FewShot(Method):
     def __init__(self, backbone: Backbone, vocabulary: Vocabulary, settings: Settings) -> None:
         super().__init__(backbone, vocabulary, settings)
         self.groups = None
-        kind = SummedPrompts if settings.words == "composed" else Prompts
+        kind = SummedPrompts if settings.words == "summed" else Prompts
         self.prompts = kind(backbone, settings)
 
     def fit(self, embeddings: Tensor, labels: Sequence[Sequence[Pair]]) -> None:
@@ -50,16 +50,18 @@ class FewShot(Method):
 
     @cached_property
     def classifier(self) -> PairClassifier:
-        # A pair's name is held against every other or, to keep the time linear, against a sample.
-        words, scale = self.vocabulary, self.backbone.logit_scale
+        solution = self.statistics.solution or solve(self.statistics, self._names, self._rivals())
+        return PairClassifier(self.statistics, solution, self.backbone.device)
+
+    def _names(self, pairs: Sequence[Pair]) -> Tensor:
+        return self.backbone.logit_scale * self.prompts.table("pair", pairs)
+
+    def _rivals(self) -> list[Pair]:
+        """A pair's name is held against every other or, to keep the time linear, a sample."""
+        words = self.vocabulary
         if len(words) <= MAX_SAVED_PAIRS:
-            rivals = words.pairs(np.arange(len(words)))
-        else:
-            rivals = sorted(words.seen)[:: math.ceil(len(words.seen) / MAX_SAVED_PAIRS)]
-        names, rival_names = (
-            self.prompts.table("pair", p) for p in (self.statistics.pairs, rivals)
-        )
-        return PairClassifier(self.statistics, scale * names, scale * rival_names)
+            return words.pairs(np.arange(len(words)))
+        return sorted(words.seen)[:: math.ceil(len(words.seen) / MAX_SAVED_PAIRS)]
 
     def forward(self, features: Features, *, maps: bool = False) -> Encoding:
         pooled = unit(features[POOLED])

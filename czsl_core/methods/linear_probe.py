@@ -6,12 +6,15 @@ a logistic regression on the frozen embedding.
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from czsl_core.backbones.base import POOLED, Backbone, Features
 from czsl_core.methods.base import Encoding, Method, Unknown, unit
 from czsl_core.methods.prompts import Kind, Prompts
+from czsl_core.methods.prompts.summed import SummedPrompts
 from czsl_core.methods.prompts.terms import Table
 from czsl_core.methods.settings import LinearProbeSettings
 from czsl_core.vocabulary import Pair, Vocabulary
@@ -26,7 +29,8 @@ class LinearProbe(Method):
         self, backbone: Backbone, vocabulary: Vocabulary, settings: LinearProbeSettings
     ) -> None:
         super().__init__(backbone, vocabulary, settings)
-        self.prompts = Prompts(backbone, settings)
+        kind = SummedPrompts if settings.words == "summed" else Prompts
+        self.prompts = kind(backbone, settings)
         counts = {"attribute": len(vocabulary.attributes), "object": len(vocabulary.objects)}
         self.regressions = nn.ModuleDict(
             {role: nn.Linear(backbone.embedding_width, count) for role, count in counts.items()}
@@ -58,22 +62,26 @@ class LinearProbe(Method):
 
     @torch.no_grad()
     def fit(self, embeddings: Tensor, labels: Sequence[Sequence[Pair]]) -> None:
-        """A photo with several labels is an example of each."""
+        """One regression for the objects, and one for each group of attributes."""
+        photos, pairs = zip(*((row, p) for row, own in enumerate(labels) for p in own), strict=True)
+        attributes, objects = self.vocabulary.indices(self.vocabulary.ids(pairs))
+        examples, groups = embeddings.cpu().numpy(), self.vocabulary.group_indices[attributes]
+        self._regress("object", examples, np.column_stack([photos, objects]))
+        for group in np.unique(groups):
+            stated = np.column_stack([photos, attributes])[groups == group]
+            self._regress("attribute", examples, stated)
+
+    def _regress(self, role: str, examples: NDArray, stated: NDArray[np.int64]) -> None:
+        """From rows of a photo and a word. A photo with several words is shared between them."""
         from sklearn.linear_model import LogisticRegression
 
-        photos, pairs = zip(*((row, p) for row, own in enumerate(labels) for p in own), strict=True)
-        examples = embeddings[list(photos)].cpu().double().numpy()
-        word_indices = self.vocabulary.indices(self.vocabulary.ids(pairs))
-        for layer, targets in zip(self.regressions.values(), word_indices, strict=True):
-            for parameter in layer.parameters():
-                parameter.zero_()
-            if len(set(targets)) < 2:
-                continue
-            solved = LogisticRegression(C=self.settings.inverse_penalty, max_iter=2_000)
-            solved.fit(examples, targets)
-            # Between two words, scikit-learn gives only the second one's logit.
-            words = solved.classes_[-len(solved.coef_) :]
-            for parameter, values in zip(
-                layer.parameters(), (solved.coef_, solved.intercept_), strict=True
-            ):
-                parameter[words] = torch.from_numpy(values).to(parameter)
+        photos, targets = np.unique(stated, axis=0).T
+        if len(set(targets)) < 2:
+            return
+        solved = LogisticRegression(C=self.settings.inverse_penalty, max_iter=2_000)
+        solved.fit(examples[photos].astype(float), targets, 1 / np.bincount(photos)[photos])
+        # Between two words, scikit-learn gives only the second one's logit.
+        words = solved.classes_[-len(solved.coef_) :]
+        layer, found = self.regressions[role], (solved.coef_, solved.intercept_)
+        for parameter, values in zip(layer.parameters(), found, strict=True):
+            parameter[words] = torch.from_numpy(values).to(parameter)

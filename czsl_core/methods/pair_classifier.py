@@ -4,6 +4,7 @@ Two linear models of the frozen embedding: discriminant analysis of the pairs, a
 probe of the words. Time and memory are linear in the number of trained pairs.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,14 +13,15 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
-from czsl_core.methods.statistics import PairStatistics
-from czsl_core.vocabulary import Vocabulary
+from czsl_core.methods.statistics import PairStatistics, Solution
+from czsl_core.vocabulary import Pair, Vocabulary
 
 # The prior variance of each term of a pair's mean, where one photo's noise has a variance of 1.
 _COMMON, _ATTRIBUTE, _OBJECT, _PAIR = 10.0, 0.3, 1.0, 0.3
 _WORD_PENALTY = 0.1
 # On its own photos, a pair's name may trail another's by this many logits before it is lifted.
 _NAME_SLACK = 1.0
+_PAIRS_AT_ONCE = 4_096
 
 
 @dataclass(frozen=True)
@@ -38,36 +40,30 @@ class PairClassifier:
     hat, and a pair with no photo has a mean too.
     """
 
-    def __init__(self, statistics: PairStatistics, names: Tensor, rival_names: Tensor) -> None:
-        """`names` (P, D) gives zero-shot's logits for the pairs that have statistics."""
-        self.statistics, self.device = statistics, names.device
-        attributes, objects = (tuple(sorted(set(w))) for w in zip(*statistics.pairs, strict=True))
-        self.words = Vocabulary(attributes, objects)
-        indices = self.words.indices(self.words.ids(statistics.pairs))
-        attribute_of, object_of = map(torch.from_numpy, indices)
-        word_of = torch.stack([attribute_of, len(attributes) + object_of], 1)  # (P, 2)
-        counts = [len(attributes), len(objects)]
+    def __init__(
+        self, statistics: PairStatistics, solution: Solution, device: torch.device
+    ) -> None:
+        self.statistics, self.solution, self.device = statistics, solution, device
+        self.words, word_of = _words_of(statistics)
+        counts = [len(self.words.attributes), len(self.words.objects)]
+        attribute_of, object_of = word_of[:, 0], word_of[:, 1] - counts[0]
 
-        common, word_terms, pair_terms = _fit_means(statistics, word_of, counts)
-        attribute_terms, object_terms = map(_with_empty_row, word_terms.split(counts))
-        attribute_terms = common + attribute_terms
+        attribute_terms, object_terms = map(_with_empty_row, solution["words"].split(counts))
+        attribute_terms = solution["common"] + attribute_terms
         squares = attribute_terms.square().sum(1, True) + object_terms.square().sum(1)
         squares += 2 * attribute_terms @ object_terms.T
-        means = attribute_terms[attribute_of] + object_terms[object_of] + pair_terms
-        squares[attribute_of, object_of] = means.square().sum(1)
+        means = attribute_terms[attribute_of].add_(object_terms[object_of])
+        pair_terms = (statistics.whitened_means[0] - means).mul_(_PAIR * _precision(statistics))
+        squares[attribute_of, object_of] = means.add_(pair_terms).square_().sum(1)
         self._pair_rows = torch.full(squares.shape, -1)
-        self._pair_rows[attribute_of, object_of] = torch.arange(len(means))
+        self._pair_rows[attribute_of, object_of] = torch.arange(len(pair_terms))
         terms = attribute_terms, object_terms, _with_empty_row(pair_terms)
-        self._mean_terms = [term.to(self.device) for term in terms]
-        self._squares = squares.to(self.device)
-
-        probe = _fit_word_probe(statistics, word_of, sum(counts))
-        self._probes = [_with_empty_row(part).to(self.device) for part in probe.split(counts)]
-
-        # A name such as "sku-114" means nothing to the backbone, and must not count against a pair.
-        photos = statistics.means.to(self.device)
-        lead = (photos @ rival_names.T).amax(1) - (photos * names).sum(1)
-        self._lifts = pad((lead - _NAME_SLACK).clamp_min(0), (0, 1))
+        self._mean_terms = [term.to(device) for term in terms]
+        self._squares = squares.to(device)
+        self._probes = [
+            _with_empty_row(part).to(device) for part in solution["probe"].split(counts)
+        ]
+        self._lifts = pad(solution["lifts"], (0, 1)).to(device)
 
     def rows(self, vocabulary: Vocabulary, ids: NDArray[np.int64]) -> PairRows:
         """For pairs of any words, which need not have had photos."""
@@ -98,22 +94,51 @@ class PairClassifier:
         }
 
 
+def solve(
+    statistics: PairStatistics, names: Callable[[Sequence[Pair]], Tensor], rivals: Sequence[Pair]
+) -> Solution:
+    """The part of a classifier that takes time. `names` gives zero-shot's weights for pairs."""
+    words, word_of = _words_of(statistics)
+    counts = [len(words.attributes), len(words.objects)]
+    common, word_terms = _fit_means(statistics, word_of, counts)
+    # A name such as "sku-114" means nothing to the backbone, and must not count against a pair.
+    rival_names, lifts = names(rivals).cpu(), []
+    for start in range(0, len(word_of), _PAIRS_AT_ONCE):
+        part = slice(start, start + _PAIRS_AT_ONCE)
+        photos, own = statistics.means[part], names(statistics.pairs[part]).cpu()
+        gaps = (photos @ rival_names.T).amax(1) - (photos * own).sum(1)
+        lifts.append((gaps - _NAME_SLACK).clamp_min(0))
+    probe = _fit_word_probe(statistics, word_of, sum(counts))
+    return {"common": common, "words": word_terms, "probe": probe, "lifts": torch.cat(lifts)}
+
+
+def _words_of(statistics: PairStatistics) -> tuple[Vocabulary, Tensor]:
+    """The words with photos, and each pair's two rows (P, 2) in a list of them all."""
+    attributes, objects = (tuple(sorted(set(w))) for w in zip(*statistics.pairs, strict=True))
+    words = Vocabulary(attributes, objects)
+    attribute_of, object_of = map(torch.from_numpy, words.indices(words.ids(statistics.pairs)))
+    return words, torch.stack([attribute_of, len(attributes) + object_of], 1)
+
+
+def _precision(statistics: PairStatistics) -> Tensor:
+    """(P, 1), of each pair's mean as a measure of its words' terms."""
+    return 1 / (_PAIR + 1 / statistics.counts[:, None])
+
+
 def _fit_means(
     statistics: PairStatistics, word_of: Tensor, counts: list[int]
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The common term (D,), each word's (W, D) and each pair's (P, D), of the whitened means."""
-    means = statistics.whiten(statistics.means)
-    centre = means.mean(0)
-    precision = 1 / (_PAIR + 1 / statistics.counts[:, None])
+) -> tuple[Tensor, Tensor]:
+    """The common term (D,) and each word's (W, D), of the whitened means."""
+    means, _ = statistics.whitened_means
+    centre, precision = means.mean(0), _precision(statistics)
     term_of = pad(word_of + 1, (1, 0))  # (P, 3): the common term, then the two words'.
     variances = torch.tensor([_COMMON, _ATTRIBUTE, _OBJECT], dtype=torch.double)
     gram = torch.diag(1 / variances.repeat_interleave(torch.tensor([1, *counts])))
     cells = term_of[:, :, None], term_of[:, None]
     gram.index_put_(cells, precision[:, None].double(), accumulate=True)
-    moments = _sum_by(term_of, precision * (means - centre), len(gram))
+    moments = _sum_by(term_of, (means - centre).mul_(precision), len(gram))
     terms = torch.linalg.solve(gram, moments.double()).float()
-    residuals = means - centre - sum(terms[rows] for rows in term_of.T)
-    return centre + terms[0], terms[1:], _PAIR * precision * residuals
+    return centre + terms[0], terms[1:]
 
 
 def _fit_word_probe(statistics: PairStatistics, word_of: Tensor, words: int) -> Tensor:
@@ -125,7 +150,7 @@ def _fit_word_probe(statistics: PairStatistics, word_of: Tensor, words: int) -> 
     """
     centre, photos_a_pair = statistics.means.mean(0), statistics.counts.mean()
     centred, spread = statistics.means - centre, statistics.directions
-    gram = photos_a_pair * centred.T @ centred + spread.T @ spread
+    gram = photos_a_pair * (centred.T @ centred) + spread.T @ spread
     gram += _WORD_PENALTY * torch.eye(len(gram))
     moments = photos_a_pair * _sum_by(word_of, centred, words)
     weights = torch.linalg.solve(gram.double(), moments.T.double()).T.float()

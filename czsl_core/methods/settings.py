@@ -86,8 +86,8 @@ class Settings:
     """The model's words: the data's own, or the broad ones, to which the labels are respelled."""
     groups: tuple[str, ...] = ()
     """Attributes that exclude only each other, as in colour=red,blue fit=loose,tight."""
-    words: Literal["offsets", "composed", "soft"] = "offsets"
-    """Offsets on the text tower's output or on composed pairs, or soft prompts through it."""
+    words: Literal["offsets", "composed", "soft", "summed"] = "offsets"
+    """Offsets on text embeddings or on composed pairs, soft prompts, or plain sums of words."""
     templates: tuple[str, ...] = ("a photo of",)
     """What a prompt starts with. With offsets, several are averaged."""
     word_dropout: Dropout = 0.0
@@ -126,6 +126,8 @@ class Settings:
             raise UserError("Give one template for soft prompts, or at least one for offsets.")
         if self.vocabulary == "broad" and self.words != "composed":
             raise UserError("The broad vocabulary has too many pairs to embed: use composed words.")
+        if self.words == "summed" and not isinstance(self, ClosedFormSettings):
+            raise UserError("Summed words learn nothing: they are for few-shot and linear-probe.")
         if self.words == "composed" and self.templates != Settings.templates:
             raise UserError("Composed words take only the default template.")
         if wrong := [group for group in self.groups if not all(group.partition("="))]:

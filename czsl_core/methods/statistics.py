@@ -5,7 +5,7 @@ These add up, so photos can be added to a model without the ones that it was tra
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import safetensors.torch
@@ -14,9 +14,12 @@ from torch import Tensor
 
 from czsl_core.vocabulary import Pair
 
-_MAX_DIRECTIONS = 128
+_MAX_DIRECTIONS, _ROWS_AT_ONCE = 128, 4_096
 # Few photos say little about a covariance, so this many times its mean variance is added to it.
 _SHRINKAGE = 3.0
+_SOLUTION = "solution."
+
+Solution = dict[str, Tensor]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +33,8 @@ class PairStatistics:
     """(R, D) the main ways in which photos differ from their pair's mean, scaled by how much."""
     scatter: Tensor
     """The sum of the squared differences, in all directions."""
+    solution: Solution = field(default_factory=dict)
+    """What few-shot solved from exactly these, kept so that a large model loads quickly."""
 
     @classmethod
     def of(cls, embeddings: Tensor, labels: Sequence[Sequence[Pair]]) -> "PairStatistics":
@@ -52,7 +57,9 @@ class PairStatistics:
         order = self.counts.argsort(descending=True, stable=True)[:limit]
         rows = order[self.counts[order] >= min_photos].sort().values
         pairs = tuple(self.pairs[row] for row in rows.tolist())
-        kept = replace(self, pairs=pairs, counts=self.counts[rows], means=self.means[rows])
+        kept = PairStatistics(
+            pairs, self.counts[rows], self.means[rows], self.directions, self.scatter
+        )
         return kept if pairs else None
 
     def whiten(self, embeddings: Tensor) -> Tensor:
@@ -63,7 +70,7 @@ class PairStatistics:
     def distances(self, embeddings: Tensor) -> Tensor:
         """Squared Mahalanobis distances (B, P), allowing for the error of a mean of few photos."""
         photos = self.whiten(embeddings)
-        means, mean_squares = (tensor.to(embeddings.device) for tensor in self._whitened_means)
+        means, mean_squares = (tensor.to(embeddings.device) for tensor in self.whitened_means)
         squares = photos.square().sum(1, True) - 2 * photos @ means.T + mean_squares
         return squares / (1 + 1 / self.counts.to(embeddings.device))
 
@@ -74,7 +81,7 @@ class PairStatistics:
         return self.directions / variances.sqrt()[:, None], 1 - (floor / (floor + variances)).sqrt()
 
     @cached_property
-    def _whitened_means(self) -> tuple[Tensor, Tensor]:
+    def whitened_means(self) -> tuple[Tensor, Tensor]:
         """With their squared lengths."""
         means = self.whiten(self.means)
         return means, means.square().sum(1)
@@ -82,8 +89,9 @@ class PairStatistics:
     def to_bytes(self) -> bytes:
         names = torch.frombuffer(bytearray(json.dumps(self.pairs).encode()), dtype=torch.uint8)
         halves = {"means": self.means.half(), "directions": self.directions.half().contiguous()}
+        solution = {_SOLUTION + name: t.contiguous().clone() for name, t in self.solution.items()}
         return safetensors.torch.save(
-            {"pairs": names, "counts": self.counts, "scatter": self.scatter, **halves}
+            {"pairs": names, "counts": self.counts, "scatter": self.scatter, **halves, **solution}
         )
 
     @classmethod
@@ -91,7 +99,9 @@ class PairStatistics:
         """Raises ValueError unless they are whole, and of embeddings of this width."""
         tensors = safetensors.torch.load(content)
         pairs = tuple((a, o) for a, o in json.loads(tensors.pop("pairs").numpy().tobytes()))
-        found = cls(pairs, **{name: tensor.float() for name, tensor in tensors.items()})
+        solved = [name for name in tensors if name.startswith(_SOLUTION)]
+        solution = {name.removeprefix(_SOLUTION): tensors.pop(name) for name in solved}
+        found = cls(pairs, **{name: t.float() for name, t in tensors.items()}, solution=solution)
         shapes = found.counts.shape, found.means.shape, found.directions.shape[1:]
         if not pairs or shapes != ((len(pairs),), (len(pairs), width), (width,)):
             raise ValueError("the statistics do not fit the model")
@@ -105,15 +115,18 @@ def _pool(
     row_of = {pair: row for row, pair in enumerate(sorted(set(pairs)))}
     rows = torch.tensor([row_of[pair] for pair in pairs])
     totals = torch.zeros(len(row_of)).index_add(0, rows, counts)
-    sums = torch.zeros(len(row_of), means.shape[1]).index_add(0, rows, counts[:, None] * means)
-    pooled = sums / totals[:, None]
-    differences = counts.sqrt()[:, None] * (means - pooled[rows])
-    spread = torch.cat([directions, differences])
-    if len(spread) > spread.shape[1]:  # As many rows as columns have the same covariance.
-        spread = torch.linalg.qr(spread, mode="r").R
+    shares = torch.sparse_coo_tensor(
+        torch.stack([rows, torch.arange(len(rows))]), counts / totals[rows], check_invariants=True
+    )
+    pooled = shares @ means
+    spread = directions
+    for part in torch.arange(len(rows)).split(_ROWS_AT_ONCE):
+        differences = counts[part, None].sqrt() * (means[part] - pooled[rows[part]])
+        spread, scatter = torch.cat([spread, differences]), scatter + differences.square().sum()
+        if len(spread) > spread.shape[1]:  # As many rows as columns have the same covariance.
+            spread = torch.linalg.qr(spread, mode="r").R
     _, sizes, axes = torch.linalg.svd(spread, full_matrices=False)
     # With every direction, the embeddings of a few photos could be worked out again.
     rank = min(_MAX_DIRECTIONS, (int(totals.sum()) - len(totals)) // 2, int((sizes > 1e-3).sum()))
     directions = (sizes[:, None] * axes)[:rank]
-    scatter = scatter + differences.square().sum()
     return PairStatistics(tuple(row_of), totals, pooled, directions, scatter)

@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from czsl_core.data.wording import counted
+from czsl_core.prediction import FieldScore
 from czsl_core.vocabulary import Pair
 
 
@@ -25,6 +26,8 @@ class Answer:
     path: Path | None = None
     of_new_pair: bool = False
     """The model that answered had been trained on none of the labelled pairs."""
+    fields: dict[str, FieldScore] | None = field(default=None, hash=False)
+    """None unless the labels are in fields."""
 
     @property
     def is_right(self) -> bool:

@@ -10,7 +10,7 @@ from czsl_core.backbones.base import POOLED, Backbone, Features
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.methods.base import Encoding, Method, unit
 from czsl_core.methods.few_shot import FewShot
-from czsl_core.methods.pair_classifier import PairClassifier
+from czsl_core.methods.pair_classifier import PairClassifier, solve
 from czsl_core.methods.statistics import PairStatistics
 from czsl_core.methods.zero_shot import ZeroShot
 from czsl_core.models.photo_log import PhotoLog
@@ -77,8 +77,9 @@ class Model:
             return self.method.classifier
         if self.statistics is None or self.statistics_embedding != FROZEN:
             return None
-        names = self.backbone.logit_scale * self.frozen.prompts.table("pair", self.statistics.pairs)
-        return PairClassifier(self.statistics, names, names)
+        scale, table = self.backbone.logit_scale, self.frozen.prompts.table
+        solution = solve(self.statistics, lambda p: scale * table("pair", p), self.statistics.pairs)
+        return PairClassifier(self.statistics, solution, self.backbone.device)
 
     def untrained(self, name: str = ZERO_SHOT) -> "Model":
         """Zero-shot on the same backbone, with the text that this checkpoint brought."""

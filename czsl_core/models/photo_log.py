@@ -68,7 +68,7 @@ class PhotoLog:
     @property
     def cross_validated(self) -> set[str]:
         """The training photos that have an answer from before they were learned."""
-        return self.trained_on & self.held_out.keys()
+        return self.trained_on & (self.held_out.keys() | self.withheld.keys())
 
     @property
     def made_split(self) -> dict[str, Split] | None:

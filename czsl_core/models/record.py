@@ -1,5 +1,6 @@
 """What a checkpoint's config.json says. Reading it needs no torch."""
 
+import hashlib
 import json
 import math
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 from czsl_core.errors import UserError
 from czsl_core.methods import FEW_SHOT, StoredSettings, registration
 from czsl_core.models.answers import FirstAnswers, Tally
+from czsl_core.models.field_figures import FieldJudge, FieldTally, field_sentences
 from czsl_core.models.protocol import Protocol
 from czsl_core.models.upgrade import upgrade_record
 from czsl_core.vocabulary import Pair, Vocabulary
@@ -77,6 +79,8 @@ class Calibration:
     """A factor for any of the method's terms."""
     blend: Blend | None = None
     thresholds: SureThresholds | None = None
+    field_thresholds: dict[str, FiniteFloat] = field(default_factory=dict)
+    """The least score at which each field is filled."""
     max_distance: FiniteFloat | None = None
     """A photo further than this from every trained pair's mean is unlike the training photos."""
     max_new_pair_distance: FiniteFloat | None = None
@@ -86,8 +90,8 @@ class Calibration:
     prior_weight: Annotated[FiniteFloat, Field(ge=0)] = 0.0
     """The weight of the prior over pairs. Only a model of the broad vocabulary has one."""
     familiar_margin: float = 0.0
-    """For `auto` to use the model's words, broad objects stay this far within their leads."""
-    allowed_leads: dict[str, FiniteFloat] = field(default_factory=dict)
+    """For `auto` to use the model's words, broad objects stay this far within their allowances."""
+    rival_allowances: dict[str, FiniteFloat] = field(default_factory=dict)
     """The broad objects that beat the model's own on its own photos, and by how many logits."""
 
     @property
@@ -134,6 +138,8 @@ class Record:
     seen_pairs: tuple[Pair, ...] = ()
     groups: dict[str, str] = field(default_factory=dict)
     """Each attribute's group, if the attributes have groups."""
+    object_field: str = ""
+    """The column of objects, if the model was trained from a column a field."""
     dataset: str = ""
     training_photos: int = 0
     epoch: int = 0
@@ -143,6 +149,8 @@ class Record:
     """How `predict` did on validation photos, in cross-validation, or on added photos."""
     first_answers: FirstAnswers | None = None
     """The same, apart for photos of trained pairs and of new ones."""
+    fields: dict[str, FieldTally] = field(default_factory=dict)
+    """The same for each field."""
     auto: dict[str, float | None] = field(default_factory=dict)
     """If training chose the method, each contender's held-out accuracy; None if untried."""
     started_from: str = ""
@@ -163,6 +171,15 @@ class Record:
         return words.with_groups(self.groups)
 
     @property
+    def version(self) -> str:
+        """A digest that changes whenever the weights or the calibration do."""
+        return hashlib.sha256(self.to_json()).hexdigest()[:12]
+
+    @property
+    def field_judge(self) -> FieldJudge:
+        return FieldJudge(self.groups, self.object_field)
+
+    @property
     def answers_from_statistics(self) -> bool:
         blend = self.calibration.blend
         return bool(self.method == FEW_SHOT or self.added_pairs or (blend and blend.classifier))
@@ -171,7 +188,7 @@ class Record:
         """How the model did on photos that it had not trained on, in plain sentences."""
         if not self.finished:
             return [f"Training stopped early: this is epoch {self.epoch}, and is not calibrated."]
-        said = []
+        said = [*field_sentences(self.fields)]
         if self.first_answers:
             said += self.first_answers.sentences("held-out photo")
         elif self.held_out:

@@ -34,6 +34,7 @@ def upgrade_record(stored: Json) -> Json:
             "name": classifier["zero_shot"],
         }
         calibration["blend"] = {"method_share": method_share, "classifier": weights}
+    calibration["rival_allowances"] = calibration.get("allowed_leads", {})
     if not (classifier or stored.get("added_pairs")):
         calibration["rough_likeness"] = 0
     return stored | {

@@ -23,6 +23,10 @@ def read_rgb(path: str) -> Image.Image:
     return Image.alpha_composite(background, photo.convert("RGBA")).convert("RGB")
 
 
+def shown(score: float, sure: bool) -> str:
+    return f"{score:.0%}" if sure else f"{score:.0%} (not sure)"
+
+
 def main(path: str) -> None:
     here = Path(__file__).parent
     labels = json.loads((here / "labels.json").read_bytes())
@@ -33,8 +37,11 @@ def main(path: str) -> None:
     else:
         square = read_rgb(path).resize(size, resampling)
     model = onnxruntime.InferenceSession(here / "model.onnx", providers=["CPUExecutionProvider"])
-    scores = model.run(["scores"], {"image": np.asarray(square)[None]})[0][0]
-    print(*labels["pairs"][scores.argmax()], f"{scores.max():.0%}")
+    outputs = model.run(None, {"image": np.asarray(square)[None]})
+    scores, sure, *fields = (values[0] for values in outputs)
+    print(*labels["pairs"][scores.argmax()], shown(scores.max(), sure))
+    for field, value, score, sure in zip(labels["fields"], *fields, strict=True):
+        print(f"{field['name']}: {field['values'][value]}", shown(score, sure))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,12 @@
-"""A model as one ONNX file, from pixels to pair probabilities. docs/export.md has the format."""
+"""A model as one ONNX file, from pixels to `predict`'s answers. docs/export.md has the format."""
 
+import json
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
+from onnx import helper
 from torch import Tensor
 
 from czsl_core.backbones.base import POOLED, Backbone
@@ -13,8 +17,7 @@ from czsl_core.predictor import Predictor
 from czsl_core.publishing.export_folder import check_free, write_export
 from czsl_core.publishing.onnx_graph import Int8Blocks, over_a_batch, trace
 from czsl_core.runtime import progress
-from czsl_core.scoring.candidates import Request, Words
-from czsl_core.scoring.scorer import Scorer
+from czsl_core.scoring.candidates import Candidates, Request, Words
 
 # One ONNX file holds 2 GiB, of which the blocks may take this much.
 _MOST_BYTES = 1.9e9
@@ -38,42 +41,64 @@ def export_onnx(
     _check(model.backbone, int8=int8)
     check_free(out)
     own = "model" if model.trained else "broad"
-    candidates = predictor.resolver.choose(
-        Request(vocabulary=own, attributes=attributes, objects=objects)
-    )
-    scorer = predictor.scorer(candidates)
+    request = Request(vocabulary=own, attributes=attributes, objects=objects)
+    candidates = predictor.resolver.choose(request)
+    answer = partial(_answer, predictor, request, candidates)
     size = model.backbone.image_size
     image = torch.zeros(size, size, 3, dtype=torch.uint8, device=model.backbone.device)
-    # A first real run fills the scorer's lazy tables, which would otherwise be traced too.
-    _probabilities(model.method, scorer, image)
+    # A first real run fills the lazy tables, which would otherwise be traced too.
+    outputs = list(answer(model.method, image))
 
     blocks = Int8Blocks()
     method = blocks.stand_in(model.method) if int8 else model.method
     with progress.stage("exporting", 3, "step") as advance:
         advance(0)
-        graph = trace(lambda image: _probabilities(method, scorer, image), image)
+        graph = trace(lambda image: tuple(answer(method, image).values()), image)
         advance(1)
-        graph = over_a_batch(blocks.fill_in(graph), "image", "scores")
+        graph = over_a_batch(blocks.fill_in(graph), "image", outputs)
         advance(1)
-        labels = {
-            "format_version": 1,
-            "size": size,
-            "resize": model.backbone.resize,
-            "interpolation": model.backbone.interpolation,
-            "pairs": candidates.grid.vocabulary.pairs(candidates.ids),
-        }
+        labels = _labels(predictor, candidates)
+        metadata = {"name": model.name, "version": labels["version"], "labels": json.dumps(labels)}
+        helper.set_model_props(graph, metadata)
         files = write_export(out, graph.SerializeToString(), labels)
         advance(1)
     return files
 
 
 @torch.no_grad()
-def _probabilities(method: Method, scorer: Scorer, image: Tensor) -> Tensor:
-    """One resized photo (S, S, 3) to (pairs,), by the same steps as `Predictor.rank`."""
-    backbone, frozen = method.backbone, [POOLED] if scorer.grid.needs_frozen else []
+def _answer(
+    predictor: Predictor, request: Request, candidates: Candidates, method: Method, image: Tensor
+) -> dict[str, Tensor]:
+    """One resized photo (S, S, 3) to the graph's outputs, by the steps of `Predictor.predict`."""
+    backbone, grid = method.backbone, candidates.grid
+    frozen = [POOLED] if grid.needs_frozen else []
     features = backbone.lower(backbone.normalize(image[None]), {*method.reads, *frozen})
     embeddings = collect_embeddings(method(features), features)
-    return scorer.calibrated(embeddings)[0].softmax(-1)
+    scores = predictor.scorer(candidates).calibrated(embeddings)[0].softmax(-1).cpu()
+    on_grid, novelty = candidates.on_grid(scores), predictor.novelty(embeddings)
+    checks = predictor.confidence(request, candidates, novelty, embeddings).check(on_grid, grid)
+    outputs = {"scores": scores, "sure": checks.is_sure[0]}
+    if grid.groups.groups:
+        fields = predictor.fields(candidates).read(on_grid)
+        outputs["field_values"], outputs["field_scores"] = fields.words, fields.scores
+        outputs["field_sure"] = fields.is_believed & checks.is_recognised
+    return outputs
+
+
+def _labels(predictor: Predictor, candidates: Candidates) -> dict[str, Any]:
+    model, fields = predictor.model, predictor.fields(candidates)
+    names = fields.names if candidates.grid.groups.groups else []
+    return {
+        "format_version": 1,
+        "name": model.name,
+        "version": model.record.version,
+        "method": model.record.method,
+        "size": model.backbone.image_size,
+        "resize": model.backbone.resize,
+        "interpolation": model.backbone.interpolation,
+        "pairs": candidates.grid.vocabulary.pairs(candidates.ids),
+        "fields": [{"name": name, "values": fields.values[name]} for name in names],
+    }
 
 
 def _check(backbone: Backbone, *, int8: bool) -> None:

@@ -3,7 +3,7 @@
 import copy
 import logging
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import onnx
 import torch
@@ -17,19 +17,21 @@ from czsl_core.methods.base import Method
 
 _PLACEHOLDER_DOMAIN = "czsl"
 
+Traced = Callable[[Tensor], Sequence[Tensor]]
+
 
 class _Function(nn.Module):
     """Holds no weights, since torch swaps out a traced module's, and other threads use them."""
 
-    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
+    def __init__(self, function: Traced) -> None:
         super().__init__()
         self.function = function
 
-    def forward(self, photo: Tensor) -> Tensor:
+    def forward(self, photo: Tensor) -> Sequence[Tensor]:
         return self.function(photo)
 
 
-def trace(function: Callable[[Tensor], Tensor], example: Tensor) -> onnx.ModelProto:
+def trace(function: Traced, example: Tensor) -> onnx.ModelProto:
     # The exporter warns of its own internals, which a user can do nothing about.
     logging.getLogger("onnxscript").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
@@ -44,8 +46,8 @@ def trace(function: Callable[[Tensor], Tensor], example: Tensor) -> onnx.ModelPr
     return model
 
 
-def over_a_batch(model: onnx.ModelProto, input_name: str, output_name: str) -> onnx.ModelProto:
-    """A model that runs this one on each photo of a batch in turn.
+def over_a_batch(model: onnx.ModelProto, input_name: str, names: Sequence[str]) -> onnx.ModelProto:
+    """A model that runs this one on each photo of a batch in turn. `names` are its outputs'.
 
     So a method need not be traceable at every batch size, and memory does not grow with the batch.
     """
@@ -56,8 +58,9 @@ def over_a_batch(model: onnx.ModelProto, input_name: str, output_name: str) -> o
         return helper.make_tensor_value_info(name, kind.elem_type, shape)
 
     body = model.graph
-    scan = helper.make_node("Scan", [input_name], [output_name], body=body, num_scan_inputs=1)
-    inputs, outputs = [batched(input_name, body.input[0])], [batched(output_name, body.output[0])]
+    scan = helper.make_node("Scan", [input_name], names, body=body, num_scan_inputs=1)
+    inputs = [batched(input_name, body.input[0])]
+    outputs = [batched(name, value) for name, value in zip(names, body.output, strict=True)]
     return helper.make_model(
         helper.make_graph([scan], "czsl", inputs, outputs),
         opset_imports=model.opset_import,

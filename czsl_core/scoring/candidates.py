@@ -65,6 +65,14 @@ class Candidates:
     ids: Ids
     """The pairs to score: the kept ones, or their shortlist."""
 
+    def on_grid(self, probabilities: torch.Tensor) -> torch.Tensor:
+        """From one for each of `ids` to (A, O), in which the other pairs have 0."""
+        words = self.grid.vocabulary
+        values = probabilities.new_zeros(len(words)).scatter(
+            0, torch.tensor(self.ids), probabilities
+        )
+        return values.view(len(words.attributes), len(words.objects))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
@@ -203,7 +211,9 @@ def shortlisted(candidates: Candidates, embeddings: Embeddings, request: Request
     grid, kept = candidates.grid, candidates.kept
     is_cheap = grid.needs_no_text_tower or len(kept) <= EXHAUSTIVE_PAIRS
     are_all_seen = not (kept & ~grid.vocabulary.seen_mask).any()
-    if request.exhaustive or (request.exhaustive is None and (is_cheap or are_all_seen)):
+    fills_fields = grid.model.record.object_field and candidates.vocabulary_name == "model"
+    is_exhaustive = is_cheap or are_all_seen or fills_fields
+    if request.exhaustive or (request.exhaustive is None and is_exhaustive):
         return candidates
     rough = _word_scores(grid, embeddings)[0].cpu().masked_fill(torch.from_numpy(~kept), -torch.inf)
     return replace(candidates, ids=rough.topk(min(request.size, int(kept.sum()))).indices.numpy())

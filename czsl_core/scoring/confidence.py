@@ -1,11 +1,16 @@
 """Whether an answer is sure, and if not, why."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
 
 from czsl_core.errors import UserError
 from czsl_core.models.record import SureThresholds
-from czsl_core.prediction import Prediction
+from czsl_core.prediction import PairScore, WordScore
 from czsl_core.scoring.novelty import Novelty
+from czsl_core.scoring.pair_grid import PairGrid
 from czsl_core.vocabulary import Vocabulary
 
 UNFAMILIAR = "The photo is unlike those that the model learned."
@@ -18,29 +23,62 @@ On real photos with their own objects typed, 99% stayed within about this many.
 _MANY_ATTRIBUTES = 50
 
 
+class Checks(NamedTuple):
+    """Masks (1,) of what a sure answer needs. An export traces them, so they are tensors."""
+
+    is_familiar: Tensor
+    is_within_words: Tensor
+    has_pair_score: Tensor
+    has_object_score: Tensor
+
+    @property
+    def is_recognised(self) -> Tensor:
+        return self.is_familiar & self.is_within_words
+
+    @property
+    def is_sure(self) -> Tensor:
+        return self.is_recognised & self.has_pair_score & self.has_object_score
+
+
 @dataclass(frozen=True)
 class Confidence:
     """What one photo's answer must meet to be sure."""
 
     thresholds: SureThresholds
     novelty: Novelty
-    judges_new_words: bool = True
-    """False where the user chose the words: the backbone knows more than the training photos."""
-    is_within_words: bool = True
+    is_within_words: Tensor
     """No everyday object suits the photo far better than all of the typed ones."""
+    judges_new_words: bool
+    """False where the user chose the words: the backbone knows more than the training photos."""
 
-    def doubt(self, prediction: Prediction) -> str | None:
-        """The reason not to be sure, if there is one."""
-        pair, object_ = prediction.pairs[0], prediction.objects[0]
-        novelty = self.novelty
-        is_familiar = novelty.is_familiar if pair.seen else novelty.is_familiar_as_new_pair
-        if not is_familiar and (self.judges_new_words or not pair.new):
+    def check(self, probabilities: Tensor, grid: PairGrid) -> Checks:
+        """From the photo's probabilities (A, O) of the grid's pairs."""
+        score, best = probabilities.flatten().max(0, keepdim=True)
+        is_seen = torch.tensor(grid.vocabulary.seen_mask)[best]
+        novelty, least = self.novelty, self.thresholds
+        is_familiar = (is_seen & novelty.is_familiar.cpu()) | (
+            ~is_seen & novelty.is_familiar_as_new_pair.cpu()
+        )
+        if not self.judges_new_words:
+            is_familiar = is_familiar | torch.tensor(grid.has_unphotographed_word)[best]
+        return Checks(
+            is_familiar,
+            self.is_within_words.cpu(),
+            score >= torch.where(is_seen, least.of_pair(seen=True), least.of_pair(seen=False)),
+            probabilities.sum(0).amax(0, keepdim=True) >= least.object,
+        )
+
+    def doubt(self, checks: Checks, pair: PairScore, object_: WordScore) -> str | None:
+        """The reason not to be sure of this best pair and best object, if there is one."""
+        if not checks.is_familiar:
             return UNFAMILIAR
-        if not self.is_within_words:
+        if not checks.is_within_words:
             return OUTSIDE_THE_WORDS
-        if pair.score < (least := self.thresholds.of_pair(seen=pair.seen)):
+        if not checks.has_pair_score:
+            least = self.thresholds.of_pair(seen=pair.seen)
             return f"The best pair's score, {pair.score:.0%}, is below {least:.0%}."
-        if object_.score < (least := self.thresholds.object):
+        if not checks.has_object_score:
+            least = self.thresholds.object
             return f"The best object's score, {object_.score:.0%}, is below {least:.0%}."
         return None
 

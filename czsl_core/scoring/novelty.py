@@ -42,7 +42,7 @@ class NoveltyDetector:
             return Novelty(always, always, ~always)
         shows_own_object = always
         if model.record.protocol is not Protocol.GENERAL:
-            margin = self._rivals.margin(embeddings[TOWER], fitted.allowed_leads)
+            margin = self._rivals.margin(embeddings[TOWER], fitted.rival_allowances)
             shows_own_object = margin >= fitted.familiar_margin
         if model.statistics is None or fitted.max_distance is None:
             return Novelty(shows_own_object, shows_own_object, shows_own_object)
@@ -61,8 +61,8 @@ class NoveltyDetector:
 class RivalObjects:
     """The broad objects outside a list, and how far each suits a photo better than all in it.
 
-    Near-synonyms lead on familiar photos too: "shoes" beats "flats", and "meat" beats "pork". So
-    each is allowed the greatest lead that it took on the model's photos, and "cat" is allowed none.
+    Near-synonyms win on familiar photos too: "shoes" beats "flats", and "meat" beats "pork". So
+    each is allowed the most by which it won on the model's photos, and "cat" is allowed nothing.
     """
 
     def __init__(self, model: Model, objects: tuple[str, ...]) -> None:
@@ -71,23 +71,24 @@ class RivalObjects:
         self.listed = table("object", [(word,) for word in objects])
         self.others = table("object", [(word,) for word in self.words])
 
-    def leads(self, tower: Tensor) -> Tensor:
-        """Unit embeddings (B, D) to each rival's lead (B, words), in logits."""
+    def advantages(self, tower: Tensor) -> Tensor:
+        """Unit embeddings (B, D) to the logits (B, words) by which each rival beats the list."""
         return self.scale * (tower @ self.others.T - (tower @ self.listed.T).amax(1, keepdim=True))
 
-    def margin(self, tower: Tensor, allowed_leads: Mapping[str, float]) -> Tensor:
-        """By how much (B,) every rival stays within its allowed lead."""
-        allowed = tower.new_tensor([allowed_leads.get(word, 0.0) for word in self.words])
-        return (allowed - self.leads(tower)).amin(1)
+    def margin(self, tower: Tensor, allowances: Mapping[str, float]) -> Tensor:
+        """By how much (B,) every rival stays within its allowance."""
+        allowed = tower.new_tensor([allowances.get(word, 0.0) for word in self.words])
+        return (allowed - self.advantages(tower)).amin(1)
 
     def fit(self, tower: Tensor) -> tuple[dict[str, float], float]:
-        """The allowed leads and the least margin, from familiar photos."""
-        leads = self.leads(tower)
-        greatest, second = torch.cat([leads, leads.new_zeros(2, len(self.words))]).topk(2, 0).values
+        """The allowances and the least margin, from familiar photos."""
+        advantages = self.advantages(tower)
+        padded = torch.cat([advantages, advantages.new_zeros(2, len(self.words))])
+        greatest, second = padded.topk(2, 0).values
         # Each photo is held to what the others allow, as a new photo would be.
-        margins = (torch.where(leads == greatest, second, greatest) - leads).amin(1)
+        margins = (torch.where(advantages == greatest, second, greatest) - advantages).amin(1)
         least = min(0.0, float(np.quantile(margins.cpu(), _SENT_AWAY, method="lower")))
         if len(tower) < _MANY_PHOTOS:
             least -= _ROOM
         allowed = zip(self.words, greatest.tolist(), strict=True)
-        return {word: round(lead, 2) for word, lead in allowed if lead > 0}, least
+        return {word: round(logits, 2) for word, logits in allowed if logits > 0}, least

@@ -74,6 +74,12 @@ class PairGrid:
         return np.isin(words.attributes, attributes), np.isin(words.objects, objects)
 
     @cached_property
+    def has_unphotographed_word(self) -> Mask:
+        """A mask of all the pairs."""
+        attributes, objects = self.photographed_words
+        return ~(attributes[:, None] & objects).ravel()
+
+    @cached_property
     def trained_words(self) -> tuple[Mask, Mask] | None:
         """Masks of the learned words that the weights trained on, if the model has others too."""
         method = self.model.method

@@ -95,6 +95,7 @@ def _add_photos(base: Model, grown: Model, dataset: Dataset) -> Model:
         validation={},
         held_out=Tally.of([*answers.values()]) if answers else None,
         first_answers=None,
+        fields={},
         auto={},
     )
     model.photos = PhotoLog(
@@ -122,12 +123,14 @@ def _learn(photos: Evaluator) -> Model:
     statistics = PairStatistics.of(photos.embeddings[model.statistics_embedding], labels)
     if model.statistics:
         statistics = model.statistics + statistics
-    leads = model.record.calibration.allowed_leads
+    allowances = model.record.calibration.rival_allowances
     if model.record.protocol is not Protocol.GENERAL:
         own = RivalObjects(model, model.record.objects).fit(photos.embeddings[TOWER])[0]
-        leads = {word: max(own.get(word, 0), leads.get(word, 0)) for word in leads | own}
+        allowances = {
+            word: max(own.get(word, 0), allowances.get(word, 0)) for word in allowances | own
+        }
     record = model.with_calibration(
-        allowed_leads=leads, rough_likeness=Calibration.rough_likeness
+        rival_allowances=allowances, rough_likeness=Calibration.rough_likeness
     ).record
     text = model.method.prompts.saved_text
     return build_model(model.backbone, record, model.weights, text, statistics)
@@ -144,9 +147,7 @@ def _additions(
     if isinstance(base.method, FewShot):
         # It treats all its pairs alike, but a new word such as "sku-114" would lose its photos to
         # the unseen pair whose name describes them.
-        return {
-            "added_pairs": _added_pairs(base, frozenset(p for p in pairs if p not in old), folds)
-        }
+        pairs = frozenset(pair for pair in pairs if pair not in old)
     return {
         "added_pairs": _added_pairs(base, pairs, folds),
         "added_attributes": record.added_attributes + new.attributes[len(old.attributes) :],

@@ -15,9 +15,11 @@ from scipy.special import expit
 from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.evaluation.predictions import predict_each
 from czsl_core.methods.few_shot import FewShot
+from czsl_core.models.field_figures import by_field
 from czsl_core.models.model import Model
 from czsl_core.models.protocol import Protocol
 from czsl_core.models.record import BALANCED, FilterKind, FilterRecord, SureThresholds
+from czsl_core.prediction import Prediction
 from czsl_core.scoring.confidence import has_several_right_answers
 from czsl_core.scoring.filters import available_filters
 from czsl_core.scoring.pair_grid import Ids
@@ -41,6 +43,7 @@ _TOO_FAR, _TOO_FAR_FOR_BROAD_WORDS = 0.06, 0.01
 # reason no more than _MOST_DOUBTED of the answers are.
 _USUAL_CHANCE, _MOST_DOUBTED = 2 / 3, 0.2
 _SURE_ACCURACY, _THRESHOLD_STEP = 0.7, 0.025
+_FILLED_ACCURACY, _NEVER = 0.9, 2.0
 
 
 def calibrate(model: Model, folds: Sequence[Evaluator]) -> Model:
@@ -49,7 +52,8 @@ def calibrate(model: Model, folds: Sequence[Evaluator]) -> Model:
         return model
     if isinstance(model.method, FewShot):
         model = model.with_calibration(branch_weights=fit_branch_weights(as_in_use(model, folds)))
-    if model.record.protocol is not Protocol.GENERAL:  # Its prior does what these two would.
+    # A general model's prior does what these two would, and a catalogue's folds withhold no pair.
+    if model.record.protocol is not Protocol.GENERAL and not model.record.object_field:
         weighted = calibrated_as(model, folds)
         model = model.with_calibration(bias=fit_bias(weighted))
         model = model.with_record(filters=choose_filter_thresholds(weighted[0]))
@@ -60,7 +64,12 @@ def calibrate(model: Model, folds: Sequence[Evaluator]) -> Model:
         max_distance=of_trained,
         max_new_pair_distance=of_new,
     )
-    return model.with_calibration(thresholds=fit_sure_thresholds(as_in_use(model, folds)))
+    folds = [affordable_photos(fold) for fold in as_in_use(model, folds)]
+    answers = [said for fold in folds for said in predict_each(fold)]
+    return model.with_calibration(
+        thresholds=fit_sure_thresholds(folds, answers),
+        field_thresholds=fit_fields(folds, answers) if model.record.object_field else {},
+    )
 
 
 def choose_filter_thresholds(fold: Evaluator) -> dict[FilterKind, FilterRecord]:
@@ -71,34 +80,34 @@ def choose_filter_thresholds(fold: Evaluator) -> dict[FilterKind, FilterRecord]:
 
 def fit_bias(folds: Sequence[Evaluator]) -> float:
     """The bias under which the first answer is best, on trained and new pairs alike."""
-    leads, gains, is_new = [], [], []
+    gaps, gains, is_new = [], [], []
     for fold in folds:
         ids = fold.affordable_world()
         scored = fold.among(ids[fold.grid.is_learned(ids)])
         best = scored.finalists
         seen_right = (best.seen_column[:, None] == scored.labels).any(1)
         unseen_right = (best.unseen_column[:, None] == scored.labels).any(1)
-        leads.append(best.seen_score - best.unseen_score)
+        gaps.append(best.seen_score - best.unseen_score)
         gains.append(unseen_right.astype(float) - seen_right)
         is_new.append(scored.of_new_pair)
-    return best_bias(*map(np.concatenate, (leads, gains, is_new)))
+    return best_bias(*map(np.concatenate, (gaps, gains, is_new)))
 
 
-def best_bias(leads: NDArray, gains: NDArray, is_new: NDArray[np.bool_]) -> float:
-    """For each photo: by how much its best seen pair leads its best unseen one, and the right
-    answers that are gained (1, 0 or -1) once the bias passes that lead.
+def best_bias(gaps: NDArray, gains: NDArray, is_new: NDArray[np.bool_]) -> float:
+    """For each photo: by how much its best seen pair beats its best unseen one, and the right
+    answers that are gained (1, 0 or -1) once the bias passes that gap.
     """
-    at_stake = np.isfinite(leads) & (gains != 0)
+    at_stake = np.isfinite(gaps) & (gains != 0)
     weights = (gains * _equal_weights(is_new))[at_stake]
-    leads = leads[at_stake]
+    gaps = gaps[at_stake]
     if not (weights < 0).any():
         return 0.0
     if not (weights > 0).any():
-        return min(0.0, float(np.quantile(leads, _LOST_TO_NEW_PAIRS)))
+        return min(0.0, float(np.quantile(gaps, _LOST_TO_NEW_PAIRS)))
     # Each photo's step is smoothed, as in a kernel estimate, so that a few cannot decide.
-    width = max(0.5 * leads.std() * len(leads) ** -0.2, 1e-6)
-    biases = np.linspace(np.quantile(leads, 0.01), np.quantile(leads, 0.99), 200)
-    return float(biases[(expit((biases[:, None] - leads) / width) @ weights).argmax()])
+    width = max(0.5 * gaps.std() * len(gaps) ** -0.2, 1e-6)
+    biases = np.linspace(np.quantile(gaps, 0.01), np.quantile(gaps, 0.99), 200)
+    return float(biases[(expit((biases[:, None] - gaps) / width) @ weights).argmax()])
 
 
 def fit_temperature(folds: Sequence[Evaluator]) -> float:
@@ -113,7 +122,9 @@ def fit_temperature(folds: Sequence[Evaluator]) -> float:
         for fold, scorer, is_true in parts:
             scorer = scorer.with_calibration(calibration)
             logits = torch.cat([*map(scorer.calibrated, scorer.in_blocks(fold.embeddings))])
-            losses.append(_losses(logits.cpu(), is_true))
+            fields = _field_columns(fold, scorer.ids)
+            each = [_losses(logits.cpu()[:, own], is_true[:, own]) for own in fields]
+            losses.append(torch.stack(each).sum(0))
         return float(torch.cat(losses) @ weights) + change**2
 
     change = minimize_scalar(log_loss, bounds=(-4, 4), options={"xatol": 0.02}).x
@@ -168,11 +179,11 @@ def fit_max_distances(folds: Sequence[Evaluator]) -> tuple[float | None, float |
     return limit(distances[~is_new]), limit(distances[is_new])
 
 
-def fit_sure_thresholds(folds: Sequence[Evaluator]) -> SureThresholds:
+def fit_sure_thresholds(
+    folds: Sequence[Evaluator], answers: Sequence[Prediction]
+) -> SureThresholds:
     """The scores below which an answer is not sure."""
-    folds = [affordable_photos(fold) for fold in folds]
     labels = [photo.pairs for fold in folds for photo in fold.samples]
-    answers = [said for fold in folds for said in predict_each(fold)]
     if has_several_right_answers(folds[0].model.method.vocabulary):
         objects = [said.objects[0] for said in answers]
         right = [
@@ -189,6 +200,31 @@ def fit_sure_thresholds(folds: Sequence[Evaluator]) -> SureThresholds:
         names_seen_pair=np.array([pair.seen for pair in pairs]),
         shows_new_pair=np.concatenate([fold.shows_new_pair for fold in folds]),
     )
+
+
+def fit_fields(folds: Sequence[Evaluator], answers: Sequence[Prediction]) -> dict[str, float]:
+    """For each field, the score from which it is filled."""
+    judge, photos = folds[0].model.record.field_judge, (p for fold in folds for p in fold.samples)
+    judged = (judge.judge(p.pairs, said.fields) for p, said in zip(photos, answers, strict=True))
+    return {
+        name: fill_threshold(
+            np.array([each.said.score for each in own]), np.array([each.is_right for each in own])
+        )
+        for name, own in by_field(judged).items()
+    }
+
+
+def fill_threshold(scores: NDArray, right: NDArray) -> float:
+    """The lowest score above which the answers beat `_FILLED_ACCURACY`, with 95% confidence.
+
+    It is at least that accuracy, since an average that rests on easy photos fails on harder ones.
+    """
+    order = np.argsort(-scores, kind="stable")
+    scores, filled = scores[order], np.arange(1, len(scores) + 1)
+    error = 1.645 * np.sqrt(filled * _FILLED_ACCURACY * (1 - _FILLED_ACCURACY))
+    is_enough = right[order].cumsum() >= _FILLED_ACCURACY * filled + error
+    is_enough &= np.diff(scores, append=-1) < 0  # Equal scores are filled together.
+    return max(float(scores[is_enough][-1]), _FILLED_ACCURACY) if is_enough.any() else _NEVER
 
 
 def pair_thresholds(
@@ -240,7 +276,17 @@ def _truth(fold: Evaluator, ids: Ids) -> torch.Tensor:
     return torch.from_numpy(np.stack([np.isin(ids, words.ids(p.pairs)) for p in fold.samples]))
 
 
+def _field_columns(fold: Evaluator, ids: Ids) -> list[torch.Tensor | slice]:
+    """The candidates that compete: all of them or, in a catalogue, those of each field."""
+    if not fold.model.record.object_field:
+        return [slice(None)]
+    words = fold.grid.groups
+    groups = words.group_indices[words.indices(ids)[0]]
+    return [torch.from_numpy(groups == group) for group in np.unique(groups)]
+
+
 def _losses(logits: torch.Tensor, is_true: torch.Tensor) -> torch.Tensor:
+    """A photo with no label among these candidates has the same loss under any logits."""
     right = (logits.softmax(1) * is_true).sum(1)
     return -((1 - _WRONG_LABELS) * right + _WRONG_LABELS / logits.shape[1]).log()
 

@@ -57,6 +57,7 @@ def untrained_model(
         objects=words.objects,
         seen_pairs=tuple(sorted(words.seen)),
         groups=words.group_of,
+        object_field="" if protocol is Protocol.GENERAL else dataset.object_field,
         dataset=dataset.name,
         training_photos=len(dataset.photos("train")),
         epoch=settings.epochs,
@@ -83,8 +84,8 @@ def fit(untrained: Model, dataset: Dataset, run: Run) -> Model:
     weights = model.weights or model.method.weights()
     model = build_model(model.backbone, model.record, weights, {}, statistics)
     if model.record.protocol is not Protocol.GENERAL:
-        leads, margin = RivalObjects(model, model.record.objects).fit(embeddings)
-        model = model.with_calibration(allowed_leads=leads, familiar_margin=margin)
+        allowances, margin = RivalObjects(model, model.record.objects).fit(embeddings)
+        model = model.with_calibration(rival_allowances=allowances, familiar_margin=margin)
     return replace(model, photos=untrained.photos)
 
 

@@ -32,7 +32,7 @@ def with_pairs(model: Model, pairs: Set[Pair]) -> Model:
         groups=_groups(model, words),
     )
     if record.method == FEW_SHOT and len(words) > MAX_SAVED_PAIRS:
-        record = replace(record, settings=replace(record.settings, words="composed"))
+        record = replace(record, settings=replace(record.settings, words="summed"))
     with torch.random.fork_rng(devices=[]):
         blank = method_class(record.method)(model.backbone, record.vocabulary, record.settings)
     weights = dict(model.weights)

@@ -25,8 +25,9 @@ from czsl_core.vocabulary import MAX_SAVED_PAIRS
 
 log = logging.getLogger(__name__)
 
+_SCORED_PHOTOS = 4_000
 # A network trains again for each fold, so it stops sooner: at so many folds, or scored photos.
-_CLOSED_FORM_LIMITS, _NETWORK_LIMITS = (FOLDS, 4_000), (3, 400)
+_CLOSED_FORM_LIMITS, _NETWORK_LIMITS = (FOLDS, _SCORED_PHOTOS), (3, 400)
 # A validation split with fewer new pairs cannot say alone how far to favour them.
 _CLOSED_FORM_NEW_PAIRS, _NETWORK_NEW_PAIRS = 5, 1
 # In a larger grid, a photo's answers may each take a shortlist through the text tower.
@@ -41,20 +42,29 @@ def hold_out(model: Model, dataset: Dataset, run: Run, settings: Settings) -> li
     enough = _CLOSED_FORM_NEW_PAIRS if is_cheap else _NETWORK_NEW_PAIRS
     if required_protocol(settings) or len(new_pairs) >= enough:
         return folds
-    if folds and not names_new_pairs(model):
+    if folds and (model.record.object_field or not names_new_pairs(model)):
         return folds
     most_folds, photos_left = _CLOSED_FORM_LIMITS if is_cheap else _NETWORK_LIMITS
-    for number, part in enumerate(deal_folds(dataset, settings.seed), 1):
+    # A photo has a pair for each field, so a fold that withheld pairs would lose most photos.
+    parts = deal_folds(dataset, settings.seed, withhold_pairs=not model.record.object_field)
+    for number, part in enumerate(parts, 1):
         training = replace(part, samples=tuple(part.split("train")))
         blank = untrained_model(
             training, model.method.vocabulary, settings, model.record.protocol, model.backbone
         )
         fitted = fit(blank, training, run.fold(number)).with_record(filter=model.record.filter)
-        folds.append(Evaluator(fitted, part, "val", with_frozen=True))
+        folds.append(Evaluator(fitted, _with_few_held_out(part), "val", with_frozen=True))
         photos_left -= len(folds[-1].samples)
         if number == most_folds or photos_left <= 0:
             break
     return folds
+
+
+def _with_few_held_out(fold: Dataset) -> Dataset:
+    """Each photo is scored against every pair, so a large catalogue's fold is only sampled."""
+    photos = sorted(fold.photos("val"), key=lambda photo: content_hash(photo.path))
+    dropped = {photo.path for photo in photos[_SCORED_PHOTOS:]}
+    return replace(fold, samples=tuple(s for s in fold.samples if s.path not in dropped))
 
 
 def names_new_pairs(model: Model) -> bool:
@@ -69,7 +79,7 @@ def calibrated_as(model: Model, folds: Sequence[Evaluator]) -> list[Evaluator]:
         own = fold.model.record.calibration
         calibration = replace(
             model.record.calibration,
-            allowed_leads=own.allowed_leads,
+            rival_allowances=own.rival_allowances,
             familiar_margin=own.familiar_margin,
         )
         found.append(fold.with_model(fold.model.with_record(calibration=calibration)))
@@ -102,7 +112,11 @@ def held_out_answers(folds: Sequence[Evaluator]) -> list[tuple[str, Answer]]:
     found = []
     for fold in map(affordable_photos, folds):
         for photo, answer in zip(fold.samples, answer_each(fold), strict=True):
-            stored = replace(answer, score=round(answer.score, 4), path=None)
+            fields = answer.fields and {
+                name: replace(said, score=round(said.score, 4))
+                for name, said in answer.fields.items()
+            }
+            stored = replace(answer, score=round(answer.score, 4), path=None, fields=fields)
             found.append((content_hash(photo.path), stored))
     return sorted(found, key=lambda item: item[0])
 
@@ -126,6 +140,7 @@ def with_figures(model: Model, folds: Sequence[Evaluator]) -> Model:
     return replace(model, photos=photos).with_record(
         held_out=Tally.of([*photos.held_out.values()]) if photos.held_out else None,
         first_answers=FirstAnswers.of(photos.answers) if photos.answers else None,
+        fields=model.record.field_judge.tallies([*photos.held_out.values()]),
         validation=_swept_figures(measured),
     )
 

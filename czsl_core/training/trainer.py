@@ -15,7 +15,7 @@ from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.data.dataset import Dataset
 from czsl_core.errors import UserError
 from czsl_core.evaluation.evaluator import cached_activations
-from czsl_core.methods import AUTO, FEW_SHOT
+from czsl_core.methods import AUTO, FEW_SHOT, PROBE
 from czsl_core.methods.prompts import Kind, Words
 from czsl_core.methods.settings import Settings
 from czsl_core.models.checkpoint import save_checkpoint
@@ -108,10 +108,10 @@ def running(run: Run) -> Iterator[None]:
 def save(model: Model, backbone_source: str, run: Run) -> None:
     processes.state().wait_for_everyone()
     if processes.state().is_main_process:
-        text = _text_to_save(model)
-        save_checkpoint(
-            run.folder, model.record, model.weights, text, model.photos, model.statistics
-        )
+        text, statistics = _text_to_save(model), model.statistics
+        if model.classifier and statistics and len(statistics.pairs) > MAX_SAVED_PAIRS:
+            statistics = replace(statistics, solution=model.classifier.solution)
+        save_checkpoint(run.folder, model.record, model.weights, text, model.photos, statistics)
         run.note_backbone(backbone_source, run.folder)
         run.finish()
 
@@ -120,13 +120,15 @@ def _untrained(
     dataset: Dataset, settings: Settings, protocol: Protocol, backbone: Backbone
 ) -> Model:
     words = model_vocabulary(dataset, settings, protocol)
-    if settings.method == FEW_SHOT and len(words) > MAX_SAVED_PAIRS:
-        settings = replace(settings, words="composed")
+    is_large = settings.method == FEW_SHOT and len(words) > MAX_SAVED_PAIRS
+    if is_large or (dataset.object_field and settings.method in (FEW_SHOT, PROBE)):
+        settings = replace(settings, words="summed")
     model = untrained_model(dataset, words, settings, protocol, backbone)
     check_words_fit(model, dataset.vocabulary)
     expects_none = settings.new_pairs == 0
     if settings.new_pairs is None and required_protocol(settings) is None:
-        expects_none = is_plain_list(words.seen) and dataset.pairs("val") <= words.seen
+        is_list = is_plain_list(words.seen) and not dataset.object_field
+        expects_none = is_list and dataset.pairs("val") <= words.seen
     model.photos = PhotoLog.of(dataset)
     return model.with_record(filter="known" if expects_none else "none")
 

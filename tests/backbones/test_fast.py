@@ -80,8 +80,8 @@ def test_a_batch_does_not_encode_again_what_a_photo_already_has(trained, tiny_da
     paths = [tiny_data.with_name(name) for name in ("blue-net-1.png", "red-ladder-0.png")]
     photos, batches, lower = list(map(Photo, paths)), [], method.backbone.lower
     photos[0].features(method.backbone, method.reads)
-    monkeypatch.setattr(
-        method.backbone, "lower", lambda p, w: batches.append(len(p)) or lower(p, w)
+    monkeypatch.setitem(
+        vars(method.backbone), "lower", lambda p, w: batches.append(len(p)) or lower(p, w)
     )
     encode_together(photos, method)
     assert batches == [1]

@@ -2,8 +2,6 @@
 
 import tempfile
 from pathlib import Path
-from types import SimpleNamespace
-from unittest.mock import Mock
 
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
@@ -11,7 +9,7 @@ from hypothesis import strategies as st
 from czsl_core.collection.csv_export import open_table
 from czsl_core.data.loading import read_listing
 from czsl_core.data.readers.cells import is_blank
-from czsl_core.prediction import Prediction
+from czsl_core.prediction import PairScore, Prediction
 from czsl_core.vocabulary import normalise
 
 AWKWARD = [*"ab1 ,;|'\"#=-@[](){}\\`?、é", ".jpg", "https:", "#N/A"]
@@ -36,8 +34,8 @@ def test_predictions_read_back_as_written(answers):
         with open_table(folder / "out.csv", "cams") as table:
             for name, (attribute, object_) in answers.items():
                 (folder / name).touch()
-                best = SimpleNamespace(attribute=attribute, object=object_, score=0.5)
-                table.add(folder / name, Mock(Prediction, pairs=[best], sure=True))
+                best = PairScore(attribute, object_, 0.5, True, {})
+                table.add(folder / name, Prediction(None, [best], [], [], "model", 1, None))
         entries = read_listing(folder / "out.csv").entries
     assert [(e.path, e.pair) for e in entries] == [
         (folder / n, pair) for n, pair in answers.items()

@@ -60,11 +60,11 @@ def test_each_photo_that_is_used_passes_the_frozen_tower_once(
 
     monkeypatch.setattr(Backbone, "lower", counted)
     methods = "--methods", "zero-shot", "linear-probe", "baseline", "cams", "--seeds", 0
-    changes = "--set", "image-size=24", "photos-per-pair=2", "baseline.lora-rank=2"
+    changes = "--set", "image-size=24", "max-photos=30", "baseline.lora-rank=2"
 
     assert benchmark(*methods, *changes, "--worlds", "closed").status == 0
 
-    shown = 2 * len(tiny_dataset.vocabulary.seen)
+    shown = len(tiny_dataset.split("train"))  # Every pair keeps five, whatever the sample's size.
     scored = len(tiny_dataset.split("val")) + len(tiny_dataset.split("test"))
     assert passed == [(3, 24, 24)] * (shown + scored)
     assert "tiny-siglip at 24 pixels" in (tmp_path / "out/results.md").read_text()

@@ -1,12 +1,14 @@
 """The per-pair statistics and the classifier, against direct calculations."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from sklearn.linear_model import Ridge
 from torch.testing import assert_close
 
-from czsl_core.methods.pair_classifier import PairClassifier
+from czsl_core.methods.pair_classifier import PairClassifier, solve
 from czsl_core.methods.statistics import PairStatistics
 from czsl_core.vocabulary import Vocabulary
 
@@ -29,9 +31,20 @@ def statistics_of(embeddings, rows):
 def terms_of(statistics, embeddings, names=None, words=WORDS):
     """`names` has a row for each pair of the grid."""
     names = torch.zeros(len(words), 4) if names is None else names
-    classifier = PairClassifier(statistics, names[:3], names)
+    solution = solve(
+        statistics, lambda own: names[words.ids(own)], words.pairs(np.arange(len(words)))
+    )
+    classifier = PairClassifier(statistics, solution, names.device)
     rows = classifier.rows(words, np.arange(len(words)))
     return classifier.terms(embeddings, rows, embeddings @ names.T)
+
+
+def test_a_stored_solution_is_read_back_and_goes_when_photos_are_added(photos):
+    plain = PairStatistics.of(photos[0], [[PAIRS[row]] for row in photos[1]])
+    solution = solve(plain, lambda pairs: torch.ones(len(pairs), 4), PAIRS)
+    read = PairStatistics.from_bytes(replace(plain, solution=solution).to_bytes(), 4)
+    torch.testing.assert_close(read.solution, solution, rtol=0, atol=0)
+    assert not (read + plain).solution and not read.commonest(2, 1).solution
 
 
 def test_distances_are_mahalanobis_with_a_shrunk_covariance(photos):

@@ -33,8 +33,10 @@ def test_a_misspelt_setting_is_refused_and_another_methods_is_ignored():
     assert make_settings("csp", latents=3) == make_settings("csp")
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-@pytest.mark.parametrize("method", TRAINABLE)
+@pytest.mark.parametrize(
+    ("method", "preset"),
+    [(m, p) for m in TRAINABLE for p in PRESETS if m != "few-shot" or p in ("quick", "demo")],
+)
 def test_every_preset_is_stored_and_read_back_whole(method, preset):
     settings, adapter = make_settings(method, preset), TypeAdapter(StoredSettings)
     assert adapter.validate_json(adapter.dump_json(settings)) == settings

@@ -47,7 +47,7 @@ def test_a_download_predicts_without_the_run_and_without_the_text_tower(
     for path in checkpoint_files(folder):
         shutil.copy(path, tmp_path)
     monkeypatch.setenv("CZSL_CACHE", str(tmp_path / "empty"))
-    monkeypatch.setattr(load_backbone("tiny-siglip"), "encode_text", None)
+    monkeypatch.setitem(vars(load_backbone("tiny-siglip")), "encode_text", None)
     assert czsl_core.load(tmp_path).predict(photo, vocabulary="model") == expected
 
 

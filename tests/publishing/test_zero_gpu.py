@@ -69,7 +69,9 @@ def test_one_call_replaces_the_frozen_tower(
 
     photos = [Photo(path) for path in paths]
     zero_gpu.prepare(photos, backbone)
-    monkeypatch.setattr(backbone, "embed_patches", lambda _: pytest.fail("encoded on the CPU"))
+    monkeypatch.setitem(
+        vars(backbone), "embed_patches", lambda _: pytest.fail("encoded on the CPU")
+    )
     assert scores(predictor, photos) == pytest.approx(expected, abs=1e-4)
     assert platform.calls == 1
 

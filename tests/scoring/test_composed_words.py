@@ -56,7 +56,7 @@ def test_an_untrained_word_keeps_zero_shots_share_and_what_was_learned_carries_o
 
 def test_a_composed_model_answers_from_its_checkpoint_alone(trained, tiny_data, monkeypatch):
     model = czsl_core.load(trained("cams", words="composed"))
-    monkeypatch.setattr(model.model.backbone, "encode_text", None)
+    monkeypatch.setitem(vars(model.model.backbone), "encode_text", None)
     answer = model.predict(tiny_data.parent / "red-fence-6.png", vocabulary="model", filter="none")
     assert (answer.pairs[0].name, answer.candidates, answer.shortlist) == ("red fence", 16, None)
 

@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import czsl_core
 from czsl_core.data.broad_words import broad_vocabulary
-from czsl_core.scoring.description import describe
+from czsl_core.scoring.fields import Fields
 from czsl_core.vocabulary import Vocabulary
 
 GROUPS = {"black": "colour", "brown": "colour", "wooden": "material"}
@@ -13,13 +14,21 @@ GROUPS |= dict.fromkeys(["lying", "running", "sitting"], "pose")
 WORDS = Vocabulary(tuple(GROUPS), ("dog",)).with_groups(GROUPS)
 
 
+def describe(words, probabilities):
+    """Of the first object, which has all the probability."""
+    grid = torch.zeros(len(words.attributes), len(words.objects))
+    grid[:, 0] = torch.tensor(probabilities / probabilities.sum())
+    fields = Fields(words)
+    return fields.description(fields.read(grid))
+
+
 def said(words, **probabilities):
     values = np.array([probabilities.get(word, 0.0) for word in words.attributes])
-    return [each.name for each in describe(words, values, "dog")]
+    return [each.name for each in describe(words, values)]
 
 
 def test_a_description_names_the_groups_that_apply_and_are_sure():
-    (colour,) = describe(WORDS, np.array([40, 10, 0.1, 17, 16, 17]), "dog")
+    (colour,) = describe(WORDS, np.array([40, 10, 0.1, 17, 16, 17]))
     assert (colour.group, colour.name, colour.score) == ("colour", "black", pytest.approx(0.8))
 
 
@@ -48,7 +57,7 @@ def test_each_broad_group_has_its_own_threshold():
 
 @given(st.lists(st.floats(1e-6, 1), min_size=6, max_size=6))
 def test_a_description_starts_with_the_best_attribute_and_has_one_a_group(values):
-    description = describe(WORDS, np.array(values), "dog")
+    description = describe(WORDS, np.array(values))
     assert len({each.group for each in description}) == len(description)
     if description:
         assert values[WORDS.attribute_index[description[0].name]] == pytest.approx(max(values))

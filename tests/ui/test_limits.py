@@ -260,7 +260,7 @@ def test_models_share_one_backbone_and_a_photos_frozen_blocks(service, registry,
     backbone, ran = registry.backbone, []
     assert all(registry.shared(name).model.backbone is backbone for name in registry.names)
     run_block = backbone.run_block
-    monkeypatch.setattr(backbone, "run_block", lambda b, x: ran.append(b) or run_block(b, x))
+    monkeypatch.setitem(vars(backbone), "run_block", lambda b, x: ran.append(b) or run_block(b, x))
     for name in registry.names * 2:
         service.photos.get("cat.jpg").encode(registry.shared(name))
     assert [ran.count(block) for block in backbone.blocks[:2]] == [1, 1]

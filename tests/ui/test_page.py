@@ -419,7 +419,9 @@ def test_an_evaluation_names_its_question_and_goes_with_it(page, registry, tiny_
         registry.shared("cds"), tiny_data, world="open", filter="specificity"
     )
     expect(shown.locator("h3").first).to_contain_text("CDS on tiny.csv, test, open world, spec")
-    expect(shown.locator(".summary")).to_have_text(result.summary())
+    verdict = re.compile(r"CDS is better than Zero-shot: .* It fixed \d+ and broke")
+    expect(shown.locator(".summary")).to_have_text([*result.summary(), verdict])
+    expect(shown.locator(".changes figcaption").first).to_contain_text("→")
     rows, first_answers = shown.locator("tbody tr"), [result.trained_accuracy, result.new_accuracy]
     for row, figures in ((0, first_answers), (2, result.figures().values())):
         cells = ["CDS", *(f"{100 * figure:.1f}" for figure in figures)]

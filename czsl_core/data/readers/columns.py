@@ -159,7 +159,9 @@ def locate_columns(name: str, table: Sheet, columns: Columns) -> Layout:
         roles = ["image"]
     else:
         roles = ["image", "attribute", "object"]
-    for role in roles + ["split"] * bool(columns.split or found["split"]):
+    if columns.split or found["split"]:
+        roles.append("split")
+    for role in roles:
         hint = f"Name it with --{role}-column."
         if not found[role]:
             if role == "attribute" and not has_words:
@@ -175,7 +177,7 @@ def locate_columns(name: str, table: Sheet, columns: Columns) -> Layout:
                 f"({_quoted(table.header[at] for at in found[role])}): keep one.",
                 hint=f"Or choose one with --{role}-column.",
             )
-    at = {role: found[role][0] for role in (*roles, "split") if found[role]}
+    at = {role: found[role][0] for role in roles}
     named = {table.header[column]: column for column in fields}
     if len(set(map(heading, named))) < len(fields):
         titles = _quoted(table.header[column] for column in fields)

@@ -19,7 +19,7 @@ class SummedPrompts(Prompts):
     def table(self, kind: Kind, items: Sequence[Words]) -> Tensor:
         if kind != "pair" or not items:
             return super().table(kind, items)
-        words = Vocabulary.of(*zip(*items, strict=True))
+        words = Vocabulary.of(*map(dict.fromkeys, zip(*items, strict=True)))
         attributes, objects = words.indices(words.ids(items))  # type: ignore[arg-type]
         terms = self._terms(words)
         return normalize(terms.attributes[attributes] + terms.objects[objects], dim=-1)

@@ -111,10 +111,10 @@ def fit_terms(vocabulary: Vocabulary, ids: NDArray[np.int64], truth: Tensor) -> 
     """Least squares on the true embeddings (N, D) of the pairs `ids`."""
     rows, columns = (torch.from_numpy(each).to(truth.device) for each in vocabulary.indices(ids))
     random = torch.Generator().manual_seed(0)
-    tensors = [
-        (0.1 * torch.randn(t.shape, generator=random) * (name.endswith("factors"))).to(truth.device)
-        for name, t in WordTerms.zeros(vocabulary, truth.shape[1]).tensors().items()
-    ]
+    tensors = []
+    for name, zeros in WordTerms.zeros(vocabulary, truth.shape[1]).tensors().items():
+        noise = 0.1 * torch.randn(zeros.shape, generator=random)
+        tensors.append((noise if name.endswith("factors") else zeros).to(truth.device))
     terms = WordTerms(*(tensor.requires_grad_() for tensor in tensors))
     optimizer = torch.optim.Adam(tensors)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _RATE, total_steps=_STEPS)

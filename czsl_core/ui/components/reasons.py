@@ -55,8 +55,8 @@ def cause(ranking: Ranking, best: Pair, rival: Pair) -> Markup:
 def breakdown(ranking: Ranking, pairs: list[PairScore]) -> Markup | None:
     """For each runner-up, the factors whose product is the best pair's lead over it."""
     best, *others = (ranking.column(pair_of(pair)) or 0 for pair in pairs)
-    leads = [margins(ranking, best, other) for other in others]
-    names = [n for n in ranking.scores.terms if any(abs(m.get(n, 0)) > _NEGLIGIBLE for m in leads)]
+    gaps = [margins(ranking, best, other) for other in others]
+    names = [n for n in ranking.scores.terms if any(abs(m.get(n, 0)) > _NEGLIGIBLE for m in gaps)]
     if not names:
         return None
 
@@ -71,7 +71,7 @@ def breakdown(ranking: Ranking, pairs: list[PairScore]) -> Markup | None:
         tag(
             ".pairs.reasons",
             tag(".pair.heading", tag("h3", f"Why {pairs[0].name} leads"), tag("div", heading)),
-            *map(row, pairs[1:], leads),
+            *map(row, pairs[1:], gaps),
         ),
         note("The factors in a row multiply to its ratio. One with ÷ speaks for the runner-up."),
     )

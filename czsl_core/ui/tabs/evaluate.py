@@ -1,6 +1,7 @@
 """Evaluate: the standard figures of a model on a dataset, and where it goes wrong."""
 
 import tempfile
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -50,7 +51,7 @@ _SWEPT_MEANING = (
     "These follow the papers: they rank this world’s pairs by raw scores, without Predict’s "
     "calibration, so they can count a mistake where Predict makes none."
 )
-_CONFUSIONS, _PHOTOS_EACH, _THUMBNAIL = 6, 4, 160
+_CONFUSIONS, _PHOTOS_EACH, _CHANGES, _THUMBNAIL = 6, 4, 12, 160
 
 
 def build(panel: DatasetPanel, predicting: gr.Dropdown) -> None:
@@ -114,13 +115,14 @@ def _evaluate(
         return stack(
             _summary(result, service),
             _figures(result),
+            *_changes(result),
             *_details(result.model, report),
             download_link("Download the report", "report.zip", archive),
         )
 
 
 def _summary(result: Result, service: Service) -> Markup:
-    worst = [tag("li", str(pair)) for pair in result.worst_pairs()]
+    worst = [tag("li", str(pair)) for pair in result.worst_pairs() if not result.fields]
     return card(
         f"{result.model} on {result.title}",
         *(tag("p.summary", sentence) for sentence in result.summary()),
@@ -156,6 +158,20 @@ def _figures(result: Result) -> Markup:
     )
 
 
+def _changes(result: Result) -> Iterator[Markup]:
+    for each in result.comparisons:
+        for verb, changes in (("fixed", each.fixed), ("broke", each.broken)):
+            figures = [
+                tag("figure", tag("figcaption", str(change)), _thumbnails([change.path], "A photo"))
+                for change in changes[:_CHANGES]
+            ]
+            if figures:
+                title = (
+                    f"Against {each.rival}, {each.model} {verb} {counted(len(changes), 'photo')}"
+                )
+                yield card(title, tag(".changes", *figures))
+
+
 def _details(name: str, report: Report) -> list[Markup | None]:
     def pictured(key: str, heading: str) -> Markup | None:
         path = report.pictures.get(key)
@@ -172,14 +188,17 @@ def _details(name: str, report: Report) -> list[Markup | None]:
 
 
 def _confusion(confusion: Confusion) -> Markup:
-    truth, thumbnails = " ".join(confusion.truth), []
-    for path in confusion.photos[:_PHOTOS_EACH]:
-        photo = load_photo(path, min_side=_THUMBNAIL)
-        photo.thumbnail((_THUMBNAIL, _THUMBNAIL))
-        thumbnails.append(picture(photo, truth))
+    truth = " ".join(confusion.truth)
     said = join([tag("b", truth), " taken for ", tag("b", " ".join(confusion.answer))])
     return tag(
         "figure",
         tag("figcaption", said, f" ({confusion.count:,}×)"),
-        tag(".thumbnails", *thumbnails),
+        _thumbnails(confusion.photos[:_PHOTOS_EACH], truth),
     )
+
+
+def _thumbnails(paths: Sequence[Path], description: str) -> Markup:
+    photos = [load_photo(path, min_side=_THUMBNAIL) for path in paths]
+    for photo in photos:
+        photo.thumbnail((_THUMBNAIL, _THUMBNAIL))
+    return tag(".thumbnails", *(picture(photo, description) for photo in photos))

@@ -1,0 +1,132 @@
+"""Whether one model is better than another, from their answers for the same photos."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from czsl_core.data.wording import counted
+from czsl_core.errors import UserError
+from czsl_core.models.answers import Answer
+from czsl_core.models.field_figures import FieldJudge
+
+_STANDARD_ERRORS = 1.96
+
+
+@dataclass(frozen=True)
+class Change:
+    """A photo on which the two models are not equally right."""
+
+    path: Path
+    before: str
+    """The rival's answer."""
+    after: str
+
+    def __str__(self) -> str:
+        return f"{self.before} → {self.after}"
+
+
+@dataclass(frozen=True)
+class Comparison:
+    model: str
+    rival: str
+    photos: int
+    accuracy: float
+    rival_accuracy: float
+    """Of first answers or, where both models fill fields, of each photo's labelled fields."""
+    interval: tuple[float, float]
+    """A 95% interval for the first of these less the second."""
+    fixed: tuple[Change, ...]
+    broken: tuple[Change, ...]
+    unusable: int = 0
+    """The photos that were left out because just one of the two had learned them."""
+
+    @property
+    def verdict(self) -> Literal["better", "worse", "undecided"]:
+        low, high = self.interval
+        return "better" if low > 0 else "worse" if high < 0 else "undecided"
+
+    def sentences(self) -> list[str]:
+        opening = f"{self.model} is {self.verdict} than {self.rival}"
+        if self.verdict == "undecided":
+            opening = f"These photos cannot decide between {self.model} and {self.rival}"
+        gain = 100 * (self.accuracy - self.rival_accuracy)
+        low, high = (100 * bound for bound in self.interval)
+        said = [
+            f"{opening}: {self.accuracy:.1%} right against {self.rival_accuracy:.1%} on "
+            f"{counted(self.photos, 'photo')}, {gain:+.1f} points (95% interval {low:+.1f} to "
+            f"{high:+.1f}). It fixed {len(self.fixed):,} and broke {len(self.broken):,}."
+        ]
+        if self.unusable:
+            said.append(
+                f"The interval allows for {counted(self.unusable, 'photo')} that only one of them "
+                "trained on. Photos that are new to both would narrow it."
+            )
+        return said
+
+    def to_dict(self, name_photo: Callable[[Path], str]) -> dict[str, Any]:
+        changes = {
+            name: [
+                asdict(change) | {"path": name_photo(change.path)} for change in getattr(self, name)
+            ]
+            for name in ("fixed", "broken")
+        }
+        return asdict(self) | changes | {"verdict": self.verdict}
+
+
+def compare(
+    names: tuple[str, str],
+    answers: Sequence[Answer],
+    rival_answers: Sequence[Answer],
+    judge: FieldJudge,
+    learned_only_by: tuple[int, int] = (0, 0),
+) -> Comparison:
+    """`learned_only_by` counts, for each model, the photos left out since it alone learned them."""
+    theirs = {answer.path: answer for answer in rival_answers}
+    both = [(own, theirs[own.path]) for own in answers if own.path in theirs]
+    if not both:
+        raise UserError(f"No photo was held out by both {' and '.join(names)}: use other photos.")
+    if any(answer.fields is None for two in both for answer in two):
+        judge = FieldJudge({})
+    credits = np.array([[judge.credit(answer) for answer in two] for two in both], dtype=float)
+    gains = credits[:, 0] - credits[:, 1]
+    fixed, broken = (
+        tuple(_change(*both[row], judge) for row in np.flatnonzero(rows))
+        for rows in (gains > 0, gains < 0)
+    )
+    low, high = paired_interval(gains)
+    # Corrections are the photos that one model got wrong. Each might have gone the learner's way.
+    for_model, for_rival = learned_only_by
+    low = (len(both) * low - for_rival) / (len(both) + for_rival)
+    high = (len(both) * high + for_model) / (len(both) + for_model)
+    accuracy, rival_accuracy = credits.mean(0).tolist()
+    return Comparison(
+        *names,
+        len(both),
+        accuracy,
+        rival_accuracy,
+        (low, high),
+        fixed,
+        broken,
+        sum(learned_only_by),
+    )
+
+
+def paired_interval(gains: np.ndarray) -> tuple[float, float]:
+    """Bonett and Price's (2012). It adds a fixed photo and a broken one, so a few cannot decide."""
+    values = np.append(gains, [1, -1])
+    mean, error = values.mean(), values.std() / np.sqrt(len(values))
+    low, high = np.clip([mean - _STANDARD_ERRORS * error, mean + _STANDARD_ERRORS * error], -1, 1)
+    return float(low), float(high)
+
+
+def _change(own: Answer, rival: Answer, judge: FieldJudge) -> Change:
+    assert own.path is not None
+    after, before = (judge.judge(answer.labels, answer.fields) for answer in (own, rival))
+    if not after:
+        return Change(own.path, " ".join(rival.pair), " ".join(own.pair))
+    changed = [name for name in after if after[name].is_right != before[name].is_right]
+    was, now = (", ".join(each[name].said.value for name in changed) for each in (before, after))
+    return Change(own.path, was, now)
