@@ -21,7 +21,7 @@ def apply_corrections(
     A photo stays in the source that had it first, and so in its split there, unless a later source
     holds it out. `groups` gives attributes a field, over their columns.
     """
-    hashes = hash_photos(entry.path for listing in listings.values() for entry in listing.entries)
+    hashes = hash_photos(e.path for one in listings.values() for e in (*one.entries, *one.partial))
     # For each photo, its source and its entries. A missing file is known only by its path.
     photos: dict[str | Path, tuple[str, list[Entry]]] = {}
     notes = []
@@ -29,6 +29,15 @@ def apply_corrections(
         stated: dict[str | Path, list[Entry]] = defaultdict(list)
         for entry in listing.entries:
             stated[hashes.get(entry.path, entry.path)].append(entry)
+        whole = set(stated)
+        for entry in listing.partial:
+            if (key := hashes.get(entry.path, entry.path)) in photos and key not in whole:
+                stated[key] += _completed(entry, photos[key][1])
+        if completed := len(stated) - len(whole):
+            notes.append(
+                f"{name}: Of those left out, {counted(completed, 'photo')} had earlier labels, "
+                "and the filled cells were applied to them."
+            )
         replaced, changed, kept_out = 0, 0, 0
         for key, new in stated.items():
             if key not in photos:
@@ -60,6 +69,13 @@ def apply_corrections(
     for home, own in photos.values():
         entries[home] += own
     return {name: replace(listings[name], entries=entries[name]) for name in listings}, notes
+
+
+def _completed(half: Entry, old: Sequence[Entry]) -> list[Entry]:
+    """The half of a pair, with the other half from the photo's earlier labels."""
+    if half.object:
+        return [replace(half, attribute=e.attribute, field=e.field) for e in old]
+    return [replace(half, object=object_) for object_ in dict.fromkeys(e.object for e in old)]
 
 
 def _still_true(

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from czsl_core.data.listing import Listing
+from czsl_core.data.listing import Entry, Listing
 from czsl_core.data.readers.tables import heading
 from czsl_core.vocabulary import plain_word, qualified_word
 
@@ -14,7 +14,8 @@ def spell_fields(listings: Sequence[Listing]) -> list[Listing]:
 
     A field takes its first spelling, so "Colour" in one table is "colour" in another.
     """
-    labels = dict.fromkeys((e.attribute, e.field) for one in listings for e in one.entries)
+    entries = (entry for one in listings for entry in (*one.entries, *one.partial))
+    labels = dict.fromkeys((entry.attribute, entry.field) for entry in entries)
     if not any(field for _, field in labels):
         return list(listings)
     names: dict[str, str] = {}
@@ -32,11 +33,10 @@ def spell_fields(listings: Sequence[Listing]) -> list[Listing]:
     # A table with one column of attributes has the fields that the others give its words.
     spelled |= {(word, ""): (word, name) for word, name in spelled.values()}
 
-    def respell(listing: Listing) -> Listing:
-        entries = []
-        for entry in listing.entries:
-            word, name = spelled.get((entry.attribute, entry.field), (entry.attribute, ""))
-            entries.append(replace(entry, attribute=word, field=name))
-        return replace(listing, entries=entries)
+    def respell(entries: Sequence[Entry]) -> list[Entry]:
+        found = (spelled.get((e.attribute, e.field), (e.attribute, "")) for e in entries)
+        return [replace(e, attribute=w, field=f) for e, (w, f) in zip(entries, found, strict=True)]
 
-    return [respell(listing) for listing in listings]
+    return [
+        replace(one, entries=respell(one.entries), partial=respell(one.partial)) for one in listings
+    ]

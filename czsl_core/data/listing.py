@@ -58,6 +58,8 @@ class Listing:
     fields: tuple[str, ...] = ()
     """The names of the attributes' columns, where there is a column a field."""
     object_field: str = ""
+    partial: Sequence[Entry] = ()
+    """Filled cells of rows that lack the object, or all attributes. That word is blank."""
 
     def noted(self, *notes: str) -> "Listing":
         return replace(self, notes=(*self.notes, *notes))
@@ -84,6 +86,7 @@ def joined(listings: Sequence[Listing]) -> Listing:
         faults=tuple(fault for listing in listings for fault in listing.faults),
         fields=tuple(dict.fromkeys(name for listing in listings for name in listing.fields)),
         object_field=next((one.object_field for one in listings if one.object_field), ""),
+        partial=[entry for listing in listings for entry in listing.partial],
     )
 
 

@@ -66,7 +66,7 @@ def load_dataset(
     listings, corrections = _join_split_parts(sources, listings), list[str]()
     if len(listings) > 1:
         listings, corrections = apply_corrections(listings, groups or {})
-    if keep_whole and "val" not in {entry.split for entry in entries}:
+    if keep_whole:
         datasets = [_as_given(name, listing) for name, listing in listings.items()]
     else:
         datasets = [
@@ -122,7 +122,7 @@ def _read_sources(
                 listing = read_listing(source, columns=columns.unnamed, confine_to=confine_to)
             except MissingColumnError:
                 raise error from None
-        if not listing.entries:
+        if not (listing.entries or (listings and listing.partial)):
             why = "".join(f" {note}" for note in listing.notes)
             raise UserError(f"{name} lists no photos with an attribute and an object.{why}")
         listings.append(listing)

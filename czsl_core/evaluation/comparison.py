@@ -128,5 +128,8 @@ def _change(own: Answer, rival: Answer, judge: FieldJudge) -> Change:
     if not after:
         return Change(own.path, " ".join(rival.pair), " ".join(own.pair))
     changed = [name for name in after if after[name].is_right != before[name].is_right]
-    was, now = (", ".join(each[name].said.value for name in changed) for each in (before, after))
+    was, now = (
+        ", ".join(each[name].said.value or "nothing" for name in changed)
+        for each in (before, after)
+    )
     return Change(own.path, was, now)

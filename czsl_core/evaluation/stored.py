@@ -53,6 +53,8 @@ def has_answers_for(model: Model, digests: Set[str], *, is_compared: bool) -> bo
 
     A few are simply left out, except in a comparison: they may be just those that were corrected.
     """
+    if is_compared and model.record.started_from:
+        return False  # Most of its answers are its parent's, and would hide what was broken.
     learned = digests & model.photos.trained_on
     is_needed = is_compared or 2 * len(learned) > len(digests)
     return is_needed and bool(learned & model.photos.cross_validated)

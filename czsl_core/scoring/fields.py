@@ -39,13 +39,14 @@ class Fields:
     def __init__(
         self, words: Vocabulary, fitted: Mapping[str, float] | None = None, object_field: str = ""
     ) -> None:
-        """`fitted` has the least scores that held-out photos chose."""
+        """`fitted` has the least scores from held-out photos. A catalogue's field needs one."""
         self.words, self.object_field, self.are_fitted = words, object_field, bool(fitted)
         self.groups = sorted(set(words.groups or [UNGROUPED]))
         self.names = [*self.groups, object_field] if object_field else self.groups
         is_broad = words.groups == broad_vocabulary().groups
         least = _LEAST_BROAD_SCORES if is_broad else fitted or {}
-        self._least_scores = torch.tensor([least.get(name, _LEAST_SCORE) for name in self.names])
+        unfitted = math.inf if object_field and fitted is not None else _LEAST_SCORE
+        self._least_scores = torch.tensor([least.get(name, unfitted) for name in self.names])
         members = words.group_indices == np.arange(len(self.groups))[:, None]  # (G, A)
         # A group applies to an object whose training labels name it, if there was a choice in it.
         seen = words.seen_mask.reshape(len(words.attributes), -1)

@@ -182,7 +182,9 @@ class Scorer:
             is_added = is_added | np.isin(words.objects, record.added_objects)
             if not (held_back := is_added.ravel()[self.ids]).all():
                 yield stages.AddedWords(self._tensor(held_back))
-        listed = [each for each in record.added_pairs if each.pair in words]
+        # A fold has no mean of a pair whose only photo it held out.
+        with_means = self.model.statistics.pairs if self.model.statistics else ()
+        listed = [e for e in record.added_pairs if e.pair in words and e.pair in with_means]
         found, columns = np.nonzero(words.ids(each.pair for each in listed)[:, None] == self.ids)
         if len(found):
             yield stages.AddedPairs(self.model, [listed[at] for at in found], columns)

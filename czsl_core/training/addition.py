@@ -15,6 +15,7 @@ import numpy as np
 from czsl_core.data.dataset import Dataset
 from czsl_core.data.images import content_hash
 from czsl_core.data.listing import count_photos
+from czsl_core.data.readers.tables import heading
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
 from czsl_core.evaluation.evaluator import Evaluator
@@ -67,7 +68,7 @@ def train_from(
         return source
     new = _new_photos(base, dataset.spelled_as(base.record.groups))
     check_pair_limit(base.method.vocabulary.seen | new.pairs("train"))
-    grown = with_pairs(base, new.pairs("train"))
+    grown = with_pairs(base, new.pairs("train"), _known_fields(base, new))
     with running(run):
         if processes.state().is_main_process:
             run.begin(settings, dataset, resume=resume, start_from=start)
@@ -102,6 +103,16 @@ def _add_photos(base: Model, grown: Model, dataset: Dataset) -> Model:
         base.photos.splits | PhotoLog.of(dataset).splits, base.photos.held_out | answers
     )
     return model
+
+
+def _known_fields(base: Model, dataset: Dataset) -> dict[str, str]:
+    """Each attribute's column, as the model spells it."""
+    own = {heading(group): group for group in base.record.groups.values()}
+    if unknown := sorted(
+        column for column in dataset.groups.values() if heading(column) not in own
+    ):
+        raise UserError(f"{base.name} has no field '{unknown[0]}': leave it out, or train afresh.")
+    return {attribute: own[heading(column)] for attribute, column in dataset.groups.items()}
 
 
 def _new_photos(base: Model, dataset: Dataset) -> Dataset:

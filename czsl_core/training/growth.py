@@ -1,6 +1,6 @@
 """Giving a trained model more words and seen pairs, while it keeps what it learned."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from dataclasses import replace
 
 import torch
@@ -16,7 +16,7 @@ from czsl_core.vocabulary import MAX_SAVED_PAIRS, Pair, Vocabulary
 _PARTNERS = 6
 
 
-def with_pairs(model: Model, pairs: Set[Pair]) -> Model:
+def with_pairs(model: Model, pairs: Set[Pair], fields: Mapping[str, str]) -> Model:
     """A copy that counts these pairs as seen. A new word comes last, and starts untrained."""
     old = model.method.vocabulary
     if pairs <= old.seen:
@@ -29,7 +29,7 @@ def with_pairs(model: Model, pairs: Set[Pair]) -> Model:
         attributes=words.attributes,
         objects=words.objects,
         seen_pairs=tuple(sorted(words.seen)),
-        groups=_groups(model, words),
+        groups=_groups(model, words, fields),
     )
     if record.method == FEW_SHOT and len(words) > MAX_SAVED_PAIRS:
         record = replace(record, settings=replace(record.settings, words="summed"))
@@ -47,15 +47,15 @@ def with_pairs(model: Model, pairs: Set[Pair]) -> Model:
     return replace(model, method=grown.method, record=record, weights=grown.weights)
 
 
-def _groups(model: Model, words: Vocabulary) -> dict[str, str]:
-    """Where attributes have groups, a new one joins that of the attribute most like it."""
+def _groups(model: Model, words: Vocabulary, fields: Mapping[str, str]) -> dict[str, str]:
+    """Where attributes have groups, a new one joins its column's, or the likest attribute's."""
     old = model.method.vocabulary
     if not old.groups or words.attributes == old.attributes:
         return old.group_of
     table = primitive_tables(model.frozen, words)["attribute"]
     nearest = (table @ table[: len(old.attributes)].T).argmax(1).tolist()
     joined = {word: old.groups[at] for word, at in zip(words.attributes, nearest, strict=True)}
-    return joined | old.group_of
+    return {word: fields.get(word, group) for word, group in joined.items()} | old.group_of
 
 
 def _fit_new_terms(model: Model, words: Vocabulary, weights: dict[str, Tensor]) -> None:

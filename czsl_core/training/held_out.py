@@ -30,6 +30,7 @@ _SCORED_PHOTOS = 4_000
 _CLOSED_FORM_LIMITS, _NETWORK_LIMITS = (FOLDS, _SCORED_PHOTOS), (3, 400)
 # A validation split with fewer new pairs cannot say alone how far to favour them.
 _CLOSED_FORM_NEW_PAIRS, _NETWORK_NEW_PAIRS = 5, 1
+_PHOTOS_FOR_FIELDS = 300
 # In a larger grid, a photo's answers may each take a shortlist through the text tower.
 _PHOTOS_OF_A_LARGE_GRID = 100
 
@@ -38,11 +39,7 @@ def hold_out(model: Model, dataset: Dataset, run: Run, settings: Settings) -> li
     """Each fold's photos, with a model that never saw them. A validation split is the first."""
     is_cheap = model.method.has_closed_form
     folds = [Evaluator(model, dataset, "val", with_frozen=True)] if dataset.split("val") else []
-    new_pairs = dataset.pairs("val") - dataset.pairs("train")
-    enough = _CLOSED_FORM_NEW_PAIRS if is_cheap else _NETWORK_NEW_PAIRS
-    if required_protocol(settings) or len(new_pairs) >= enough:
-        return folds
-    if folds and (model.record.object_field or not names_new_pairs(model)):
+    if required_protocol(settings) or (folds and _is_enough(folds[0])):
         return folds
     most_folds, photos_left = _CLOSED_FORM_LIMITS if is_cheap else _NETWORK_LIMITS
     # A photo has a pair for each field, so a fold that withheld pairs would lose most photos.
@@ -58,6 +55,15 @@ def hold_out(model: Model, dataset: Dataset, run: Run, settings: Settings) -> li
         if number == most_folds or photos_left <= 0:
             break
     return folds
+
+
+def _is_enough(validation: Evaluator) -> bool:
+    """Whether a validation split can calibrate the model alone."""
+    model, dataset = validation.model, validation.dataset
+    if model.record.object_field:
+        return len(validation.samples) >= _PHOTOS_FOR_FIELDS
+    least = _CLOSED_FORM_NEW_PAIRS if model.method.has_closed_form else _NETWORK_NEW_PAIRS
+    return len(dataset.pairs("val") - dataset.pairs("train")) >= least or not names_new_pairs(model)
 
 
 def _with_few_held_out(fold: Dataset) -> Dataset:

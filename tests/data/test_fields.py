@@ -127,3 +127,24 @@ def test_a_corrected_test_photo_stays_a_test_photo(czsl, shop, table):
     tested = [cell["attribute"] for cell in found["grid"] if cell["test"]]
     assert (found["images"], tested, found["split_was_made"]) == (3, ["new"], False)
     assert found["notes"] == ["b.csv: Replaced 1 earlier label of 1 photo."]
+
+
+def test_a_correction_with_blank_cells_keeps_the_earlier_words_there(shop, table):
+    later = table("image,category,colour,upper\n1.png,,brown,leather\n2.png,sandal,,\n6.png,,red,")
+    dataset = load_dataset([shop, later], columns=FIELDS, keep_whole=True)
+    assert labels(dataset, "1.png") == {"brown boot", "leather (upper) boot", "wool boot"}
+    assert {label.split()[-1] for label in labels(dataset, "2.png")} == {"sandal"}
+    assert len(labels(dataset, "2.png")) == 4 and not labels(dataset, "6.png")
+    assert "2 photos had earlier labels" in dataset.notes[-2]
+
+
+def test_corrections_to_new_objects_are_still_objects_and_the_unread_column_is_named(shop, table):
+    path = table(
+        "image,attribute,object,score,sure,model,error,colour,colour_score,kind,kind_score\n"
+        "1.png,black,boot,0.5,true,m,,black,0.9,boot,0.9\n"
+        "2.png,red,boot,0.5,true,m,,red,0.9,clog,0.9\n"
+        "3.png,red,boot,0.5,true,m,,red,0.9,mule,0.9\n"
+    )
+    dataset = load_dataset(path, keep_whole=True)
+    assert labels(dataset, "3.png") == {"red mule"}
+    assert "'object' and 'kind' differ in row 3, 4" in " ".join(dataset.notes)

@@ -62,7 +62,7 @@ def test_a_source_with_several_pairs_a_photo_holds_no_pair_out(labels):
     assert ("old", "hat") in load_dataset([one, other]).pairs("train")
 
 
-def test_data_that_names_no_val_photo_can_be_kept_whole(grid, labels):
+def test_data_that_lacks_a_split_can_be_kept_whole(grid, labels):
     other = labels("a.csv", "1.png,blue,cup,train")
     whole = load_dataset([grid, other], keep_whole=True)
     assert len(whole.split("train")) == 97 and not whole.split_was_made
@@ -70,7 +70,8 @@ def test_data_that_names_no_val_photo_can_be_kept_whole(grid, labels):
     whole = load_dataset([grid, tested], keep_whole=True)
     assert [len(whole.split(split)) for split in ("train", "val", "test")] == [96, 0, 1]
     validated = labels("c.csv", "2.png,blue,cup,val")
-    assert load_dataset([grid, validated], keep_whole=True) == load_dataset([grid, validated])
+    whole = load_dataset([grid, validated], keep_whole=True)
+    assert [len(whole.split(split)) for split in ("train", "val", "test")] == [96, 1, 0]
 
 
 def test_each_source_makes_its_own_split_and_gets_it_back(grid, labels):

@@ -119,3 +119,23 @@ def test_an_export_gives_the_answers_of_predict(shop, catalogue, tmp_path):
     assert (
         f"Colour: {answers[1].fields['Colour'].value}" in subprocess.check_output(script).decode()
     )
+
+
+def test_a_few_validation_photos_do_not_leave_every_field_empty(catalogue, tmp_path):
+    table = catalogue.assign(split=np.where(catalogue.index % 8, "train", "val"))
+    model = czsl_core.train(table, tmp_path, columns=COLUMNS, backbone="tiny-siglip")
+    assert model.model.record.fields["kind"].filled > 6
+
+
+def test_an_added_word_joins_its_own_column(shop, catalogue, tmp_path):
+    added = catalogue[catalogue.split == "test"][:6].assign(split="train").reset_index(drop=True)
+    added.loc[0, "luck"] = "purple"
+    grown = czsl_core.train(added, tmp_path / "grown", start_from=shop, columns=COLUMNS)
+    assert grown.model.record.groups["purple"] == "luck"
+    with pytest.raises(czsl_core.UserError, match="no field 'size'"):
+        columns = Columns(attribute="Colour,size", object="kind")
+        czsl_core.train(added.assign(size="big"), tmp_path / "x", start_from=shop, columns=columns)
+    # What it inherited of its parent's answers would show no difference, whatever it broke.
+    learned = catalogue[catalogue.split == "train"]
+    with pytest.raises(czsl_core.UserError, match="evaluate it on other photos"):
+        czsl_core.evaluate(grown, learned, columns=COLUMNS, compare_with=[shop])

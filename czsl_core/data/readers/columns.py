@@ -141,7 +141,7 @@ def locate_columns(name: str, table: Sheet, columns: Columns) -> Layout:
     found = columns.matches(table.header)
     fields = _field_columns(table, columns, found)
     if fields and not columns.attribute and not table.fields:
-        repeated = _object_field(table, fields, found["object"])
+        repeated = _object_field(table, fields, found["object"], found["attribute"])
         fields = [at for at in fields if at not in repeated]
         if repeated and not columns.object:
             found["object"] = repeated
@@ -204,13 +204,20 @@ def _field_columns(table: Sheet, columns: Columns, found: dict[str, list[int]]) 
     return []
 
 
-def _object_field(table: Sheet, fields: list[int], usual: list[int]) -> list[int]:
+def _object_field(
+    table: Sheet, fields: list[int], usual: list[int], attributes: list[int]
+) -> list[int]:
     """Our own predictions repeat the object under its field's name, and that is the one to read."""
     objects = {normalise(row[at]) for at in usual for row in table.rows}
 
+    def repeats(at: int, others: list[int]) -> bool:
+        return any(row[at] and row[at] == row[other] for row in table.rows for other in others)
+
     def repeats_objects(at: int) -> bool:
         words = [normalise(row[at]) for row in table.rows if row[at]]
-        return sum(word in objects for word in words) > len(words) / 2
+        if sum(word in objects for word in words) > len(words) / 2:
+            return True
+        return at == fields[-1] and repeats(at, usual) and not repeats(at, attributes)
 
     by_name = [at for at in fields if heading(table.header[at]) == "category"]
     return [at for at in fields if repeats_objects(at)][:1] or by_name

@@ -140,7 +140,7 @@ class _RowReader:
         return self._names[row[self.at["image"]]]
 
     def listing(self, reading: Reading) -> Listing:
-        entries, unlabelled, faults = [], {}, []
+        entries, partial, unlabelled, faults = [], [], {}, []
         for row in self.rows:
             place, labels = f"{self.prefix}row {row.number}", self._labels(row, reading)
             if fault := self._fault(row, reading, is_labelled=bool(labels)):
@@ -153,6 +153,8 @@ class _RowReader:
                 entries += [Entry(path, *pair, split, origin, field) for pair, field in labels]
                 if not labels:
                     unlabelled[path] = origin
+                    halves = self._halves(row)
+                    partial += [Entry(path, *pair, None, origin, field) for pair, field in halves]
         fields = tuple(filter(None, self.layout.fields))
         listing = Listing(
             list(dict.fromkeys(entries)),
@@ -160,6 +162,7 @@ class _RowReader:
             faults=tuple(faults),
             fields=fields,
             object_field=self.table.header[self.at["object"]] if fields else "",
+            partial=partial,
         )
         why = "with no object or no attribute" if fields else "with no label"
         return listing.with_unlabelled(unlabelled, why)
@@ -188,6 +191,16 @@ class _RowReader:
             ((normalise(attribute), normalise(object_)), field)
             for object_ in objects_in(row[self.at["object"]])
             for field, at in self.layout.fields.items()
+            for attribute in attributes_in(row[at])
+        ]
+
+    def _halves(self, row: SheetRow) -> list[tuple[Pair, str]]:
+        """What a row of fields says, where that makes no whole pair."""
+        fields = {field: at for field, at in self.layout.fields.items() if field}
+        objects = objects_in(row[self.at["object"]]) if fields else ()
+        return [(("", normalise(object_)), "") for object_ in objects] + [
+            ((normalise(attribute), ""), field)
+            for field, at in fields.items()
             for attribute in attributes_in(row[at])
         ]
 
@@ -268,6 +281,7 @@ class _RowReader:
         if fields := [field for field in self.layout.fields if field]:
             objects = printable(self.table.header[self.at["object"]])
             yield f"The fields are {some_of(fields)}, and the objects are in '{objects}'."
+            yield from self._unread_objects(objects)
         if self.layout.fields:
             yield from self._comma_notes()
         if self.layout.box:
@@ -277,6 +291,17 @@ class _RowReader:
         for at, title in enumerate(self.table.header if "split" not in self.at else ()):
             if parse_split(title) == "val" and is_true_or_false(self.table, at):
                 yield f"The column '{title}' is not used as the split unless it is named as that."
+
+    def _unread_objects(self, read: str) -> Iterator[str]:
+        """Our predictions have the object twice, and a correction may be in the other column."""
+        if "object" in self.table.header:
+            both = self.table.header.index("object"), self.at["object"]
+            cells = {row.number: {normalise(row[at]) for at in both} - {""} for row in self.rows}
+            if differing := [str(number) for number, words in cells.items() if len(words) > 1]:
+                yield (
+                    f"'object' and '{read}' differ in {self.prefix}row {some_of(differing, 4)}. "
+                    f"Only '{read}' is read, so make corrections there."
+                )
 
     def _comma_notes(self) -> Iterator[str]:
         divided, whole = [], []
