@@ -250,10 +250,14 @@ class CollectionLabels:
         return said
 
     def _agreements(self) -> dict[str, Decision]:
-        """Note the tables that have taken a decision in, so that an edit back to the old shows."""
+        """Note the tables that took a decision in or overruled it, so that an edit back shows."""
         agreed = {}
         for content, decision in self._decisions.items():
-            same = {table: s for table, s in self._said(content).items() if s == decision.label}
+            same = {
+                table: decision.label
+                for table, said in self._said(content).items()
+                if said == decision.label or decision.is_overruled(table, said)
+            }
             if (seen := decision.seen | same) != decision.seen:
                 agreed[content] = decision.model_copy(update={"seen": seen})
         return agreed

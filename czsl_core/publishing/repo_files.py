@@ -85,6 +85,8 @@ def _checkpoint(folder: Path, *, with_photo_data: bool) -> dict[str, bytes]:
     for stored in record.files.values():
         if hashlib.sha256(files.get(stored.name, b"")).hexdigest() != stored.sha256:
             raise damaged(folder, f"{stored.name} is missing or fails its checksum")
+    if not record.finished:
+        log.warning("'%s' is unfinished. %s", folder.resolve().name, *record.summary())
     if with_photo_data:
         return files
     from czsl_core.publishing.privacy import without_photo_data  # --help must not wait for torch.

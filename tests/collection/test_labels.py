@@ -53,6 +53,7 @@ def test_a_table_and_its_folder_show_the_same_work(shop, open_labels):
         (CAP, [("", "")], None),
         (BELT, [CAP], BELT),  # Saved again, unchanged.
         (BELT, [HAT], HAT),
+        (BELT, [HAT, CAP], CAP),  # Edited, and then edited back.
         (BELT, [BELT, CAP], CAP),  # Replaced by the download, then edited back.
     ],
 )

@@ -67,6 +67,17 @@ def test_uploads_add_up_and_outlast_a_restart(start, shop, tmp_path):
     assert len(_upload(workspace, "", c).labels.photos) == 1
 
 
+def test_uploads_stay_with_a_folder_that_moves_until_a_new_collection_is_asked_for(
+    start, shop, tmp_path
+):
+    workspace, extra = start(), (shop / "d.png").replace(tmp_path / "extra.png")
+    opened = intake.open_path(workspace, OWNER, "", str(shop), False)
+    _upload(workspace, opened.id, extra)
+    moved = str(shop.rename(tmp_path / "moved"))
+    assert len(intake.open_path(workspace, OWNER, opened.id, moved, False).labels.photos) == 4
+    assert len(intake.open_path(workspace, OWNER, "", moved, False).labels.photos) == 3
+
+
 def test_a_table_that_is_edited_while_it_is_open_is_read_again(start, shop):
     (shop / "shop.csv").write_text("image,attribute,object\na.png,red,cap\n")
     workspace = start()

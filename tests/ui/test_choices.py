@@ -1,6 +1,7 @@
 """What typed pairs and the threshold sliders are taken to mean."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import pytest
 from czsl_core.errors import UserError
 from czsl_core.models.record import FilterRecord, Trial
 from czsl_core.predictor import Predictor
+from czsl_core.ui.state.models import ModelRegistry
 from czsl_core.ui.state.sliders import FilterSliders
 from czsl_core.ui.state.typed_pairs import find_pair
 from czsl_core.vocabulary import Vocabulary
@@ -66,3 +68,9 @@ def test_zero_shot_and_typed_words_get_a_slider_that_drops_pairs(registry, photo
     kept = predictor.rank(photo, filter="plausibility", low=middle, **words).kept
     assert 0 < kept.sum() < 8
     assert np.array_equal(predictor.rank(photo, low=middle, **words).kept, kept)
+
+
+def test_an_unfinished_model_says_so_in_the_page():
+    stopped = Path(__file__).parents[1] / "fixtures/format-2/stopped-split"
+    registry = ModelRegistry({"run": stopped}, "run")
+    assert registry.label("run") == registry.shared("run").name == "run (unfinished)"

@@ -40,11 +40,16 @@ def label(name: str) -> str:
 
 
 def own_label(folder: Path) -> str:
+    return (
+        f"{folder.name} (yours, unfinished)" if _is_unfinished(folder) else f"{folder.name} (yours)"
+    )
+
+
+def _is_unfinished(folder: Path) -> bool:
     """A run that stopped early has a model too, from its best epoch so far."""
     with suppress(UserError):  # A damaged model says so when it is chosen.
-        if not read_record(folder).finished:
-            return f"{folder.name} (yours, unfinished)"
-    return f"{folder.name} (yours)"
+        return not read_record(folder).finished
+    return False
 
 
 class ModelRegistry:
@@ -90,6 +95,10 @@ class ModelRegistry:
             return load_backbone(self._backbone or DEFAULT_BACKBONE, fast=self.fast)
         return self.shared(self.first).model.backbone
 
+    def label(self, name: str) -> str:
+        is_unfinished = name in self.folders and _is_unfinished(self.folders[name])
+        return f"{label(name)} (unfinished)" if is_unfinished else label(name)
+
     def source_of(self, backbone: str) -> str:
         """What to load for a backbone's public name, which for a local one is not its path."""
         return self._backbone if self._backbone and backbone == self.backbone.name else backbone
@@ -132,5 +141,5 @@ class ModelRegistry:
         else:
             backbone = self._backbone if name == self.first else None
             predictor = czsl_core.load(self.folders[name], backbone=backbone, fast=self.fast)
-        predictor.model.name = label(name)
+        predictor.model.name = self.label(name)
         return predictor

@@ -87,7 +87,7 @@ class Service:
         return self._page_files.union(*(each.uploads.files() for each in self.visitors.all()))
 
     def shared_choices(self) -> list[tuple[str, str]]:
-        return [(label(name), name) for name in self.registry.names]
+        return [(self.registry.label(name), name) for name in self.registry.names]
 
     def own_choices(self, token: str | None) -> list[tuple[str, str]]:
         workspace = self.visitors.find(token)

@@ -63,7 +63,9 @@ def build(panel: PhotoPanel) -> None:
     # The views read what the visitor chose, and never the controls, which their replies set.
     chosen = hidden_text()
     choose = "(model, kind, low, high) => JSON.stringify({model, kind, low, high})"
-    gr.on([low.input, high.input], None, [panel.model, kind, low, high], chosen, js=choose)
+    # Leaving the number box, which clamps its value to the slider's range, is a release.
+    moves = [low.input, high.input, low.release, high.release]
+    gr.on(moves, None, [panel.model, kind, low, high], chosen, js=choose)
     kind.input(
         None, [panel.model, kind], chosen, js="(model, kind) => JSON.stringify({model, kind})"
     )

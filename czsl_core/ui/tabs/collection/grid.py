@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from czsl_core.ui.components.markup import join, tag
 from czsl_core.ui.tabs.collection.state import Collection
-from czsl_core.vocabulary import Pair
+from czsl_core.vocabulary import MAX_WORD_LENGTH, Pair
 
 T = TypeVar("T")
 
@@ -103,9 +103,12 @@ def selection_bar(attributes: Iterable[str], objects: Iterable[str]) -> Markup:
     """It appears once a photo is selected, and labels all that are."""
     fields = []
     for role, words in (("attribute", attributes), ("object", objects)):
-        box = '<input name="{0}" list="collection-{0}s" placeholder="{0}" aria-label="New {0}">'
+        box = Markup(
+            '<input name="{0}" list="collection-{0}s" placeholder="{0}" aria-label="New {0}" '
+            'maxlength="{1}">'
+        ).format(role, MAX_WORD_LENGTH)
         options = (tag("option", value=word) for word in words)
-        fields += [Markup(box).format(role), tag("datalist", *options, id=f"collection-{role}s")]
+        fields += [box, tag("datalist", *options, id=f"collection-{role}s")]
     return tag(
         ".selection",
         tag("b", tag("output"), " selected"),

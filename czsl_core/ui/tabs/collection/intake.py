@@ -33,7 +33,7 @@ _EXAMPLES_KEPT = 8
 def open_path(
     workspace: Workspace, limits: Limits, current: str, typed: str, folder_labels: bool
 ) -> Collection:
-    """The path of the `current` collection reads it again. Any other begins a new one."""
+    """The path of the `current` collection reads it again. With none, a new one begins."""
     typed = typed_path(typed, limits)
     path = Path(os.path.realpath(os.path.expanduser(typed)))  # noqa: PTH111 (Path's raises on "~x")
     if not path.exists():
@@ -48,7 +48,8 @@ def open_path(
         elif origin and origin.path == str(path):
             origin = replace(origin, folder_labels=folder_labels)
         else:
-            origin = Origin.new(path.name, folder_labels, str(path))
+            new = Origin.new(path.name, folder_labels, str(path))
+            origin = shelf.with_earlier_uploads(new) if origin else new
         return _open(shelf, limits, origin)
 
 

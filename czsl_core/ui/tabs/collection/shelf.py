@@ -15,7 +15,7 @@ from czsl_core.errors import UserError
 from czsl_core.ui.state.workspace import Workspace
 from czsl_core.ui.tabs.collection.state import Collection
 
-_IN_MEMORY = 2
+_IN_MEMORY, _MARKS = 2, 32
 _making = threading.Lock()
 
 
@@ -30,6 +30,8 @@ class Origin:
     """The folder or the table on this machine, if it began with one."""
     uploads: tuple[str, ...] = ()
     """Folders and lone tables, by their paths inside the shelf's folder."""
+    marks: tuple[str, ...] = ()
+    """The hashes of some photos at `path`, by which the folder is known once it has moved."""
 
     @classmethod
     def new(cls, name: str, folder_labels: bool, path: str | None = None) -> "Origin":
@@ -70,7 +72,7 @@ class Shelf:
     def origin(self, id_: str) -> Origin | None:
         if (saved := self._store.read("collection").get(id_)) is None:
             return None
-        return Origin(**saved | {"uploads": tuple(saved["uploads"])})
+        return Origin(**saved | {name: tuple(saved.get(name, ())) for name in ("uploads", "marks")})
 
     def get(self, id_: str) -> Collection:
         """With the labels that any app has saved by now, and its tables as they are now."""
@@ -98,9 +100,24 @@ class Shelf:
         )
 
     def keep(self, origin: Origin, collection: Collection) -> None:
+        origin = replace(origin, marks=tuple(sorted(self._own_photos(collection))[:_MARKS]))
         with self._lock:
             self._save(origin)
             self._remember(origin, collection)
+
+    def with_earlier_uploads(self, new: Origin) -> Origin:
+        """The latest collection of these same photos, if it has uploads, at their new place."""
+        ids = [id_ for id_, saved in self._store.read("collection").items() if saved]
+        earlier = [origin for origin in map(self.origin, reversed(ids)) if origin]
+        if not any(origin.marks and origin.uploads for origin in earlier):
+            return new
+        photos = self._own_photos(self.read(new))
+        same = next((origin for origin in earlier if photos.intersection(origin.marks)), None)
+        return replace(new, id=same.id, uploads=same.uploads) if same else new
+
+    def _own_photos(self, collection: Collection) -> set[str]:
+        items = collection.labels.contents.items
+        return {item.content for photo, item in items.items() if self.home not in photo.parents}
 
     def upload_folder(self, origin: Origin) -> Path:
         return self.home / "uploaded" / origin.id
