@@ -167,7 +167,9 @@ def _with_stored_answers(evaluator: Evaluator, world: World, choice: FilterChoic
 def _model(model: AnyModel, beside: Model | None = None) -> Model:
     if isinstance(model, Predictor):
         return model.model
-    return Model.zero_shot(beside.backbone) if beside and model == ZERO_SHOT else load_model(model)
+    if beside and model == ZERO_SHOT:
+        return Model.zero_shot(beside.backbone)
+    return load_model(model, fast=bool(beside and beside.backbone.runtime))
 
 
 def _measure(evaluator: Evaluator, world: World, choice: FilterChoice) -> Result:

@@ -40,7 +40,9 @@ class Comparison:
     """A 95% interval for the first of these less the second."""
     fixed: tuple[Change, ...]
     broken: tuple[Change, ...]
-    unusable: int = 0
+    has_new_pairs: bool
+    """Whether any of the photos shows a pair that the model had no photo of."""
+    unusable: int
     """The photos that were left out because just one of the two had learned them."""
 
     @property
@@ -52,11 +54,12 @@ class Comparison:
         opening = f"{self.model} is {self.verdict} than {self.rival}"
         if self.verdict == "undecided":
             opening = f"These photos cannot decide between {self.model} and {self.rival}"
+        photos = counted(self.photos, "photo") + ("" if self.has_new_pairs else " of trained pairs")
         gain = 100 * (self.accuracy - self.rival_accuracy)
         low, high = (100 * bound for bound in self.interval)
         said = [
             f"{opening}: {self.accuracy:.1%} right against {self.rival_accuracy:.1%} on "
-            f"{counted(self.photos, 'photo')}, {gain:+.1f} points (95% interval {low:+.1f} to "
+            f"{photos}, {gain:+.1f} points (95% interval {low:+.1f} to "
             f"{high:+.1f}). It fixed {len(self.fixed):,} and broke {len(self.broken):,}."
         ]
         if self.unusable:
@@ -110,6 +113,7 @@ def compare(
         (low, high),
         fixed,
         broken,
+        any(own.of_new_pair for own, _ in both),
         sum(learned_only_by),
     )
 

@@ -106,7 +106,7 @@ def _figures(
     yield "accuracy", plots.accuracy_grid(result.vocabulary, accuracy)
     if confusions:
         yield "confusions", photo_rows([(_caption(c), c.photos) for c in confusions])
-    for each in result.comparisons[:1]:
+    if each := result.main_comparison:
         for key, changes in (("fixed", each.fixed), ("broken", each.broken)):
             if changes:
                 yield key, photo_rows(_commonest_changes(each, changes))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from tabulate import tabulate
 
 from czsl_core.evaluation.comparison import Comparison
+from czsl_core.methods import ZERO_SHOT
 from czsl_core.metrics import HEADINGS, Metrics
 from czsl_core.models.answers import Answer, FirstAnswers, PairResult, Tally, by_pair, worst_pairs
 from czsl_core.models.field_figures import FieldTally, field_sentences
@@ -45,6 +46,11 @@ class Result(Metrics):
     """Each field's figures, where the labels are in fields."""
     embeddings: dict[str, NDArray] = field(default_factory=dict, compare=False)
     """Each branch's embeddings (photos, D), in the order of `answers`."""
+
+    @property
+    def main_comparison(self) -> Comparison | None:
+        """The one that is pictured: with the first trained rival, if there is one."""
+        return min(self.comparisons, key=lambda c: c.rival.lower() == ZERO_SHOT, default=None)
 
     @property
     def images(self) -> int:

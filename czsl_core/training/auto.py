@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 NETWORK = "cams"
 PHOTOS_FOR_A_NETWORK = 1_000
-"""With fewer, CAMS was within the noise of few-shot, and took several times as long."""
+"""With fewer, CAMS led few-shot by only a point or two, and took several times as long."""
 # few-shot counts every pair equally, where a field's values are far from equally common.
 _PROBE_OF_FIELDS: dict[str, Any] = {"inverse_penalty": 10.0, "zero_shot_weight": 0.25}
 _SHARED = (

@@ -11,6 +11,7 @@ import czsl_core
 from czsl_core.data.images import content_hash
 from czsl_core.data.loading import load_dataset
 from czsl_core.errors import UserError
+from czsl_core.evaluation import evaluator
 from czsl_core.models.record import checkpoint_files
 from czsl_core.runtime import progress
 from czsl_core.training import trainer
@@ -149,3 +150,13 @@ def test_a_result_shows_as_a_table_in_which_names_stay_text(trained, frame):
 def test_a_mistyped_choice_is_refused(trained, frame, typo):
     with pytest.raises(UserError, match=f"There is no {next(iter(typo))}"):
         czsl_core.evaluate(trained(), frame, **typo)
+
+
+def test_rivals_of_a_fast_model_are_fast_too(trained, frame, monkeypatch):
+    model, rival = czsl_core.load(trained(), fast=True), trained("cds")
+    runtimes, embed = set(), evaluator.embed_photos
+    monkeypatch.setattr(
+        evaluator, "embed_photos", lambda m, a: runtimes.add(id(m.backbone)) or embed(m, a)
+    )
+    czsl_core.evaluate(model, frame, compare_with=[rival])
+    assert runtimes == {id(model.model.backbone)}

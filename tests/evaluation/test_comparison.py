@@ -34,7 +34,7 @@ def test_the_interval_is_bonett_and_prices():
 @pytest.mark.parametrize(
     ("counts", "opening"),
     [
-        ((16, 4, 80), "new is better than old: 96.0% right against 84.0% on 100 photos, +12.0"),
+        ((16, 4, 80), "new is better than old: 96.0% right against 84.0% on 100 photos of trained"),
         ((4, 16, 80), "new is worse than old"),
         ((3, 0, 0), "These photos cannot decide"),
         ((0, 0, 50), "These photos cannot decide"),

@@ -31,6 +31,7 @@ from czsl_core.ui.components.markup import (
     tag,
 )
 from czsl_core.ui.components.photo_panel import PhotoPanel, Question
+from czsl_core.ui.state.models import label
 from czsl_core.ui.state.typed_pairs import find_pair
 from czsl_core.vocabulary import Pair
 
@@ -183,7 +184,7 @@ def _accuracy(tally: Tally | None, model: Model) -> float | None:
 
 
 def _measured(answer: ModelAnswer, first: ModelAnswer) -> tuple[str, dict[str, float | None]]:
-    """The dataset's name, and each figure. Zero-shot's were measured beside the first model's."""
+    """The method and the data, and each figure. Zero-shot's were measured beside the first's."""
     model = answer.model
     record, prefix = (model.record, "") if model.trained else (first.model.record, "zero-shot ")
     tallies = {"Accuracy": record.held_out}
@@ -195,7 +196,7 @@ def _measured(answer: ModelAnswer, first: ModelAnswer) -> tuple[str, dict[str, f
     figures = {heading: _accuracy(tally, model) for heading, tally in tallies.items()}
     for world, heading in (("closed", "AUC"), ("open", "Open AUC")):
         figures[heading] = record.validation.get(prefix + world, {}).get("auc")
-    return record.dataset, figures
+    return f"{label(model.record.method)} on {record.dataset}", figures
 
 
 def _figures(everyone: list[ModelAnswer]) -> Markup | None:

@@ -159,7 +159,7 @@ def _figures(result: Result) -> Markup:
 
 
 def _changes(result: Result) -> Iterator[Markup]:
-    for each in result.comparisons:
+    if each := result.main_comparison:
         for verb, changes in (("fixed", each.fixed), ("broke", each.broken)):
             figures = [
                 tag("figure", tag("figcaption", str(change)), _thumbnails([change.path], "A photo"))

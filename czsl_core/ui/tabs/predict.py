@@ -23,6 +23,7 @@ from czsl_core.ui.components.markup import (
     tag,
 )
 from czsl_core.ui.components.photo_panel import PhotoPanel, Question
+from czsl_core.ui.state.models import label
 from czsl_core.ui.state.service import MAX_TOP_K
 from czsl_core.ui.tabs import many_photos
 
@@ -63,6 +64,9 @@ def _predict(question: Question, top_k: Any, min_percent: Any) -> Markup:
             answers.description(prediction),
             note(
                 tag("b", model.name),
+                None
+                if model.name == label(model.record.method)
+                else f", a {model.record.method} model,",
                 f" chose among {answers.candidates(prediction)}.",
                 f" On held-out photos, it {trade_off[0].lower()}{trade_off[1:]}"
                 if trade_off
