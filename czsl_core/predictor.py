@@ -178,8 +178,11 @@ class Predictor:
         if candidates.vocabulary_name == "typed" and request.among is None:
             rivals = self._rival_objects(grid.vocabulary.objects)
             # Where the model's objects mean nothing to the backbone, others lead on its photos too.
-            allowed = fitted.rival_allowances if novelty.is_familiar_as_new_pair else {}
-            margin = rivals.margin(embeddings[TOWER], allowed)
+            margin = torch.where(
+                novelty.is_familiar_as_new_pair,
+                rivals.margin(embeddings[TOWER], fitted.rival_allowances),
+                rivals.margin(embeddings[TOWER], {}),
+            )
             is_within_words = margin >= -TYPED_OBJECTS_MAY_TRAIL
         return Confidence(
             thresholds_for(

@@ -20,8 +20,8 @@ _MAX_GRID_WIDTH = 100
 _MAX_LABEL = 18
 _PROBLEMS_SHOWN = 10
 _USE_OF_SPLIT = (
-    "Where no val or test photo is given, only the papers' presets and benchmark train on this "
-    "split: other training learns from every photo."
+    "Only the papers' presets, the general one and benchmark train on a split that was made: "
+    "other training learns from every photo that you did not hold out."
 )
 
 

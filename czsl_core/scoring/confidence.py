@@ -15,10 +15,10 @@ from czsl_core.vocabulary import Vocabulary
 
 UNFAMILIAR = "The photo is unlike those that the model learned."
 OUTSIDE_THE_WORDS = "The photo seems to show something that is not among the words."
-TYPED_OBJECTS_MAY_TRAIL = 5.5
+TYPED_OBJECTS_MAY_TRAIL = 3.5
 """The logits by which a near-synonym of a typed object may suit the photo better.
 
-On real photos with their own objects typed, 99% stayed within about this many.
+Of three sets of real photos with their own objects typed, 94% or more of each stayed within this.
 """
 _MANY_ATTRIBUTES = 50
 

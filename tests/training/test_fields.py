@@ -54,7 +54,7 @@ def test_a_field_is_filled_only_if_it_can_be_seen(shop):
 def test_the_table_of_tags_agrees_with_evaluate_and_reads_back(czsl, shop, catalogue, tmp_path):
     test, out = catalogue[catalogue.split == "test"].reset_index(), tmp_path / "tags.csv"
     assert czsl("predict", *test.image, "--model", shop, "--csv", out).status == 0
-    tags = pd.read_csv(out).fillna("")
+    tags = pd.read_csv(out, dtype=str, keep_default_na=False)
     titles = "Colour", "luck", "model field", "kind"
     assert list(tags.columns[7:]) == [name + end for name in titles for end in ("", "_score")]
     assert set(tags.model) == {"shop"} and set(tags.luck) == {""} != set(tags.luck_score)
