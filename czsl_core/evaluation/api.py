@@ -13,7 +13,7 @@ from czsl_core.data.splits import hash_photos
 from czsl_core.errors import UserError
 from czsl_core.evaluation.comparison import compare
 from czsl_core.evaluation.evaluator import Evaluator, World, check_world
-from czsl_core.evaluation.predictions import first_answers
+from czsl_core.evaluation.predictions import answer_each, can_ask_predict
 from czsl_core.evaluation.result import Result
 from czsl_core.evaluation.scored import answers_calibration_error
 from czsl_core.evaluation.selection import (
@@ -187,9 +187,14 @@ def _measure(evaluator: Evaluator, world: World, choice: FilterChoice) -> Result
         vocabulary=scored.vocabulary,
         embeddings={b: evaluator.embeddings[b].cpu().numpy() for b in model.method.branches},
     )
-    return replace(
-        result, answers=first_answers(evaluator, scored, choice if is_default else swept)
-    )
+    if can_ask_predict(evaluator):
+        del scored  # Its table of pairs may be large, and the predictor makes its own.
+        asked = choice if is_default else swept
+        answers = answer_each(evaluator, filter=asked.kind, low=asked.low, high=asked.high)
+    elif model.trained:
+        both = zip(answers, evaluator.zero_shot().among(scored.candidates).answers, strict=True)
+        answers = [replace(own, zero_shot=other.pair) for own, other in both]
+    return replace(result, answers=answers)
 
 
 def _zero_shot_beside(

@@ -1,16 +1,14 @@
 """`predict`'s own answers for the photos of an evaluation, from their embeddings."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from czsl_core.evaluation.evaluator import Evaluator
-from czsl_core.evaluation.scored import Evaluation
 from czsl_core.models.answers import Answer
 from czsl_core.prediction import Prediction
 from czsl_core.predictor import Predictor
 from czsl_core.runtime import progress
-from czsl_core.scoring.candidates import FilterChoice, Request, Resolver
+from czsl_core.scoring.candidates import Request, Resolver
 from czsl_core.scoring.confidence import UNFAMILIAR
 from czsl_core.vocabulary import Pair
 
@@ -53,15 +51,10 @@ def answer_each(evaluator: Evaluator, **options: Any) -> list[Answer]:
     ]
 
 
-def first_answers(evaluator: Evaluator, scored: Evaluation, choice: FilterChoice) -> list[Answer]:
-    """`predict`'s answers or, if the model lacks the data's words, the best among `scored`'s."""
-    if not evaluator.model.trained:
-        return scored.answers
-    if evaluator.grid.has_new_words and not evaluator.dataset.object_field:
-        zero_shot = evaluator.zero_shot().among(scored.candidates).answers
-        both = zip(scored.answers, zero_shot, strict=True)
-        return [replace(own, zero_shot=other.pair) for own, other in both]
-    return answer_each(evaluator, filter=choice.kind, low=choice.low, high=choice.high)
+def can_ask_predict(evaluator: Evaluator) -> bool:
+    """Otherwise the model lacks the data's words, and its answers are the best of a world's."""
+    lacks_words = evaluator.grid.has_new_words and not evaluator.dataset.object_field
+    return evaluator.model.trained and not lacks_words
 
 
 def _best(prediction: Prediction) -> Pair:

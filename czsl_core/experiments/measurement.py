@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import torch
 from czsl_core.backbones import load_backbone
 from czsl_core.data.dataset import Dataset
 from czsl_core.evaluation.evaluator import Evaluator
-from czsl_core.evaluation.predictions import first_answers
+from czsl_core.evaluation.predictions import answer_each, can_ask_predict
 from czsl_core.evaluation.scored import answers_calibration_error
 from czsl_core.experiments.bootstrap import resampled_aucs
 from czsl_core.experiments.plan import Recipe, Row
@@ -21,7 +22,6 @@ from czsl_core.methods.settings import LinearProbeSettings
 from czsl_core.models.answers import FirstAnswers
 from czsl_core.models.checkpoint import load_checkpoint
 from czsl_core.models.model import Model
-from czsl_core.scoring.candidates import FilterChoice
 from czsl_core.training.labels import with_shown_photos
 from czsl_core.training.run import Run
 from czsl_core.training.trainer import train
@@ -36,12 +36,14 @@ def measure(recipe: Recipe, rows: Iterable[Row], dataset: Dataset, results: Resu
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     if model.backbone.runtime:
         hardware += " in int8"
+    # predict knows no world, so rows with one filter share its answers.
+    predicted = cache(lambda filter: answer_each(evaluator, filter=filter))
     for row in rows:
         if results.get(recipe, row):
             continue
         scored = evaluator.run(row.world, row.filter)
-        choice = FilterChoice("auto" if row.filter == "none" else row.filter)
-        first = FirstAnswers.of(first_answers(evaluator, scored, choice))
+        asked = "auto" if row.filter == "none" else row.filter
+        first = FirstAnswers.of(predicted(asked) if can_ask_predict(evaluator) else scored.answers)
         extras = {
             "trained_accuracy": first.trained.accuracy if first.trained else None,
             "new_accuracy": first.new.accuracy if first.new else None,
