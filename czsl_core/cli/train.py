@@ -30,7 +30,7 @@ class Options(DataOptions):
     start_from: Annotated[str | None, tyro.conf.arg(name="from", metavar="MODEL")] = None
     """Add the photos, pairs and words to this model, which keeps its own settings."""
     resume: bool = False
-    """Go on from the last whole epoch of the run in --out, with its settings."""
+    """Go on with the stopped run in --out, with its settings."""
     overwrite: bool = False
     """Replace the run in --out."""
     fast: bool = False

@@ -113,7 +113,7 @@ def chosen_fields(record: Record, asked: str | None = None) -> list[str]:
     if record.object_field and heading(record.object_field) != "object":  # That one has a column.
         own.append(record.object_field)
     if asked is None:
-        return own if record.object_field else []
+        return own if record.is_catalogue else []
     by_heading = {heading(name): name for name in own}
     names = [name.strip() for name in asked.split(",")]
     if unknown := [name for name in names if heading(name) not in by_heading]:

@@ -51,6 +51,11 @@ class Dataset:
     object_field: str = ""
     """The name of such a table's column of objects."""
 
+    @property
+    def is_catalogue(self) -> bool:
+        """Whether it has a column a field, so that a photo has a pair for each."""
+        return bool(self.object_field)
+
     def split(self, split: Split) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == split]
 

@@ -83,6 +83,12 @@ def load_dataset(
     )
 
 
+def reading_options(columns: Columns | None, skip_bad_photos: bool) -> Columns:
+    """Going on without bad photos includes the rows that cannot be read."""
+    columns = columns or Columns()
+    return replace(columns, skip_bad_rows=True) if skip_bad_photos else columns
+
+
 def _as_given(name: str, listing: Listing) -> Dataset:
     samples = tuple(entry.placed(entry.split or "train") for entry in listing.entries)
     return Dataset(name, samples, listing.listed_pairs, notes=listing.notes)

@@ -1,15 +1,13 @@
 """`czsl_core.evaluate`, which the command line and the page call too."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
-from czsl_core.data.checks import require_readable
-from czsl_core.data.dataset import SPLITS, Dataset, Split
+from czsl_core.data.dataset import SPLITS, Dataset
 from czsl_core.data.images import content_hash
-from czsl_core.data.loading import Columns, Sources
-from czsl_core.data.splits import hash_photos
+from czsl_core.data.loading import Columns, Sources, reading_options
 from czsl_core.errors import UserError
 from czsl_core.evaluation.comparison import compare
 from czsl_core.evaluation.evaluator import Evaluator, World, check_world
@@ -17,15 +15,12 @@ from czsl_core.evaluation.predictions import answer_each, can_ask_predict
 from czsl_core.evaluation.result import Result
 from czsl_core.evaluation.scored import answers_calibration_error
 from czsl_core.evaluation.selection import (
+    ChosenPhotos,
     Selection,
-    all_as_test,
-    reading_options,
+    choose_photos,
     split_as_for,
-    split_to_score,
-    without_training_photos,
 )
 from czsl_core.evaluation.stored import (
-    has_answers_for,
     how_it_was_measured,
     stored_result,
     stored_zero_shot,
@@ -88,65 +83,57 @@ def evaluate(
     if not isinstance(data, Dataset):
         columns = reading_options(columns, skip_bad_photos)
         data = split_as_for(models[0], data, split, seed, columns, confine_to)
-    split = split_to_score(models[0], data, split)
-    data = data.spelled_as(models[0].record.groups)
-    scored: Split = "test" if split == "all" else split
-    data = all_as_test(data) if split == "all" else data
-    chooses_thresholds = filter not in ("auto", "none", "known") and not choice.has_thresholds
-    reads_val = chooses_thresholds and any(filter not in m.record.filters for m in models)
-    splits: list[Split] = [scored, "val"] if reads_val else [scored]
-    data = require_readable(data, skip_bad=skip_bad_photos, splits=splits)
-    digests = set(hash_photos(sample.path for sample in data.split(scored)).values())
-    is_compared = sum(each.trained for each in models) > 1
-    stored = [each for each in models if has_answers_for(each, digests, is_compared=is_compared)]
-    data = without_training_photos(data, scored, models, stored)
-
-    first = Evaluator(models[0], data, scored, with_frozen=True)
-    results, notes = list[Result](), list(data.notes)
-    for each in models:
-        own = choice
-        if results and filter == "specificity" and filter not in available_filters(each):
-            own = FilterChoice("none")
-            notes.append(f"{each.name} has no {filter} filter, and is measured with none.")
-        if each in stored:
-            result = _with_stored_answers(replace(first, model=each), world, own)
-            notes.append(how_it_was_measured(each))
-        elif results and not each.trained and each.backbone is first.model.backbone:
-            result = _zero_shot_beside(results[0], first, each.name, world, own, stored)
-        else:
-            evaluator = replace(first, model=each) if results else first
-            result = _measure(evaluator, world, own)
-            notes += evaluator.cautions()
-        fields = _judge(each, data).tallies(result.answers)
-        results.append(replace(result, min_score=min_score, fields=fields))
-    left_out = digests - set(hash_photos(sample.path for sample in first.samples).values())
+    photos = choose_photos(models, data, split, choice, skip_bad_photos=skip_bad_photos)
+    result, *rivals = _measure_each(models, photos, world, choice, min_score)
+    judge = _judge(models[0], photos.dataset)
     comparisons = tuple(
         compare(
-            (models[0].name, rival.name),
-            results[0].answers,
+            (result.model, rival.model),
             result.answers,
-            _judge(models[0], data),
-            _learned_by_one(left_out, models[0], rival),
+            rival.answers,
+            judge,
+            photos.learned_by_one(models[0], other),
         )
-        for rival, result in zip(models[1:], results[1:], strict=True)
+        for rival, other in zip(rivals, models[1:], strict=True)
     )
-    title = f"{data.name}, {split}, {world} world"
+    title = f"{data.name}, {photos.selection}, {world} world"
     if filter not in ("auto", "none"):
         title += f", {filter} filter"
-    rivals = tuple(results[1:])
-    return replace(
-        results[0], title=title, notes=tuple(notes), rivals=rivals, comparisons=comparisons
-    )
+    notes = sum((each.notes for each in (result, *rivals)), photos.dataset.notes)
+    return replace(result, title=title, notes=notes, rivals=tuple(rivals), comparisons=comparisons)
+
+
+def _measure_each(
+    models: Sequence[Model],
+    photos: ChosenPhotos,
+    world: World,
+    choice: FilterChoice,
+    min_score: float | None,
+) -> list[Result]:
+    first = Evaluator(models[0], photos.dataset, photos.split, with_frozen=True)
+    results: list[Result] = []
+    for model in models:
+        own, notes = choice, []
+        if results and choice.kind == "specificity" and choice.kind not in available_filters(model):
+            own = FilterChoice("none")
+            notes.append(f"{model.name} has no {choice.kind} filter, and is measured with none.")
+        evaluator = replace(first, model=model) if results else first
+        if model in photos.stored:
+            result = _with_stored_answers(evaluator, world, own)
+            notes.append(how_it_was_measured(model))
+        elif results and not model.trained and model.backbone is first.model.backbone:
+            result = _zero_shot_beside(results[0], first, model.name, world, own, photos.stored)
+        else:
+            result = _measure(evaluator, world, own)
+            notes += evaluator.cautions()
+        fields = _judge(model, photos.dataset).tallies(result.answers)
+        results.append(replace(result, min_score=min_score, fields=fields, notes=tuple(notes)))
+    return results
 
 
 def _judge(model: Model, data: Dataset) -> FieldJudge:
     """A word that the model never had is in the field that the data gives it."""
     return FieldJudge({**data.groups} | model.record.groups, model.record.object_field)
-
-
-def _learned_by_one(digests: Set[str], model: Model, rival: Model) -> tuple[int, int]:
-    own, theirs = model.photos.trained_on, rival.photos.trained_on
-    return len(digests & own - theirs), len(digests & theirs - own)
 
 
 def _with_stored_answers(evaluator: Evaluator, world: World, choice: FilterChoice) -> Result:

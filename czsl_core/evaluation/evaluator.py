@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any, Literal, get_args
+from typing import Literal, get_args
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ from czsl_core.models.record import FilterKind, FilterRecord
 from czsl_core.runtime import processes, progress
 from czsl_core.runtime.device import autocast
 from czsl_core.scoring.candidates import FilterChoice, Resolver
-from czsl_core.scoring.filters import WITHOUT_THRESHOLDS, make_filter
+from czsl_core.scoring.filters import make_filter
 from czsl_core.scoring.pair_grid import Ids, PairGrid
 from czsl_core.scoring.scorer import Scorer
 from czsl_core.scoring.thresholds import choose_thresholds
@@ -70,9 +70,7 @@ def embed_photos(model: Model, activations: Activations) -> Embeddings:
 def check_world(world: World, choice: FilterChoice) -> None:
     if world not in get_args(World):
         raise UserError(f"There is no world '{world}': use closed or open.")
-    if world == "closed" and (
-        choice.has_thresholds or choice.kind not in ("auto", "none", "known")
-    ):
+    if world == "closed" and (choice.has_thresholds or choice.needs_thresholds):
         raise UserError(
             "Every pair of the closed world is feasible, so there is nothing to filter.",
             hint="Add --world open.",
@@ -140,10 +138,6 @@ class Evaluator:
         other.embeddings = {name: values[list(rows)] for name, values in self.embeddings.items()}
         return other
 
-    def with_calibration(self, **changes: Any) -> "Evaluator":
-        """The same photos, scored by a copy of the model with these changes to its calibration."""
-        return self.with_model(self.model.with_calibration(**changes))
-
     def zero_shot(self, name: str = ZERO_SHOT) -> "Evaluator":
         """The same photos and pair ids, scored by the untrained backbone."""
         other, frozen = self.with_model(self.model.untrained(name)), self.embeddings[FROZEN]
@@ -194,11 +188,7 @@ class Evaluator:
     def resolve(self, choice: FilterChoice) -> FilterChoice:
         """With the model's thresholds or, if it has none, some that validation chooses now."""
         choice = Resolver(self.model).resolve(choice, on_own_words=True)
-        if (
-            choice.kind in WITHOUT_THRESHOLDS
-            or choice.has_thresholds
-            or not self.dataset.split("val")
-        ):
+        if not (choice.needs_thresholds and self.dataset.split("val")):
             return choice
         chosen = Evaluator(self.model, self.dataset, "val").choose_thresholds(choice.kind).chosen  # type: ignore[arg-type]
         return replace(choice, low=-np.inf if chosen.low is None else chosen.low, high=chosen.high)

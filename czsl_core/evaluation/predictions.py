@@ -27,7 +27,7 @@ def answer_each(evaluator: Evaluator, **options: Any) -> list[Answer]:
     """A trained model's answers, beside zero-shot's among the same candidates."""
     candidates = Resolver(evaluator.model).choose(Request(**options))
     untrained = [_best(said) for said in predict_each(evaluator.zero_shot(), among=candidates)]
-    has_fields = evaluator.model.record.object_field or evaluator.dataset.object_field
+    has_fields = evaluator.model.record.is_catalogue or evaluator.dataset.is_catalogue
     rows = zip(
         evaluator.samples,
         predict_each(evaluator, **options),
@@ -53,7 +53,7 @@ def answer_each(evaluator: Evaluator, **options: Any) -> list[Answer]:
 
 def can_ask_predict(evaluator: Evaluator) -> bool:
     """Otherwise the model lacks the data's words, and its answers are the best of a world's."""
-    lacks_words = evaluator.grid.has_new_words and not evaluator.dataset.object_field
+    lacks_words = evaluator.grid.has_new_words and not evaluator.dataset.is_catalogue
     return evaluator.model.trained and not lacks_words
 
 

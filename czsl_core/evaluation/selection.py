@@ -1,32 +1,66 @@
 """Choosing the photos to score, so that no model is measured on one that it trained on."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
+from czsl_core.data.checks import require_readable
 from czsl_core.data.dataset import Dataset, Split
 from czsl_core.data.listing import count_photos
 from czsl_core.data.loading import Columns, Sources, load_dataset
 from czsl_core.data.splits import hash_photos
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
+from czsl_core.models.model import Model
 from czsl_core.models.protocol import Protocol
-
-if TYPE_CHECKING:
-    from czsl_core.models.model import Model
+from czsl_core.scoring.candidates import FilterChoice
 
 Selection = Split | Literal["all"]
 
 
-def reading_options(columns: Columns | None, skip_bad_photos: bool) -> Columns:
-    """Going on without bad photos includes the rows that cannot be read."""
-    columns = columns or Columns()
-    return replace(columns, skip_bad_rows=True) if skip_bad_photos else columns
+@dataclass(frozen=True)
+class ChosenPhotos:
+    dataset: Dataset
+    selection: Selection
+    split: Split
+    """Where in the dataset the selection's photos are."""
+    stored: Sequence[Model]
+    """The models that answer for their own training photos from cross-validation."""
+    left_out: Set[str]
+    """The digests of the photos that some other model had trained on."""
+
+    def learned_by_one(self, model: Model, rival: Model) -> tuple[int, int]:
+        own, theirs = model.photos.trained_on, rival.photos.trained_on
+        return len(self.left_out & own - theirs), len(self.left_out & theirs - own)
+
+
+def choose_photos(
+    models: Sequence[Model],
+    dataset: Dataset,
+    asked: Selection,
+    choice: FilterChoice,
+    *,
+    skip_bad_photos: bool,
+) -> ChosenPhotos:
+    selection = _selection_for(models[0], dataset, asked)
+    dataset = dataset.spelled_as(models[0].record.groups)
+    split: Split = "test" if selection == "all" else selection
+    if selection == "all":
+        dataset = _all_as_test(dataset)
+    splits: list[Split] = [split]
+    if choice.needs_thresholds and any(choice.kind not in m.record.filters for m in models):
+        splits.append("val")
+    dataset = require_readable(dataset, skip_bad=skip_bad_photos, splits=splits)
+    digests = _digests(dataset, split)
+    is_compared = sum(model.trained for model in models) > 1
+    stored = [model for model in models if _has_answers_for(model, digests, is_compared)]
+    dataset = _without_training_photos(dataset, split, models, stored)
+    return ChosenPhotos(dataset, selection, split, stored, digests - _digests(dataset, split))
 
 
 def split_as_for(
-    model: "Model",
+    model: Model,
     sources: Sources,
     split: Selection,
     seed: int | None,
@@ -47,7 +81,23 @@ def split_as_for(
     )
 
 
-def split_to_score(model: "Model", dataset: Dataset, asked: Selection) -> Selection:
+def _digests(dataset: Dataset, split: Split) -> set[str]:
+    return set(hash_photos(sample.path for sample in dataset.split(split)).values())
+
+
+def _has_answers_for(model: Model, digests: Set[str], is_compared: bool) -> bool:
+    """Whether the model's training photos among these are to have their held-out answers.
+
+    A few are simply left out, except in a comparison: they may be just those that were corrected.
+    """
+    if is_compared and model.record.started_from:
+        return False  # Most of its answers are its parent's, and would hide what was broken.
+    learned = digests & model.photos.trained_on
+    is_needed = is_compared or 2 * len(learned) > len(digests)
+    return is_needed and bool(learned & model.photos.cross_validated)
+
+
+def _selection_for(model: Model, dataset: Dataset, asked: Selection) -> Selection:
     """A model's folds took the place of the splits that its data lacks."""
     if not model.photos.cross_validated:
         return asked
@@ -56,7 +106,7 @@ def split_to_score(model: "Model", dataset: Dataset, asked: Selection) -> Select
     return "train" if asked == "val" and not dataset.split("val") else asked
 
 
-def all_as_test(dataset: Dataset) -> Dataset:
+def _all_as_test(dataset: Dataset) -> Dataset:
     """Every photo in the test split. A given training split still says which pairs are seen."""
     samples = tuple(replace(sample, split="test") for sample in dataset.samples)
     is_split = not dataset.split_was_made and len(dataset.split("train")) < len(samples)
@@ -64,8 +114,8 @@ def all_as_test(dataset: Dataset) -> Dataset:
     return replace(dataset, samples=samples, listed_pairs={"train": seen})
 
 
-def without_training_photos(
-    dataset: Dataset, split: Split, models: Sequence["Model"], stored: Sequence["Model"]
+def _without_training_photos(
+    dataset: Dataset, split: Split, models: Sequence[Model], stored: Sequence[Model]
 ) -> Dataset:
     """The dataset without the split's photos that any model trained on, and with notes of that.
 
@@ -73,7 +123,7 @@ def without_training_photos(
     `stored` models answer from cross-validation, so the photos that it covered stay too.
     """
     hashes = hash_photos(sample.path for sample in dataset.split(split))
-    in_training = set(hash_photos(sample.path for sample in dataset.split("train")).values())
+    in_training = _digests(dataset, "train")
     notes, left_out = list(dataset.notes), set()
     for model in models:
         trained_on = model.photos.trained_on

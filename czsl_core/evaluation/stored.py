@@ -48,19 +48,7 @@ def _best_scores(fold: Evaluator) -> BestScores:
     return best
 
 
-def has_answers_for(model: Model, digests: Set[str], *, is_compared: bool) -> bool:
-    """Whether the model's training photos among these are to have their held-out answers.
-
-    A few are simply left out, except in a comparison: they may be just those that were corrected.
-    """
-    if is_compared and model.record.started_from:
-        return False  # Most of its answers are its parent's, and would hide what was broken.
-    learned = digests & model.photos.trained_on
-    is_needed = is_compared or 2 * len(learned) > len(digests)
-    return is_needed and bool(learned & model.photos.cross_validated)
-
-
-def restored_folds(
+def _restored_folds(
     model: Model,
     photos: Sequence[Sample],
     world: World,
@@ -134,7 +122,7 @@ def stored_result(
         )
     if not answers:
         raise UserError(f"{model.name} learned these photos: evaluate it on others.")
-    folds = restored_folds(model, photos, world, swept)
+    folds = _restored_folds(model, photos, world, swept)
     own = model.method.vocabulary
     return Result(
         **vars(_metrics(model, folds, world if swept.kind == "none" else "", answers)),
@@ -149,7 +137,7 @@ def stored_result(
 
 def stored_zero_shot(model: Model, photos: Sequence[Sample], world: World) -> Metrics | None:
     """Zero-shot's figures on the same folds, if they were kept."""
-    folds = restored_folds(model, photos, world, FilterChoice("none"), zero_shot=True)
+    folds = _restored_folds(model, photos, world, FilterChoice("none"), zero_shot=True)
     if folds or f"{ZERO_SHOT} {world}" in model.record.validation:
         return _metrics(model, folds, f"{ZERO_SHOT} {world}", [])
     return None
@@ -179,9 +167,9 @@ def _filtered_answers(
     model: Model, photos: Sequence[Sample], choice: FilterChoice
 ) -> Iterator[Answer]:
     limits = thresholds_for(model.method.vocabulary, model.record.calibration.thresholds, None)
-    rivals = [fold for fold, _ in restored_folds(model, photos, "open", choice, zero_shot=True)]
+    rivals = [fold for fold, _ in _restored_folds(model, photos, "open", choice, zero_shot=True)]
     zero_shot = {(a.path, a.of_new_pair): a.pair for fold in rivals for a in fold.answers}
-    for fold, _ in restored_folds(model, photos, "open", choice):
+    for fold, _ in _restored_folds(model, photos, "open", choice):
         for photo, answer in zip(fold.samples, fold.answers, strict=True):
             stored = model.photos.held_out.get(content_hash(photo.path), answer)
             familiar = stored.familiar

@@ -16,6 +16,7 @@ from czsl_core.experiments.measurement import training_data
 from czsl_core.experiments.plan import Recipe
 from czsl_core.methods import method_class
 from czsl_core.runtime.device import pick_dtype
+from czsl_core.training.labels import with_shown_photos
 
 Pass = tuple[Backbone, torch.dtype, bool]
 """What makes two passes of a photo the same: the tower, its precision, and any mirroring."""
@@ -53,6 +54,6 @@ def _reads(
     for photo in dataset.split("val") + dataset.split(split):
         yield (backbone, dtype, False), photo.path, (*depths, POOLED)
     cached_sides = {"none": (False,), "flip": (False, True), "full": ()}[settings.augment]
-    for photo in training_data(recipe, dataset).split("train"):
+    for photo in with_shown_photos(training_data(recipe, dataset), settings).split("train"):
         for mirrored in cached_sides:
             yield (backbone, dtype, mirrored), photo.path, depths

@@ -56,10 +56,11 @@ def measure(recipe: Recipe, rows: Iterable[Row], dataset: Dataset, results: Resu
 
 
 def training_data(recipe: Recipe, dataset: Dataset) -> Dataset:
-    """The dataset with only the training photos that this run learns from."""
-    if recipe.photos_per_pair:
-        dataset = with_few_photos(dataset, recipe.photos_per_pair, recipe.seed)
-    return with_shown_photos(dataset, recipe.settings) if recipe.settings else dataset
+    """A point of the curve draws on the photos that the whole run learns, which are cached."""
+    if recipe.settings and recipe.photos_per_pair:
+        shown = with_shown_photos(dataset, recipe.settings)
+        return with_few_photos(shown, recipe.photos_per_pair, recipe.seed)
+    return dataset
 
 
 def with_few_photos(dataset: Dataset, count: int, seed: int) -> Dataset:

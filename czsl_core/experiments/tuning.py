@@ -10,6 +10,7 @@ from czsl_core.methods.linear_probe import LinearProbe
 from czsl_core.methods.settings import LinearProbeSettings
 from czsl_core.models.model import TOWER, Model
 from czsl_core.models.protocol import choose_protocol
+from czsl_core.training.labels import with_shown_photos
 from czsl_core.training.validation import measure, selection_score
 from czsl_core.training.words import model_vocabulary
 
@@ -30,6 +31,7 @@ def tune_probe(
     """The settings, with the `tuned` ones set for the best mean validation AUC in these worlds."""
     if not tuned or not dataset.split("val"):
         return settings
+    dataset = with_shown_photos(dataset, settings)
     words = model_vocabulary(dataset, settings, choose_protocol(dataset, settings))
     probe = LinearProbe(backbone, words, settings).to(backbone.device)
     model = replace(Model.zero_shot(backbone), method=probe)

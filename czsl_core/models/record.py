@@ -176,6 +176,11 @@ class Record:
         return hashlib.sha256(self.to_json()).hexdigest()[:12]
 
     @property
+    def is_catalogue(self) -> bool:
+        """Whether its task is to fill each field, and not to name one pair."""
+        return bool(self.object_field)
+
+    @property
     def field_judge(self) -> FieldJudge:
         return FieldJudge(self.groups, self.object_field)
 

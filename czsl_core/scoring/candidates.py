@@ -54,6 +54,10 @@ class FilterChoice:
     def has_thresholds(self) -> bool:
         return self.low is not None or self.high is not None
 
+    @property
+    def needs_thresholds(self) -> bool:
+        return self.kind not in ("auto", *WITHOUT_THRESHOLDS) and not self.has_thresholds
+
 
 @dataclass(frozen=True)
 class Candidates:
@@ -211,7 +215,7 @@ def shortlisted(candidates: Candidates, embeddings: Embeddings, request: Request
     grid, kept = candidates.grid, candidates.kept
     is_cheap = grid.needs_no_text_tower or len(kept) <= EXHAUSTIVE_PAIRS
     are_all_seen = not (kept & ~grid.vocabulary.seen_mask).any()
-    fills_fields = grid.model.record.object_field and candidates.vocabulary_name == "model"
+    fills_fields = grid.model.record.is_catalogue and candidates.vocabulary_name == "model"
     is_exhaustive = is_cheap or are_all_seen or fills_fields
     if request.exhaustive or (request.exhaustive is None and is_exhaustive):
         return candidates

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.data.checks import require_readable, unmeasurable_figures
 from czsl_core.data.dataset import Dataset
-from czsl_core.data.loading import Columns, Sources, load_dataset
+from czsl_core.data.loading import Columns, Sources, load_dataset, reading_options
 from czsl_core.errors import UserError
-from czsl_core.evaluation.selection import reading_options
 from czsl_core.methods import AUTO, ZERO_SHOT
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import DEFAULT_BACKBONE, Settings
@@ -45,7 +44,7 @@ def train(
         data: a table, a folder, a zip or a pandas frame, or a list of them.
         out: the folder for the checkpoint.
         start_from: a model to add these photos to. It keeps its own settings and weights.
-        resume: go on from the last whole epoch of the run in `out`, with its settings.
+        resume: go on with the stopped run in `out`, with its settings.
         overwrite: replace the run in `out`.
         fast: on a CPU, encode the photos in int8.
         columns: the table's columns, if they have unusual names.

@@ -40,10 +40,10 @@ def contenders(settings: Settings, dataset: Dataset) -> list[Settings]:
     few_shot, network = make_settings(FEW_SHOT, **shared), replace(settings, method=NETWORK)
     is_large = len(dataset.photos("train")) >= PHOTOS_FOR_A_NETWORK
     found = [few_shot]
-    if dataset.object_field:
+    if dataset.is_catalogue:
         probe = make_settings(PROBE, **shared, **_PROBE_OF_FIELDS)
         found = [probe] if is_large else [few_shot, probe]
-    if (is_large and not dataset.object_field) or network != make_settings(NETWORK, **shared):
+    if (is_large and not dataset.is_catalogue) or network != make_settings(NETWORK, **shared):
         found.append(network)
     return found
 
@@ -62,7 +62,7 @@ def choose(models: Sequence["Model"]) -> "Model":
 
 
 def _accuracy(record: Record, answers: Sequence[Answer]) -> float:
-    if record.object_field:
+    if record.is_catalogue:
         return mean(map(record.field_judge.credit, answers))
     return FirstAnswers.of(answers).accuracy(record.calibration.new_pairs)
 

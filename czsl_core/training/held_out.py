@@ -43,7 +43,7 @@ def hold_out(model: Model, dataset: Dataset, run: Run, settings: Settings) -> li
         return folds
     most_folds, photos_left = _CLOSED_FORM_LIMITS if is_cheap else _NETWORK_LIMITS
     # A photo has a pair for each field, so a fold that withheld pairs would lose most photos.
-    parts = deal_folds(dataset, settings.seed, withhold_pairs=not model.record.object_field)
+    parts = deal_folds(dataset, settings.seed, withhold_pairs=not model.record.is_catalogue)
     for number, part in enumerate(parts, 1):
         training = replace(part, samples=tuple(part.split("train")))
         blank = untrained_model(
@@ -60,7 +60,7 @@ def hold_out(model: Model, dataset: Dataset, run: Run, settings: Settings) -> li
 def _is_enough(validation: Evaluator) -> bool:
     """Whether a validation split can calibrate the model alone."""
     model, dataset = validation.model, validation.dataset
-    if model.record.object_field:
+    if model.record.is_catalogue:
         return len(validation.samples) >= _PHOTOS_FOR_FIELDS
     least = _CLOSED_FORM_NEW_PAIRS if model.method.has_closed_form else _NETWORK_NEW_PAIRS
     return len(dataset.pairs("val") - dataset.pairs("train")) >= least or not names_new_pairs(model)

@@ -121,13 +121,13 @@ def _untrained(
 ) -> Model:
     words = model_vocabulary(dataset, settings, protocol)
     is_large = settings.method == FEW_SHOT and len(words) > MAX_SAVED_PAIRS
-    if is_large or (dataset.object_field and settings.method in (FEW_SHOT, PROBE)):
+    if is_large or (dataset.is_catalogue and settings.method in (FEW_SHOT, PROBE)):
         settings = replace(settings, words="summed")
     model = untrained_model(dataset, words, settings, protocol, backbone)
     check_words_fit(model, dataset.vocabulary)
     expects_none = settings.new_pairs == 0
     if settings.new_pairs is None and required_protocol(settings) is None:
-        is_list = is_plain_list(words.seen) and not dataset.object_field
+        is_list = is_plain_list(words.seen) and not dataset.is_catalogue
         expects_none = is_list and dataset.pairs("val") <= words.seen
     model.photos = PhotoLog.of(dataset)
     return model.with_record(filter="known" if expects_none else "none")

@@ -13,7 +13,10 @@ import pytest
 import torch
 
 from czsl_core.backbones.base import Backbone
+from czsl_core.data.images import content_hash
+from czsl_core.models.lookup import load_model
 from czsl_core.runtime import progress
+from czsl_core.training.labels import with_shown_photos
 
 ONE_RUN = ("--methods", "csp", "--seeds", 0, "--worlds", "closed")
 
@@ -68,6 +71,23 @@ def test_each_photo_that_is_used_passes_the_frozen_tower_once(
     scored = len(tiny_dataset.split("val")) + len(tiny_dataset.split("test"))
     assert passed == [(3, 24, 24)] * (shown + scored)
     assert "tiny-siglip at 24 pixels" in (tmp_path / "out/results.md").read_text()
+
+
+def test_a_sample_is_the_one_that_train_takes_and_holds_the_curves_photos(
+    benchmark, tiny_dataset, tiny_settings, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("czsl_core.training.labels._LEAST_PHOTOS_A_PAIR", 2)
+    sample = with_shown_photos(tiny_dataset, tiny_settings(max_photos=30)).photos("train")
+    flags = "--methods", "few-shot", "--seeds", 0, "--worlds", "closed", "--photos-per-pair", 1
+
+    result = benchmark(*flags, "--set", "max-photos=30")
+
+    one_a_pair, whole = (
+        load_model(tmp_path / "out" / row["runs"][0]["folder"]).photos.trained_on
+        for row in result.summary["tables"][1]["rows"][1:]
+    )
+    assert len(sample) < len(tiny_dataset.photos("train"))
+    assert one_a_pair < whole == {content_hash(photo.path) for photo in sample}
 
 
 def test_differences_are_pooled_with_another_datasets(benchmark, tiny_data, tmp_path):

@@ -7,7 +7,8 @@ import pytest
 
 from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.models.lookup import load_model
-from czsl_core.training.calibration import best_bias, fit_temperature, pair_thresholds
+from czsl_core.training.calibration import best_bias, fit_temperature
+from czsl_core.training.sureness import pair_thresholds
 
 
 def test_the_bias_lies_where_the_two_kinds_of_photo_are_equally_likely():

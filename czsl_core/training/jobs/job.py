@@ -116,7 +116,7 @@ class Job:
         return job
 
     def resume(self, max_seconds: float | None = None) -> None:
-        """Go on from the last whole epoch, with the same data and settings."""
+        """Go on from where it was last saved, with the same data and settings."""
         with self._turn():
             self._require_idle()
             before = self.status()
@@ -138,7 +138,7 @@ class Job:
         return [self.out.with_name(rival), self.out] if rival else [self.out]
 
     def stop(self) -> None:
-        """End the process now. A run's files are always whole, so only this epoch is lost."""
+        """End the process now. A run's files are always whole, so at most minutes are lost."""
         with self._turn():
             if process := self._process():
                 with suppress(psutil.NoSuchProcess):
@@ -229,7 +229,7 @@ def child_environment() -> dict[str, str]:
 
 
 def stopped(status: Status, why: str) -> Status:
-    message = f"{why}. Resume to go on from the last whole epoch."
+    message = f"{why}. Resume to go on from where it was last saved."
     return replace(status, state="stopped", message=message, fraction=None)
 
 
