@@ -17,7 +17,7 @@ from perf import agreement, peers, prediction, startup, training
 from perf import gpu as gpu_mode
 from perf.timing import Pass, Row, hardware
 
-Part = Literal["peers", "start", "passes", "agreement", "folder", "quick", "demo"]
+Part = Literal["peers", "start", "passes", "agreement", "folder", "quick", "demo", "large"]
 
 
 def main(
@@ -58,7 +58,8 @@ def main(
             "agreement": lambda: agreement.table(model, dataset, samples[:photos]),
             "folder": lambda: _table(prediction.folder(Pass(paths), paths, scratch)),
             "quick": lambda: _table(training.quick(Pass(paths), dataset, scratch)),
-            "demo": lambda: _table(training.demo_epoch(dataset)),
+            "demo": lambda: _table(training.steps(dataset, "demo", "≥ 4 times")),
+            "large": lambda: _table(training.steps(dataset, "large", "≥ 8 times")),
         }
         print(hardware())
         for part in only:

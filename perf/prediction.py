@@ -10,7 +10,7 @@ from PIL import Image
 
 import czsl_core
 from czsl_core.data.images import load_photo
-from czsl_core.models.lookup import SHIPPED
+from czsl_core.models.lookup import GENERAL_MODELS
 from czsl_core.photo import Photo
 from czsl_core.predictor import Predictor
 from perf import peers
@@ -21,7 +21,7 @@ _CGQA_ATTRIBUTES, _CGQA_OBJECTS = 413, 674
 
 
 def warm(unit: Pass, photos: Sequence[Path]) -> Iterator[Row]:
-    predictors = {name: czsl_core.load(name) for name in SHIPPED}
+    predictors = {name: czsl_core.load(name) for name in GENERAL_MODELS}
     cams, fast = predictors["cams"], czsl_core.load("cams", fast=True)
 
     def all_three(turn: int) -> None:

@@ -11,7 +11,7 @@ from statistics import median
 import psutil
 
 from czsl_core.data.examples import example_photos
-from czsl_core.models.lookup import SHIPPED
+from czsl_core.models.lookup import GENERAL_MODELS
 from perf.commands import THIS_CHECKOUT, run_czsl, start_python
 
 _REPEATS = 3
@@ -58,7 +58,7 @@ def _app(checkout: Path, cache: Path) -> tuple[float, float]:
             time.sleep(0.2)
         seconds = time.perf_counter() - started
         client = Client(f"http://127.0.0.1:{port}", verbose=False)
-        for model, photo in product(SHIPPED, example_photos()[:4]):
+        for model, photo in product(GENERAL_MODELS, example_photos()[:4]):
             client.predict(handle_file(photo), model, api_name="/predict")
         return seconds, server.memory_info().rss / 1e9
     finally:

@@ -41,19 +41,19 @@ def quick(unit: Pass, dataset: Dataset, scratch: Path) -> Iterator[Row]:
         yield Row(work, f"{ratio:.2f} ({seconds:.0f} s)", target)
 
 
-def demo_epoch(dataset: Dataset) -> Iterator[Row]:
-    """Whole cycles of held prompts against a few plain steps, each with every seen pair."""
-    demo = make_settings("cams", "demo")
-    plain = replace(demo, cache=False, hold_steps=1, patch_dropout=0, words="soft")
-    fast = _seconds_a_step(dataset, demo, max(10, demo.hold_steps))
-    slow = _seconds_a_step(dataset, plain, 2)
-    measured = f"{slow / fast:.1f} times as fast ({fast:.1f} s a step against {slow:.1f})"
-    yield Row("an epoch of `demo`, against the plain way", measured, "≥ 4 times")
+def steps(dataset: Dataset, preset: str, target: str) -> Iterator[Row]:
+    """A CPU preset's steps against one that is uncached, in float32, and has soft prompts."""
+    tuned = make_settings("cams", preset, least_steps=0)
+    plain = replace(tuned, cache=False, patch_dropout=0, words="soft", precision="fp32")
+    fast = tuned.batch_size / _seconds_a_step(dataset, tuned, 5)
+    slow = plain.batch_size / _seconds_a_step(dataset, plain, 1)
+    measured = f"{fast / slow:.1f} times as fast ({fast:.1f} photos a second against {slow:.2f})"
+    yield Row(f"a step of `{preset}`, against the plain way", measured, target)
 
 
-def _seconds_a_step(dataset: Dataset, settings: Settings, steps: int) -> float:
+def _seconds_a_step(dataset: Dataset, settings: Settings, count: int) -> float:
     method = Cams(load_backbone(settings.backbone), dataset.vocabulary, settings)
-    samples = dataset.split("train")[: steps * settings.batch_size]
+    samples = dataset.split("train")[: count * settings.batch_size]
     loop = Loop(method, samples, pick_dtype(settings.precision, torch.device("cpu")))
     loop.fill_cache()
     if settings.words == "offsets":

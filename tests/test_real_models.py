@@ -7,7 +7,7 @@ import pytest
 import czsl_core
 from czsl_core.data.broad_words import broad_vocabulary, broad_words
 from czsl_core.data.images import load_photo
-from czsl_core.models.lookup import SHIPPED, find_checkpoint
+from czsl_core.models.lookup import GENERAL_MODELS, SHIPPED, SHOE_MODELS, find_checkpoint
 from czsl_core.publishing.onnx_export import export_onnx
 from czsl_core.runtime.paths import assets_dir
 
@@ -19,7 +19,7 @@ def cams():
     return czsl_core.load()
 
 
-@pytest.mark.parametrize("name", ["zero-shot", *SHIPPED])
+@pytest.mark.parametrize("name", ["zero-shot", *GENERAL_MODELS])
 def test_a_sliced_orange_is_a_sliced_orange(name):
     words = (
         {"attributes": "whole, sliced", "objects": "orange, tomato"} if name == "zero-shot" else {}
@@ -104,3 +104,17 @@ def test_a_photo_of_something_else_is_not_sure_among_typed_words(cams):
     fruit = {"attributes": "whole, sliced", "objects": "tomato, orange, lemon"}
     assert cams.predict(EXAMPLES / "whole-tomato.png", **fruit).sure
     assert not cams.predict(EXAMPLES / "cat.jpg", min_score=0, **fruit).sure
+
+
+def test_the_shoe_models_are_small_and_state_their_terms():
+    folders = [*map(find_checkpoint, SHOE_MODELS)]
+    assert sum(path.stat().st_size for folder in folders for path in folder.glob("*.*")) < 15e6
+    assert all("non-commercial" in (folder / "README.md").read_text() for folder in folders)
+
+
+def test_a_shoe_model_has_the_benchmarks_words_and_knows_a_cat_is_no_shoe():
+    model = czsl_core.load("shoes-cams")
+    photo = model.encode(EXAMPLES / "cat.jpg")
+    assert model.predict(photo).pairs[0].object in {"cat", "kitten"}
+    as_a_shoe = model.predict(photo, vocabulary="model")
+    assert (as_a_shoe.candidates, as_a_shoe.sure) == (16 * 12, False)

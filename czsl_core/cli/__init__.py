@@ -71,9 +71,7 @@ def main(argv: list[str] | None = None) -> int:
         print(printable_lines(message), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        remedy = (
-            " Add --resume to go on." if command == "train" else ""
-        )
+        remedy = " Add --resume to go on." if command == "train" else ""
         print(f"czsl: stopped.{remedy}", file=sys.stderr)
         return 130
     finally:

@@ -45,7 +45,7 @@ class Options(DataOptions):
     photos_per_pair: tuple[int, ...] = ()
     """Add a curve: train on at most so many photos a pair, such as 2 4 8, and on all."""
     preset: str = "quick"
-    """quick, demo, or a paper's: mit-states, ut-zappos or c-gqa."""
+    """quick, large, demo, or a paper's: mit-states, ut-zappos or c-gqa."""
     backbone: str | None = None
     """In place of the preset's."""
     set: tyro.conf.UseAppendAction[tuple[tuple[str, ...], ...]] = ()

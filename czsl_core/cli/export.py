@@ -18,7 +18,7 @@ class Options:
     """Write a model as one ONNX file, which runs without czsl or torch."""
 
     model: str = DEFAULT_MODEL
-    """zero-shot, baseline, cams, cds, a checkpoint folder, or a Hub repo such as user/name."""
+    """zero-shot, baseline, cams, cds, shoes-baseline, shoes-cams, a folder or a Hub repo."""
     out: Path
     """The folder for model.onnx, labels.json and example.py."""
     int8: bool = False

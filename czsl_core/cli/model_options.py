@@ -8,7 +8,7 @@ from czsl_core.models.lookup import DEFAULT_MODEL
 @dataclass(kw_only=True)
 class ModelOptions:
     model: str = DEFAULT_MODEL
-    """zero-shot, baseline, cams, cds, a checkpoint folder, or a Hub repo such as user/name."""
+    """zero-shot, baseline, cams, cds, shoes-baseline, shoes-cams, a folder or a Hub repo."""
     backbone: str | None = None
     """zero-shot's backbone, or where a trained model's is on this machine."""
     low: float | None = None

@@ -30,7 +30,7 @@ class Options:
     top_k: int | None = None
     """How many photos to list. By default 20, or all of them with --json."""
     model: str = DEFAULT_MODEL
-    """zero-shot, baseline, cams, cds, a checkpoint folder, or a Hub repo such as user/name."""
+    """zero-shot, baseline, cams, cds, shoes-baseline, shoes-cams, a folder or a Hub repo."""
     backbone: str | None = None
     """zero-shot's backbone, or where a trained model's is on this machine."""
     fast: bool = False

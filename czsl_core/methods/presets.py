@@ -15,6 +15,10 @@ _DEMO_LORA = {
     "patch_dropout": 0.5,
     "averaging": 1.0,
 }
+# Chosen on UT-Zappos's validation photos, where longer training only overfits. One block caches a
+# third of what three do, and scores the same.
+_LARGE = {"epochs": 3, "least_steps": 40, "word_lr": 3e-4, "word_dropout": 0.3, "averaging": 2.0}
+_LARGE_HEADS = _LARGE | {"blocks": 1, "patch_dropout": 0.5, "dropout": 0.4}
 _GENERAL = {
     "vocabulary": "broad",
     "words": "composed",
@@ -83,6 +87,7 @@ def _benchmark(
 PRESETS: dict[str, dict[str, dict]] = {
     "quick": {"*": {"least_steps": 20}},
     "demo": {"baseline": _DEMO_LORA, "cams": _DEMO_LORA | {"dropout": 0.4}},
+    "large": {"csp": _LARGE, "baseline": _LARGE, "cams": _LARGE_HEADS, "cds": _LARGE_HEADS},
     "general": {"*": _GENERAL, "cams": _GENERAL_CAMS},
     "mit-states": _benchmark(lr=1e-4, halve_every=5, blocks=8, beta=0.85, rank=128),
     "ut-zappos": _benchmark(

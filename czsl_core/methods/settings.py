@@ -32,7 +32,7 @@ class Settings:
     method: str = "cams"
     """auto, few-shot, cams, cds, baseline, csp, linear-probe, or a method that you installed."""
     preset: str = "quick"
-    """quick, demo or general on a CPU; mit-states, ut-zappos or c-gqa for a paper's recipe."""
+    """quick, large, demo or general on a CPU; or a paper's: mit-states, ut-zappos or c-gqa."""
     backbone: str = DEFAULT_BACKBONE
     """A SigLIP repo or folder, or an open_clip ViT as NAME, NAME:TAG or NAME:FILE."""
     image_size: Annotated[int, Field(ge=0, le=1_024)] = 0

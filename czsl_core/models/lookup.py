@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-SHIPPED = ("baseline", "cams", "cds")
+GENERAL_MODELS = ("baseline", "cams", "cds")
+SHOE_MODELS = ("shoes-baseline", "shoes-cams")
+SHIPPED = (*GENERAL_MODELS, *SHOE_MODELS)
 DEFAULT_MODEL = "cams"
 
 

@@ -27,6 +27,8 @@ _LABELS = {
     "cds": "CDS",
     "csp": "CSP",
     "baseline": "Baseline",
+    "shoes-baseline": "Shoes baseline",
+    "shoes-cams": "Shoes CAMS",
     "few-shot": "Few-shot",
     "linear-probe": "Linear probe",
     ZERO_SHOT: "Zero-shot",
@@ -90,7 +92,7 @@ class ModelRegistry:
 
     @cached_property
     def backbone(self) -> Backbone:
-        """The first model's. zero-shot and the `quick` and `demo` presets use it too."""
+        """The first model's. zero-shot and the presets for a CPU use it too."""
         if self.first == ZERO_SHOT:
             return load_backbone(self._backbone or DEFAULT_BACKBONE, fast=self.fast)
         return self.shared(self.first).model.backbone

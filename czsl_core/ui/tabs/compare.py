@@ -11,6 +11,7 @@ from markupsafe import Markup
 from czsl_core.errors import UserError
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.models.answers import Tally
+from czsl_core.models.lookup import SHOE_MODELS
 from czsl_core.models.model import Model
 from czsl_core.prediction import Prediction
 from czsl_core.ranking import Ranking
@@ -82,7 +83,8 @@ class ModelAnswer:
 
 def build(panel: PhotoPanel) -> None:
     registry = panel.frame.service.registry
-    usual = [name for name in ("baseline", "cams") if name in registry.names]
+    rivals = SHOE_MODELS if registry.first in SHOE_MODELS else ("baseline", "cams")
+    usual = [name for name in rivals if name in registry.names]
     html(lead("Several models answer for the same photo, and where they differ you see why."))
     with gr.Row():
         models = panel.frame.model_picker(
