@@ -31,7 +31,7 @@ class Options(DataOptions):
     out: Path
     """The folder for results.md, results.json and every run's checkpoint."""
     methods: tuple[str, ...] = (ZERO_SHOT, PROBE, "baseline", "cams", "cds")
-    """Any of zero-shot, linear-probe, csp, baseline, cams, cds, and the methods you installed."""
+    """Any of zero-shot, few-shot, linear-probe, csp, baseline, cams, cds, and installed methods."""
     seeds: tuple[int, ...] = (0, 1, 2)
     """Each method is trained once with each of these."""
     worlds: tuple[World, ...] = ("closed", "open")

@@ -1,11 +1,12 @@
 """`--method auto`: which methods are tried, and which of them is kept. It needs no torch to ask."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import mean
+from statistics import mean, median
 from typing import TYPE_CHECKING, Any
 
-from czsl_core.data.dataset import Dataset
+from czsl_core.data.dataset import Dataset, Sample
 from czsl_core.methods import AUTO, FEW_SHOT, PROBE
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import Settings
@@ -16,13 +17,16 @@ if TYPE_CHECKING:
     from czsl_core.models.model import Model
 
 NETWORK = "cams"
-PHOTOS_FOR_A_NETWORK = 1_000
-"""With fewer, CAMS led few-shot by only a point or two, and took several times as long."""
+# On fewer photos, CAMS leads few-shot by little, unless some pairs are far commoner than others.
+_MANY_PHOTOS, _MANY_UNEVEN_PHOTOS = 1_000, 300
+_UNEVEN = 4
+"""The commonest pair's photos, over the median pair's."""
 # few-shot counts every pair equally, where a field's values are far from equally common.
 _PROBE_OF_FIELDS: dict[str, Any] = {"inverse_penalty": 10.0, "zero_shot_weight": 0.25}
 _SHARED = (
     "backbone",
     "image_size",
+    "max_photos",
     "seed",
     "new_pairs",
     "groups",
@@ -37,15 +41,22 @@ def contenders(settings: Settings, dataset: Dataset) -> list[Settings]:
     if settings.method != AUTO:
         return [settings]
     shared = {name: getattr(settings, name) for name in _SHARED}
-    few_shot, network = make_settings(FEW_SHOT, **shared), replace(settings, method=NETWORK)
-    is_large = len(dataset.photos("train")) >= PHOTOS_FOR_A_NETWORK
-    found = [few_shot]
+    photos = dataset.photos("train")
+    found = [make_settings(FEW_SHOT, **shared)]
     if dataset.is_catalogue:
         probe = make_settings(PROBE, **shared, **_PROBE_OF_FIELDS)
-        found = [probe] if is_large else [few_shot, probe]
-    if (is_large and not dataset.is_catalogue) or network != make_settings(NETWORK, **shared):
-        found.append(network)
+        found = [probe] if len(photos) >= _MANY_PHOTOS else [*found, probe]
+    if (asked := replace(settings, method=NETWORK)) != make_settings(NETWORK, **shared):
+        found.append(asked)
+    elif _repay_a_network(photos) and not dataset.is_catalogue:
+        found.append(make_settings(NETWORK, "large", **shared))
     return found
+
+
+def _repay_a_network(photos: Sequence[Sample]) -> bool:
+    counts = Counter(photo.pair for photo in photos).values()
+    is_uneven = bool(counts) and max(counts) >= _UNEVEN * median(counts)
+    return len(photos) >= (_MANY_UNEVEN_PHOTOS if is_uneven else _MANY_PHOTOS)
 
 
 def choose(models: Sequence["Model"]) -> "Model":

@@ -14,10 +14,13 @@ from PIL import Image
 
 import czsl_core
 from czsl_core.backbones import load_backbone
+from czsl_core.data.dataset import Dataset, Sample
 from czsl_core.data.loading import load_dataset
 from czsl_core.errors import UserError
+from czsl_core.methods.presets import make_settings
 from czsl_core.models.record import checkpoint_files, read_record
 from czsl_core.runtime import progress
+from czsl_core.training.auto import contenders
 from czsl_core.training.folds import deal_folds
 from czsl_core.training.run import Run
 
@@ -215,6 +218,25 @@ def test_auto_tries_a_network_whose_settings_are_given_and_keeps_the_better(phot
     record = czsl_core.train(photos, tmp_path, **TINY, **NETWORK).model.record
     assert record.method == "few-shot" and record.auto["few-shot"] > record.auto["cams"] > 0
     assert f"over cams with {record.auto['cams']:.1%}" in (tmp_path / "README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("counts", "given", "networks"),
+    [
+        ((333, 333, 333), {}, []),
+        ((334, 333, 333), {}, [("cams", "large")]),
+        ((200, 50, 50), {}, [("cams", "large")]),
+        ((199, 51, 50), {}, []),
+        ((200, 50, 49), {}, []),
+        ((5, 5, 5), {"max_photos": 10}, []),
+        ((334, 333, 333), {"epochs": 2}, [("cams", "quick")]),
+    ],
+)
+def test_auto_tries_a_network_on_many_or_uneven_photos(counts, given, networks):
+    pairs = [pair for pair, count in zip(PRODUCTS, counts, strict=False) for _ in range(count)]
+    samples = tuple(Sample(Path(f"{at}.png"), *pair, "train") for at, pair in enumerate(pairs))
+    tried = contenders(make_settings("auto", **given), Dataset("shop", samples))
+    assert [(each.method, each.preset) for each in tried] == [("few-shot", "quick"), *networks]
 
 
 def test_test_photos_change_nothing_of_the_model(shop, folder, photos, tmp_path):

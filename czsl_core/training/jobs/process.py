@@ -14,6 +14,7 @@ from czsl_core.errors import UserError
 from czsl_core.methods.settings import ClosedFormSettings, Settings
 from czsl_core.models.record import Record
 from czsl_core.runtime import progress
+from czsl_core.training.auto import contenders
 from czsl_core.training.jobs.job import Job, JobRequest, Status, stopped
 from czsl_core.training.run import Run
 
@@ -126,7 +127,8 @@ def _train(
     request: JobRequest, run: Run, settings: Settings, reporter: Reporter, title: str
 ) -> "Predictor":
     if not run.finished:
-        reporter.follow(run, 0 if request.start_from else settings.epochs, title)
+        epochs = contenders(settings, request.dataset)[-1].epochs
+        reporter.follow(run, 0 if request.start_from else epochs, title)
     return czsl_core.train(
         request.dataset,
         run.folder,
