@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from czsl_core.models.model import Model
 
 NETWORK = "cams"
-# On fewer photos, CAMS leads few-shot by little, unless some pairs are far commoner than others.
+# CAMS takes several times as long as few-shot. Its lead is large and steady only on many photos,
+# or where some pairs are far commoner than others.
 _MANY_PHOTOS, _MANY_UNEVEN_PHOTOS = 1_000, 300
 _UNEVEN = 4
 """The commonest pair's photos, over the median pair's."""
