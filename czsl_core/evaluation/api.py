@@ -117,13 +117,13 @@ def _measure_each(
         if results and choice.kind == "specificity" and choice.kind not in available_filters(model):
             own = FilterChoice("none")
             notes.append(f"{model.name} has no {choice.kind} filter, and is measured with none.")
-        evaluator = replace(first, model=model) if results else first
         if model in photos.stored:
-            result = _with_stored_answers(evaluator, world, own)
+            result = _with_stored_answers(replace(first, model=model), world, own)
             notes.append(how_it_was_measured(model))
         elif results and not model.trained and model.backbone is first.model.backbone:
             result = _zero_shot_beside(results[0], first, model.name, world, own, photos.stored)
         else:
+            evaluator = replace(first, model=model) if results else first
             result = _measure(evaluator, world, own)
             notes += evaluator.cautions()
         fields = _judge(model, photos.dataset).tallies(result.answers)

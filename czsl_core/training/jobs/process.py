@@ -28,14 +28,13 @@ _LOSSES_AN_EPOCH = 20
 
 
 class Reporter(logging.Handler):
-    """Gathers the trainer's progress and warnings."""
+    """Gathers the trainer's progress and warnings. The lock is the handler's own."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(logging.WARNING)
         self.job, self.status, self.started = job, job.last_report(), time.monotonic()
         self.shown = progress.Progress("", 0, 0)
         self.run, self.title, self.history_read = job.run, "", 0.0
-        self._reporting = threading.RLock()
 
     def emit(self, record: logging.LogRecord) -> None:
         if (message := record.getMessage()) not in self.status.warnings:
@@ -72,18 +71,20 @@ class Reporter(logging.Handler):
         self.end(stopped(self.status, f"Stopped at the limit of {max_seconds / 60:.3g} minutes"))
 
     def end(self, status: Status) -> None:
-        self._reporting.acquire()  # Never released, so that no later report can replace this one.
+        self.acquire()  # Never released, so that no later report can replace this one.
         try:
             self._report(status)
         finally:
             os._exit(0 if status.state == "finished" else 1)
 
     def _report(self, status: Status) -> None:
+        self.acquire()
         try:
-            with self._reporting:
-                self.job.report(replace(status, seconds=time.monotonic() - self.started))
+            self.job.report(replace(status, seconds=time.monotonic() - self.started))
         except UserError as error:  # A full disk. The trainer's own writes will say so.
             print(error, file=sys.stderr)
+        finally:
+            self.release()
 
 
 def main(out: str, max_seconds: str = "inf") -> None:
