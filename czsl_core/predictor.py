@@ -161,7 +161,8 @@ class Predictor:
     def _make_fields(self, grid: PairGrid, are_own_words: bool) -> Fields:
         record = self.model.record
         thresholds = record.calibration.field_thresholds if are_own_words else None
-        return Fields(grid.groups, thresholds, record.object_field)
+        is_broad = grid.groups.groups == self.model.broad_vocabulary.groups
+        return Fields(grid.groups, thresholds, record.object_field, is_broad=is_broad)
 
     def _make_scorer(self, grid: PairGrid, ids: bytes, new_pairs: float | None) -> Scorer:
         scorer = Scorer(grid, np.frombuffer(ids, dtype=np.int64))

@@ -17,7 +17,7 @@ from czsl_core.methods import method_class
 from czsl_core.methods.few_shot import FewShot
 from czsl_core.methods.statistics import PairStatistics
 from czsl_core.models.card import render_card
-from czsl_core.models.model import Model
+from czsl_core.models.model import ATTRIBUTE_PRIOR, OBJECT_PRIOR, Model
 from czsl_core.models.photo_log import PhotoLog
 from czsl_core.models.record import (
     CARD_FILE,
@@ -31,7 +31,7 @@ from czsl_core.models.record import (
     damaged,
     read_record,
 )
-from czsl_core.models.upgrade import FORMAT_1_SPLIT_FILE, format_1_split
+from czsl_core.models.upgrade import FORMAT_1_SPLIT_FILE, format_1_split, format_2_prior_file
 from czsl_core.runtime.files import write_atomically
 
 log = logging.getLogger(__name__)
@@ -102,6 +102,8 @@ def load_checkpoint(
 ) -> Model:
     record = read_record(folder)
     weights, text = read_tensors(folder, record)
+    if prior_file := format_2_prior_file(record.protocol, record.backbone_fingerprint):
+        weights = safetensors.torch.load_file(prior_file) | weights
     photos = read_photo_log(folder, record)
     source = backbone or backbone_source(folder, record)
     loaded = load_backbone(
@@ -137,7 +139,9 @@ def build_model(
     """A model ready to predict, with its weights rounded as a checkpoint would hold them."""
     with torch.random.fork_rng(devices=[]):
         method = method_class(record.method)(backbone, record.vocabulary, record.settings)
-    method.load_weights(weights := as_stored(weights))
+    weights = as_stored(weights)
+    prior = ATTRIBUTE_PRIOR, OBJECT_PRIOR
+    method.load_weights({name: tensor for name, tensor in weights.items() if name not in prior})
     method.prompts.saved_text.update(text)
     if isinstance(method, FewShot) and statistics:
         method.statistics = statistics

@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from czsl_core.backbones.base import POOLED, Backbone, Features
+from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.methods.base import Encoding, Method, unit
 from czsl_core.methods.few_shot import FewShot
@@ -15,12 +16,15 @@ from czsl_core.methods.statistics import PairStatistics
 from czsl_core.methods.zero_shot import ZeroShot
 from czsl_core.models.photo_log import PhotoLog
 from czsl_core.models.record import Calibration, Record
+from czsl_core.vocabulary import Vocabulary
 
 Embeddings = dict[str, Tensor]
 """Unit embeddings (B, D): one a branch, one at TOWER and, where it is needed, one at FROZEN."""
 TOWER, FROZEN = "tower", "frozen"
 ZERO_SHOT_PRIOR_WEIGHT = 1.5
 """The prior's weight beside zero-shot's logits, chosen on validation photos."""
+ATTRIBUTE_PRIOR, OBJECT_PRIOR = "prior.attributes", "prior.objects"
+"""Among a general model's weights: log p(attribute | object), (A, O), and log p(object), (O,)."""
 
 
 @dataclass(eq=False)
@@ -52,6 +56,14 @@ class Model:
     @property
     def trained(self) -> bool:
         return not isinstance(self.method, ZeroShot)
+
+    @cached_property
+    def broad_vocabulary(self) -> Vocabulary:
+        """A general model keeps the broad words that it was trained with. Added ones come last."""
+        if ATTRIBUTE_PRIOR not in self.weights:
+            return broad_vocabulary()
+        own, (rows, columns) = self.method.vocabulary, self.weights[ATTRIBUTE_PRIOR].shape
+        return Vocabulary(own.attributes[:rows], own.objects[:columns]).with_groups(own.group_of)
 
     @property
     def statistics_embedding(self) -> str:

@@ -5,6 +5,8 @@ import math
 from pathlib import Path
 from typing import Any
 
+from czsl_core.runtime.paths import assets_dir
+
 Json = dict[str, Any]
 
 FORMAT_1_SPLIT_FILE = "run/split.json"
@@ -57,6 +59,12 @@ def format_1_split(folder: Path) -> Json | None:
     """Format 1 kept only a split that was made, and kept it in a file of the run's."""
     path = folder / FORMAT_1_SPLIT_FILE
     return json.loads(path.read_bytes()) if path.is_file() else None
+
+
+def format_2_prior_file(protocol: str, fingerprint: str) -> Path | None:
+    """A general model of format 2 stored no prior, so the package keeps the one that it had."""
+    path = assets_dir() / "vocabularies" / f"broad.format-2-prior-{fingerprint}.safetensors"
+    return path if protocol == "general" and path.is_file() else None
 
 
 def upgrade_plan(stored: Json, folder: Path) -> Json:

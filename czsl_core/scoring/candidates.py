@@ -13,7 +13,6 @@ from typing import Literal, get_args
 import numpy as np
 import torch
 
-from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.data.word_lists import read_vocabulary
 from czsl_core.errors import UserError
 from czsl_core.methods.few_shot import USUAL_WEIGHTS
@@ -198,7 +197,7 @@ class Resolver:
 
     @cached_property
     def _broad(self) -> Vocabulary:
-        return broad_vocabulary().with_seen(self.model.method.vocabulary.seen)
+        return self.model.broad_vocabulary.with_seen(self.model.method.vocabulary.seen)
 
 
 @cache

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from czsl_core.data.broad_words import broad_vocabulary, broad_words
+from czsl_core.data.broad_words import broad_words
 from czsl_core.scoring.candidates import Candidates
 from czsl_core.scoring.scorer import Scores
 from czsl_core.vocabulary import Vocabulary
@@ -24,8 +24,8 @@ def objects_meant_by(name: str) -> set[str]:
 
 
 def with_detected_name(scores: Scores, candidates: Candidates, name: str) -> Scores:
-    words = candidates.grid.vocabulary
-    if candidates.vocabulary_name == "model" and not words.same_words(broad_vocabulary()):
+    words, broad = candidates.grid.vocabulary, candidates.grid.model.broad_vocabulary
+    if candidates.vocabulary_name == "model" and not words.same_words(broad):
         return scores  # A model knows its own words better than a detector does.
     term = detected_name_term(words, candidates.ids, name)
     return replace(scores, logits=scores.logits + term, terms=scores.terms | {DETECTOR: term})

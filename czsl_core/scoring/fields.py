@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.prediction import FieldScore, GroupScore
 from czsl_core.vocabulary import UNGROUPED, Vocabulary, plain_word
 
@@ -37,13 +36,17 @@ class Fields:
     """Each group of attributes is a field, and so are the objects if they came from a column."""
 
     def __init__(
-        self, words: Vocabulary, fitted: Mapping[str, float] | None = None, object_field: str = ""
+        self,
+        words: Vocabulary,
+        fitted: Mapping[str, float] | None = None,
+        object_field: str = "",
+        *,
+        is_broad: bool,
     ) -> None:
         """`fitted` has the least scores from held-out photos. A catalogue's field needs one."""
         self.words, self.object_field, self.are_fitted = words, object_field, bool(fitted)
         self.groups = sorted(set(words.groups or [UNGROUPED]))
         self.names = [*self.groups, object_field] if object_field else self.groups
-        is_broad = words.groups == broad_vocabulary().groups
         least = _LEAST_BROAD_SCORES if is_broad else fitted or {}
         unfitted = math.inf if object_field and fitted is not None else _LEAST_SCORE
         self._least_scores = torch.tensor([least.get(name, unfitted) for name in self.names])

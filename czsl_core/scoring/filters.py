@@ -58,7 +58,7 @@ def available_filters(model: Model) -> tuple[FilterKind, ...]:
 
 def make_filter(kind: FilterKind, model: Model, vocabulary: Vocabulary) -> Filter:
     if kind == "plausibility":
-        prior = log_prior(model.frozen, vocabulary).flatten().cpu().numpy()
+        prior = log_prior(model, vocabulary).flatten().cpu().numpy()
         return Filter(kind, prior, vocabulary.seen_mask)
     if kind not in available_filters(model):
         raise UserError(

@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 from czsl_core.backbones.base import Backbone
 from czsl_core.data.broad_words import broad_vocabulary, broad_words, pair_counts, suited_pairs
 from czsl_core.methods.zero_shot import ZeroShot
+from czsl_core.models.model import ATTRIBUTE_PRIOR, OBJECT_PRIOR, Model
 from czsl_core.scoring.pair_grid import PairGrid
 from czsl_core.vocabulary import Vocabulary
 
@@ -27,23 +28,31 @@ _NEVER = -60.0
 
 def pair_prior(grid: PairGrid) -> Tensor | None:
     """Each pair's log-plausibility. Attributes that a user chose are never held against a pair."""
-    model, words, broad = grid.model, grid.vocabulary, broad_vocabulary()
+    model, words, broad = grid.model, grid.vocabulary, grid.model.broad_vocabulary
     weighs_own_words = bool(model.record.calibration.prior_weight)
     are_own = weighs_own_words and words.attributes == model.method.vocabulary.attributes
     if not are_own and words.attributes != broad.attributes:
         return None
-    prior = log_prior(model.frozen, words)
+    prior = log_prior(model, words)
     if words.objects[: len(broad.objects)] == broad.objects:
         # Objects that were added to a model of the broad words come last, and have no prior.
         added = len(words.objects) - len(broad.objects)
-        prior = prior + pad(object_log_prior(), (0, added)).to(prior)
+        prior = prior + pad(prior_tables(model)[OBJECT_PRIOR], (0, added)).to(prior)
     return prior.flatten()
 
 
+def prior_tables(model: Model) -> dict[str, Tensor]:
+    """Those that a general model stored, so that it outlives the lists, or else today's."""
+    if ATTRIBUTE_PRIOR in model.weights:
+        return {name: model.weights[name] for name in (ATTRIBUTE_PRIOR, OBJECT_PRIOR)}
+    return {ATTRIBUTE_PRIOR: _broad_log_prior(model.backbone), OBJECT_PRIOR: _object_log_prior()}
+
+
 @lru_cache(maxsize=4)
-def log_prior(frozen: ZeroShot, vocabulary: Vocabulary) -> Tensor:
+def log_prior(model: Model, vocabulary: Vocabulary) -> Tensor:
     """log p(attribute | object), (A, O). A word outside the broad ones takes after its nearest."""
-    broad, table = broad_vocabulary(), _broad_log_prior(frozen.backbone)
+    broad, frozen = model.broad_vocabulary, model.frozen
+    table = prior_tables(model)[ATTRIBUTE_PRIOR].to(model.backbone.device, torch.float32)
     if vocabulary.same_words(broad):
         return table
 
@@ -61,7 +70,7 @@ def log_prior(frozen: ZeroShot, vocabulary: Vocabulary) -> Tensor:
 
 
 @cache
-def object_log_prior() -> Tensor:
+def _object_log_prior() -> Tensor:
     """A slight preference (O,) for the broad objects that people name often: bus over tram."""
     counts = torch.from_numpy(pair_counts()).view(-1, len(broad_vocabulary().objects)).sum(0)
     # Captions often name what a person wears, though the person is the photo's subject.

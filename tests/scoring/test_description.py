@@ -18,7 +18,7 @@ def describe(words, probabilities):
     """Of the first object, which has all the probability."""
     grid = torch.zeros(len(words.attributes), len(words.objects))
     grid[:, 0] = torch.tensor(probabilities / probabilities.sum())
-    fields = Fields(words)
+    fields = Fields(words, is_broad=words.same_words(broad_vocabulary()))
     return fields.description(fields.read(grid))
 
 
