@@ -72,9 +72,12 @@ def objects_to_find(predictor: "Predictor", options: dict[str, Any]) -> tuple[st
     """
     if typed := _typed_objects(options):
         return typed
-    everyday = [word for word in broad_vocabulary().objects if word not in _scenery()]
     own = predictor.model.record.objects if _has_own_words(predictor) else ()
-    return tuple(dict.fromkeys([*everyday, "person", *own]))
+    return tuple(dict.fromkeys([*everyday_things(), *own]))
+
+
+def everyday_things() -> list[str]:
+    return [*(word for word in broad_vocabulary().objects if word not in _scenery()), "person"]
 
 
 def cut_things(

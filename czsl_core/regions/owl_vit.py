@@ -23,8 +23,6 @@ from czsl_core.runtime import progress
 
 REPO = "google/owlvit-base-patch32"
 _FILES = ("vocab.json", "merges.txt", "tokenizer_config.json", "model.safetensors")
-_SIDE = 640
-"""It was trained at 768, which takes half as long again."""
 _PROMPT = "a photo of a {}"
 _LEAST_SCORE = 0.1
 _loading = threading.Lock()
@@ -32,6 +30,9 @@ _loading = threading.Lock()
 
 class OwlVit:
     """A `Detector`. Each patch of the picture proposes one box, with a score for each name."""
+
+    side = 640
+    """It was trained at 768, which takes half as long again."""
 
     def __init__(self, folder: Path, device: torch.device) -> None:
         from transformers import AutoTokenizer, OwlViTForObjectDetection
@@ -65,7 +66,7 @@ class OwlVit:
         """The image tower's output, (1, rows, columns, width)."""
         from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
-        square = picture.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC, reducing_gap=3)
+        square = picture.resize((self.side, self.side), Image.Resampling.BICUBIC, reducing_gap=3)
         values = (np.asarray(square) / 255 - OPENAI_CLIP_MEAN) / OPENAI_CLIP_STD
         pixels = torch.from_numpy(values).float().permute(2, 0, 1)[None].to(self.device)
         return self.model.image_embedder(pixels, interpolate_pos_encoding=True)[0]
@@ -77,7 +78,7 @@ class OwlVit:
         blocks = self.model.owlvit.vision_model.encoder.layers
         with progress.stage(f"converting to {backbone.runtime.name}", len(blocks), "block") as step:
             for index, block in enumerate(blocks):
-                blocks[index] = _Unmasked(backbone.runtime.convert(_layers_of(block)))
+                blocks[index] = Unmasked(backbone.runtime.convert(_layers_of(block)))
                 step(1)
 
     def _queries(self, names: Sequence[str]) -> Tensor:
@@ -99,7 +100,7 @@ class OwlVit:
         return table.float().to(self.device)
 
 
-class _Unmasked(nn.Module):
+class Unmasked(nn.Module):
     """Takes the arguments that transformers gives a block, of which a picture needs the first."""
 
     def __init__(self, block: nn.Module) -> None:
