@@ -3,6 +3,7 @@
 import json
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -19,6 +20,7 @@ from czsl_core.collection.labelling import Labeller
 from czsl_core.collection.query import Query
 from czsl_core.collection.review import review_labels
 from czsl_core.collection.search import Searcher, read_query
+from czsl_core.data.broad_words import broad_words
 from czsl_core.data.duplicates import near_duplicates
 from czsl_core.data.images import content_hash
 from czsl_core.data.listing import Entry
@@ -28,6 +30,7 @@ from czsl_core.models.model import Model
 from czsl_core.runtime import caches
 from czsl_core.vocabulary import Pair, Vocabulary
 
+FIRST = 5
 PAGE, TARGET = 24, 0.95
 SWAPPED, TOP = 0.05, 0.075
 
@@ -41,13 +44,14 @@ class Trial:
     split: Literal["val", "test", "all"] = "test"
     model: str = "cams"
     backbone: str | None = None
+    fast: bool = False
     seeds: int = 5
     photos: int = 100_000
     """The size of the made-up index. Set CZSL_CACHE to a scratch folder for it."""
 
     @cached_property
     def loaded(self) -> Model:
-        return load_model(self.model, backbone=self.backbone)
+        return load_model(self.model, backbone=self.backbone, fast=self.fast)
 
     @cached_property
     def every_entry(self) -> list[Entry]:
@@ -59,26 +63,31 @@ class Trial:
 
     @cached_property
     def searcher(self) -> Searcher:
-        return Searcher(build_index(self.loaded, [entry.path for entry in self.entries]))
+        return Searcher(build_index(self.loaded, [*dict.fromkeys(e.path for e in self.entries)]))
 
 
 def measure_search(trial: Trial) -> dict:
     """Each pair of the split is typed as a query, and its own photos are the right answers."""
-    searcher, model = trial.searcher, trial.loaded
+    searcher, model, lists = trial.searcher, trial.loaded, broad_words()
     seen = {entry.pair for entry in trial.every_entry if entry.split == "train"}
-    precisions: dict[str, list[list[float]]] = {"seen": [], "unseen": []}
+    labelled = {(entry.path, entry.pair) for entry in trial.entries}
+    garments = lists.objects["clothing"] + lists.objects["accessory"] + lists.objects["bag"]
+    found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     pairs = sorted({entry.pair for entry in trial.entries})
     texts = model.frozen.prompts.table("pair", pairs)
     for pair, cosines in zip(pairs, searcher.index.cosines(texts).T, strict=True):
-        right = np.array([entry.pair == pair for entry in trial.entries])
+        right = np.array([(photo, pair) in labelled for photo in searcher.index.photos])
         rows, scores = searcher.rank(read_query(" ".join(pair), model.method.vocabulary))
-        precisions["seen" if pair in seen else "unseen"].append(
-            [average_precision_score(right[rows], scores), average_precision_score(right, cosines)]
-        )
+        kind = found["seen" if pair in seen else "unseen"]
+        kind["mAP"].append(average_precision_score(right[rows], scores))
+        kind["cosine's mAP"].append(average_precision_score(right, cosines))
+        if pair[0] in lists.attributes["colour"] and pair[1] in garments and right.sum() >= FIRST:
+            kind = found["a colour and a garment"]
+            kind["first five"].append(right[rows[:FIRST]].mean())
+            kind["cosine's first five"].append(right[cosines.topk(FIRST).indices].mean())
     return {
-        kind: dict(zip(("mAP", "cosine's mAP"), np.mean(found, 0).round(3), strict=True))
-        | {"pairs": len(found)}
-        for kind, found in precisions.items()
+        kind: {name: f"{np.mean(each):.3f} of {len(each)} pairs" for name, each in figures.items()}
+        for kind, figures in found.items()
     }
 
 

@@ -14,9 +14,9 @@ import random
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import tyro
-from blip_teacher import Teacher
 from PIL import Image
 from tqdm import tqdm
 
@@ -30,6 +30,9 @@ from czsl_core.regions.naming import everyday_things
 from czsl_core.regions.owl_vit import load_detector
 from czsl_core.scoring.detected_name import objects_meant_by
 from czsl_core.vocabulary import Pair
+
+if TYPE_CHECKING:
+    from blip_teacher import Teacher
 
 THINGS_A_PHOTO = 4
 LEAD_OVER_NAMESAKES = 1.3
@@ -111,7 +114,7 @@ def unmistakable(things: list[Detection]) -> Iterator[Detection]:
             yield thing
 
 
-def ask_about(picture: Image.Image, detector: Detector, teacher: Teacher) -> list[dict]:
+def ask_about(picture: Image.Image, detector: Detector, teacher: "Teacher") -> list[dict]:
     """Each main thing's name, box and share of the photo, with the teacher's answers."""
     things = [
         {"name": each.name, "box": each.box, "share": share, "answers": {}}
@@ -159,6 +162,8 @@ def main(data: Path, out: Path, /, photos: int = 1_400) -> None:
     answers = out / "answers.jsonl"
     answers.touch()
     if waiting := photos_to_label(data, photos)[len(answers.read_text().splitlines()) :]:
+        from blip_teacher import Teacher  # transformers is slow to import.
+
         backbone = load_backbone(DEFAULT_BACKBONE, fast=True)
         detector, teacher = load_detector(backbone), Teacher(backbone.runtime)
         detector.side = 480  # The photos have 256 pixels a side.

@@ -56,7 +56,7 @@ def main(*sources: str) -> None:
         dataset = in_broad_words(load_dataset(source))
         photos = dataset.photos("test")
         evaluators = {
-            name: Evaluator(load_model(name), dataset, with_frozen=True)
+            name: Evaluator(load_model(name, fast=True), dataset, with_frozen=True)
             for name in ("baseline", "cds", "cams")
         }
         rows = {

@@ -2,7 +2,8 @@
 
     python scripts/measure_regions.py MEASURE DATA [--split test] [--photos 80]
 
-DATA holds `scenes.csv` and `states.csv`, which are not distributed. Models run with `fast`.
+DATA holds `scenes.csv`, `crowd-labels.csv` and `states.csv`, which are not distributed. Models run
+with `fast`.
 """
 
 import csv
@@ -54,14 +55,14 @@ class Tallies:
         return tabulate(rows, ["", *MODELS], "github")
 
 
-def labelled(table: Path, split: str, source: str = "") -> Labelled:
+def labelled(table: Path, split: str, source: str = "", under: str = "") -> Labelled:
     """A table's photos in a fixed random order, with their labels in the broad words."""
     labels = defaultdict(set)
     with table.open() as file:
         for row in csv.DictReader(file):
             pair = broad_words().respell((row["attribute"], row["object"]))
-            if row["split"] == split and source in ("", row["source"]) and pair in WORDS:
-                labels[table.parent / row["image"]].add(pair)
+            if row["split"] == split and source in ("", row.get("source")) and pair in WORDS:
+                labels[table.parent / under / row["image"]].add(pair)
     photos = sorted(labels.items())
     random.Random(0).shuffle(photos)
     return photos
@@ -104,7 +105,6 @@ def tally_description(tallies: Tallies, model: str, answer: Prediction, labels: 
 
 def scenes(models: dict[str, Predictor], photos: Labelled) -> Tallies:
     tallies, cams = Tallies(), models["cams"]
-    detector = naming.load_detector(cams.model.backbone)
     for path, labels in photos:
         photo = Photo(path)
         encode_together([photo], cams.model.method)
@@ -117,14 +117,21 @@ def scenes(models: dict[str, Predictor], photos: Labelled) -> Tallies:
                     is_said = any(true & said(region) for region in found)
                     tallies.add("found by name, with the attribute", name, is_said)
             tally_description(tallies, name, models[name].predict(photo), labels)
-        for pair in labels:
-            if GROUP_OF[pair[0]] not in ("colour", "material"):
-                continue
+    return tallies
+
+
+def colours(models: dict[str, Predictor], photos: Labelled) -> Tallies:
+    """Told the object, each model chooses its colour or material, on the photo and on its box."""
+    tallies, cams = Tallies(), models["cams"]
+    detector = naming.load_detector(cams.model.backbone)
+    for path, labels in photos:
+        photo = Photo(path)
+        for pair in sorted(p for p in labels if GROUP_OF[p[0]] in ("colour", "material")):
             boxes = detector(photo.image, [pair[1]])
             part = photo.cut(max(boxes, key=lambda each: each.score).box) if boxes else photo
-            encode_together([part], cams.model.method)
-            for name, model in models.items():
-                for place, asked in (("whole photo", photo), ("box", part)):
+            for place, asked in (("whole photo", photo), ("box", part)):
+                encode_together([asked], cams.model.method)
+                for name, model in models.items():
                     is_right = (best_in_group(model, asked, pair), pair[1]) in labels
                     tallies.add(f"colour or material: {place}", name, is_right)
     return tallies
@@ -158,7 +165,7 @@ def side_by_side(photos: Labelled) -> list[tuple[Image.Image, int, list[str]]]:
 def garments(models: dict[str, Predictor], pictures: list) -> Tallies:
     """On each side, the largest box that holds clothing must have that side's colour."""
     tallies, clothing = Tallies(), broad_words().objects["clothing"]
-    for picture, middle, colours in pictures:
+    for picture, middle, of_sides in pictures:
         photo = Photo(picture)
         edges = (0, middle), (middle, picture.width)
         halves = [photo.cut((left, 0, right, picture.height)) for left, right in edges]
@@ -166,7 +173,7 @@ def garments(models: dict[str, Predictor], pictures: list) -> Tallies:
             worn = [region for region in regions if region.pairs[0].object in clothing]
             worn.sort(key=lambda region: -area(region.box))
             found, marked = [], []
-            for (left, right), half, colour in zip(edges, halves, colours, strict=True):
+            for (left, right), half, colour in zip(edges, halves, of_sides, strict=True):
                 here = [each for each in worn if left <= (each.box[0] + each.box[2]) / 2 < right]
                 found.append(bool(here) and colour in said(here[0]))
                 ((_, answer),) = models[name].predict_many(half)
@@ -209,7 +216,7 @@ def cost() -> str:
 
 
 def main(
-    measure: Literal["scenes", "descriptions", "garments", "cost"],
+    measure: Literal["scenes", "colours", "crowd", "descriptions", "garments", "cost"],
     data: Path,
     /,
     split: str = "test",
@@ -221,6 +228,10 @@ def main(
     models = {name: czsl_core.load(name, fast=True) for name in MODELS}
     if measure == "scenes":
         print(scenes(models, labelled(data / "scenes.csv", split, "coco")[:photos]))
+    elif measure == "colours":
+        print(colours(models, labelled(data / "scenes.csv", split, "coco")[:photos]))
+    elif measure == "crowd":
+        print(colours(models, labelled(data / "crowd-labels.csv", "val", under="images")[:photos]))
     elif measure == "descriptions":
         print(descriptions(models, labelled(data / "states.csv", split)[:photos]))
     else:

@@ -2,6 +2,7 @@
 
 from functools import cache, lru_cache
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -24,6 +25,8 @@ _SHARPNESS = 40.0
 _OBJECT_POWER, _LEAST_OBJECT_COUNT, _CLOTHING_SHARE = 1 / 3, 5, 0.02
 # A colour or a condition said of a person would be a judgement of their hair or body.
 _NEVER = -60.0
+# Training lends a dish its plate's colour and a street its cars', and gives a zebra a single one.
+_UNDYED_KINDS, _TWO_TONED, _BORROWED_COLOUR = ("dish", "ingredient", "way"), ("zebra", "panda"), 3.0
 
 
 def pair_prior(grid: PairGrid) -> Tensor | None:
@@ -37,14 +40,24 @@ def pair_prior(grid: PairGrid) -> Tensor | None:
     if words.objects[: len(broad.objects)] == broad.objects:
         # Objects that were added to a model of the broad words come last, and have no prior.
         added = len(words.objects) - len(broad.objects)
-        prior = prior + pad(prior_tables(model)[OBJECT_PRIOR], (0, added)).to(prior)
+        prior = prior + pad(_tables(model)[OBJECT_PRIOR], (0, added)).to(prior)
     return prior.flatten()
 
 
-def prior_tables(model: Model) -> dict[str, Tensor]:
-    """Those that a general model stored, so that it outlives the lists, or else today's."""
+def general_prior(backbone: Backbone) -> dict[str, Tensor]:
+    """The tensors that a new general model stores, so that it outlives the shipped lists."""
+    broad, words = broad_vocabulary(), broad_words()
+    undyed = [word for kind in _UNDYED_KINDS for word in words.objects[kind]]
+    suited = suited_pairs().reshape(len(broad.attributes), -1)
+    is_odd = (np.isin(broad.objects, undyed) & ~suited) | np.isin(broad.objects, _TWO_TONED)
+    is_odd &= np.isin(broad.attributes, words.attributes["colour"])[:, None]
+    table = _broad_log_prior(backbone).cpu() - _BORROWED_COLOUR * torch.from_numpy(is_odd)
+    return {ATTRIBUTE_PRIOR: table.log_softmax(0), OBJECT_PRIOR: _object_log_prior()}
+
+
+def _tables(model: Model) -> dict[str, Tensor]:
     if ATTRIBUTE_PRIOR in model.weights:
-        return {name: model.weights[name] for name in (ATTRIBUTE_PRIOR, OBJECT_PRIOR)}
+        return model.weights
     return {ATTRIBUTE_PRIOR: _broad_log_prior(model.backbone), OBJECT_PRIOR: _object_log_prior()}
 
 
@@ -52,7 +65,7 @@ def prior_tables(model: Model) -> dict[str, Tensor]:
 def log_prior(model: Model, vocabulary: Vocabulary) -> Tensor:
     """log p(attribute | object), (A, O). A word outside the broad ones takes after its nearest."""
     broad, frozen = model.broad_vocabulary, model.frozen
-    table = prior_tables(model)[ATTRIBUTE_PRIOR].to(model.backbone.device, torch.float32)
+    table = _tables(model)[ATTRIBUTE_PRIOR].to(model.backbone.device, torch.float32)
     if vocabulary.same_words(broad):
         return table
 

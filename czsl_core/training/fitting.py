@@ -25,6 +25,7 @@ from czsl_core.models.record import Calibration, Record, read_record
 from czsl_core.runtime import processes, progress
 from czsl_core.runtime.device import pick_dtype
 from czsl_core.scoring.novelty import RivalObjects
+from czsl_core.scoring.prior import general_prior
 from czsl_core.training.loop import Loop, diverged
 from czsl_core.training.run import Run
 from czsl_core.training.validation import epoch_worlds, measure, selection_score
@@ -82,6 +83,8 @@ def fit(untrained: Model, dataset: Dataset, run: Run) -> Model:
         model.method.fit(embeddings, labels)
     statistics = _statistics(model, embeddings, labels)
     weights = model.weights or model.method.weights()
+    if model.record.protocol is Protocol.GENERAL:
+        weights = weights | general_prior(model.backbone)
     model = build_model(model.backbone, model.record, weights, {}, statistics)
     if model.record.protocol is not Protocol.GENERAL:
         allowances, margin = RivalObjects(model, model.record.objects).fit(embeddings)

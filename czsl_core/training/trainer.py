@@ -25,7 +25,6 @@ from czsl_core.models.protocol import Protocol, choose_protocol, required_protoc
 from czsl_core.models.record import Record, read_record
 from czsl_core.runtime import processes
 from czsl_core.scoring.pair_grid import check_words_fit
-from czsl_core.scoring.prior import prior_tables
 from czsl_core.training.auto import choose, contenders
 from czsl_core.training.calibration import calibrate
 from czsl_core.training.fitting import fit, untrained_model
@@ -112,9 +111,7 @@ def save(model: Model, backbone_source: str, run: Run) -> None:
         text, statistics = _text_to_save(model), model.statistics
         if model.classifier and statistics and len(statistics.pairs) > MAX_SAVED_PAIRS:
             statistics = replace(statistics, solution=model.classifier.solution)
-        is_general = model.record.protocol is Protocol.GENERAL
-        weights = model.weights | (prior_tables(model) if is_general else {})
-        save_checkpoint(run.folder, model.record, weights, text, model.photos, statistics)
+        save_checkpoint(run.folder, model.record, model.weights, text, model.photos, statistics)
         run.note_backbone(backbone_source, run.folder)
         run.finish()
 

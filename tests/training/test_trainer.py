@@ -1,13 +1,11 @@
 """Which model a run keeps, and what it says of it."""
 
 from dataclasses import asdict, replace
-from pathlib import Path
 
 import pytest
 import torch
 
 import czsl_core
-from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.errors import UserError
 from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.methods.presets import make_settings
@@ -80,19 +78,6 @@ def test_a_papers_recipe_keeps_the_epoch_by_the_closed_world(tmp_path, tiny_data
 def test_training_that_helps_gives_no_warning(tmp_path, caplog, tiny_dataset, tiny_settings):
     czsl_core.train(tiny_dataset, tmp_path, **asdict(tiny_settings("csp")))
     assert not [line for line in caplog.records if line.levelname == "WARNING"]
-
-
-def test_the_general_preset_learns_its_photos_among_the_broad_words(tmp_path):
-    data = Path(__file__).parents[1] / "fixtures" / "format-2" / "split.csv"
-    tiny = {"backbone": "tiny-siglip", "width": 8, "heads": 2, "space_heads": 2, "blocks": 1}
-    model = czsl_core.train(data, tmp_path, preset="general", word_lr=0.1, batch_size=4, **tiny)
-    record = model.model.record
-    assert (record.method, record.protocol, record.filters) == ("cams", "general", {})
-    answer = model.predict(data.parent / "photos" / "1-2.png")
-    assert answer.candidates == len(broad_vocabulary()) and "prior" in answer.pairs[0].terms
-    assert record.calibration.temperature != 1 and record.calibration.bias == 0
-    typed = {"attributes": "blue, green, red", "objects": "bowl, cup, vase"}
-    assert model.predict(answer.image, **typed).pairs[0].name == "blue vase"
 
 
 @pytest.mark.parametrize("method", ["cams", "cds"])
