@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 from transformers import AutoTokenizer, BlipForQuestionAnswering
-from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
 from czsl_core.backbones.base import BlockLayers, Runtime
 from czsl_core.backbones.layers import linear_from
-from czsl_core.regions.owl_vit import Unmasked
+from czsl_core.regions.owl_vit import Unmasked, clip_pixels
 
 REPO = "Salesforce/blip-vqa-base"
 _SIDE = 256
@@ -42,9 +40,7 @@ class Teacher:
         return list(zip(first_words, probabilities.tolist(), strict=True))
 
     def _encode(self, picture: Image.Image) -> Tensor:
-        square = picture.resize((_SIDE, _SIDE), Image.Resampling.BICUBIC)
-        values = (np.asarray(square) / 255 - OPENAI_CLIP_MEAN) / OPENAI_CLIP_STD
-        pixels = torch.from_numpy(values).float().permute(2, 0, 1)[None]
+        pixels = clip_pixels(picture, _SIDE)
         return self.model.vision_model(pixels, interpolate_pos_encoding=True).last_hidden_state
 
 

@@ -64,11 +64,7 @@ class OwlVit:
 
     def patches(self, picture: Image.Image) -> Tensor:
         """The image tower's output, (1, rows, columns, width)."""
-        from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
-
-        square = picture.resize((self.side, self.side), Image.Resampling.BICUBIC, reducing_gap=3)
-        values = (np.asarray(square) / 255 - OPENAI_CLIP_MEAN) / OPENAI_CLIP_STD
-        pixels = torch.from_numpy(values).float().permute(2, 0, 1)[None].to(self.device)
+        pixels = clip_pixels(picture, self.side).to(self.device)
         return self.model.image_embedder(pixels, interpolate_pos_encoding=True)[0]
 
     def convert_blocks(self, backbone: Backbone) -> None:
@@ -109,6 +105,15 @@ class Unmasked(nn.Module):
 
     def forward(self, tokens: Tensor, *_: Any, **__: Any) -> Tensor:
         return self.block(tokens)
+
+
+def clip_pixels(picture: Image.Image, side: int) -> Tensor:
+    """The picture squashed to a square and normalised as for CLIP, (1, 3, side, side)."""
+    from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
+
+    square = picture.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=3)
+    values = (np.asarray(square) / 255 - OPENAI_CLIP_MEAN) / OPENAI_CLIP_STD
+    return torch.from_numpy(values).float().permute(2, 0, 1)[None]
 
 
 def load_detector(backbone: Backbone) -> OwlVit:
