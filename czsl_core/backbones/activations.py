@@ -142,18 +142,21 @@ class Activations:
         photo = load_photo(self.paths[view.index], min_side=self.backbone.decode_side)
         if view.mirrored:
             photo = ImageOps.mirror(photo)
-        pixels = self.backbone.preprocess(photo)
-        if view.warp_seed is None:
-            return pixels
-        black = self.backbone.normalize(torch.zeros(1, 1, 3)).flatten().tolist()
-        return warp(pixels, view.warp_seed, black)
+        return self.backbone.preprocess(photo)
+
+    def _lower(self, views: Sequence[View], pixels: Tensor) -> Features:
+        """Warping is done here, a batch at once: photo by photo, it would keep a GPU waiting."""
+        pixels = pixels.to(self.backbone.device)
+        if seeds := [view.warp_seed for view in views if view.warp_seed is not None]:
+            pixels = warp(pixels, seeds, self.backbone.normalize(pixels.new_zeros(1, 1, 3)))
+        with torch.no_grad(), autocast(pixels.device, self.dtype):
+            return self.backbone.lower(pixels, self.wanted)
 
     def _complete(self, views: Sequence[View], reading: list[Future]) -> Features:
         device, rows = self.backbone.device, [future.result() for future in reading]
         fresh = [position for position, row in enumerate(rows) if isinstance(row, Tensor)]
         if fresh:
-            with torch.no_grad(), autocast(device, self.dtype):
-                computed = self.backbone.lower(torch.stack([rows[i] for i in fresh]), self.wanted)
+            computed = self._lower([views[i] for i in fresh], torch.stack([rows[i] for i in fresh]))
             if not self._cacheable(views[0]):
                 return {cut: values.float() for cut, values in computed.items()}
             # Rounded as the stored ones are, so that a first run sees what later ones will.

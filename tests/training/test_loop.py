@@ -101,14 +101,32 @@ def test_patch_dropout_keeps_the_class_token_and_the_same_patches_at_every_depth
 
 
 def test_a_warp_depends_on_its_seed_alone():
-    pixels = torch.rand(3, 32, 32)
-    first, again, other = (warp(pixels, seed, [0.0] * 3) for seed in (1, 1, 2))
+    pixels, black = torch.rand(3, 32, 32).expand(3, -1, -1, -1), torch.zeros(3, 1, 1)
+    first, again, other = warp(pixels, [1, 1, 2], black)
     assert torch.equal(first, again) and not torch.equal(first, other)
+    assert_close(warp(pixels[:1], [2], black)[0], other)
 
 
-def test_a_warp_leaves_black_corners_as_in_the_papers_code(tmp_path):
+def test_a_warp_turns_half_the_photos_a_little_and_shrinks_the_others_too():
+    """A turn of 5 degrees loses 4% of a square, and corners pulled right in leave a quarter."""
+    left = warp(torch.ones(200, 3, 64, 64), range(200), torch.zeros(3, 1, 1)).mean((1, 2, 3))
+    assert 0.4 < (left > 0.95).float().mean() < 0.6
+    assert 0.25 < left.min() < 0.5
+
+
+def test_a_warp_neither_mirrors_nor_transposes():
+    pixels = torch.zeros(20, 3, 32, 32)
+    pixels[..., :16, 16:] = 1
+    warped = warp(pixels, range(20), torch.zeros(3, 1, 1))
+    assert (warped[..., :16, 16:].sum((1, 2, 3)) > 0.3 * warped.sum((1, 2, 3))).all()
+    assert not warped[..., 24:, :8].any()
+
+
+def test_a_warp_leaves_black_corners_as_in_the_papers_code(tmp_path, monkeypatch):
     Image.new("RGB", (32, 32), "white").save(tmp_path / "white.png")
     backbone = load_backbone("tiny-clip", "cpu")
-    pixels = Activations(backbone, [tmp_path / "white.png"], [POOLED])._read(View(0, warp_seed=2))
+    monkeypatch.setattr(backbone, "lower", lambda pixels, wanted: {POOLED: pixels})
+    photos = Activations(backbone, [tmp_path / "white.png"], [POOLED])
+    (pixels,) = next(photos.batches([[View(0, warp_seed=2)]]))[POOLED]
     black = backbone.preprocess(Image.new("RGB", (32, 32), "black"))
     assert_close(pixels.amin((1, 2)), black[:, 0, 0])
