@@ -43,7 +43,9 @@ class Activations:
         cached: bool = True,
         dtype: torch.dtype = torch.float32,
     ) -> None:
-        self.backbone, self.paths, self.wanted, self.dtype = backbone, paths, sorted(wanted), dtype
+        self.backbone, self.paths, self.wanted = backbone, paths, sorted(wanted)
+        # A runtime has a precision of its own, so all the models on it share one pass.
+        self.dtype = torch.float32 if backbone.runtime else dtype
         self._hashes = [content_hash(path) for path in paths] if cached else []
         self._writable = cached
 

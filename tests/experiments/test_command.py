@@ -51,8 +51,11 @@ def test_each_figure_is_what_evaluate_gives_for_that_run(benchmark, czsl, tiny_d
     assert "published" not in markdown
 
 
+@pytest.mark.parametrize(
+    "flags", [(), ("--fast", "--set", "linear-probe.precision=bf16")], ids=["plain", "fast"]
+)
 def test_each_photo_that_is_used_passes_the_frozen_tower_once(
-    benchmark, tiny_dataset, tmp_path, monkeypatch
+    benchmark, tiny_dataset, tmp_path, monkeypatch, flags
 ):
     monkeypatch.setenv("CZSL_CACHE", str(tmp_path / "cache"))
     passed, lower = [], Backbone.lower
@@ -65,7 +68,7 @@ def test_each_photo_that_is_used_passes_the_frozen_tower_once(
     methods = "--methods", "zero-shot", "linear-probe", "baseline", "cams", "--seeds", 0
     changes = "--set", "image-size=24", "max-photos=30", "baseline.lora-rank=2"
 
-    assert benchmark(*methods, *changes, "--worlds", "closed").status == 0
+    assert benchmark(*methods, *changes, *flags, "--worlds", "closed").status == 0
 
     shown = len(tiny_dataset.split("train"))  # Every pair keeps five, whatever the sample's size.
     scored = len(tiny_dataset.split("val")) + len(tiny_dataset.split("test"))
