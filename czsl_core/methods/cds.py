@@ -34,8 +34,9 @@ class Adapter(nn.Module):
 
     def forward(self, patches: Tensor, pooled: Tensor) -> Tensor:
         tokens = self.narrow(self.norm(patches))
-        tokens = tokens + self.attention(tokens, tokens, tokens, need_weights=False)[0]
-        return self.projection(tokens.mean(1), pooled)
+        # Asking for the weights avoids the fused kernel, whose bfloat16 gradient is slow on a CPU.
+        read, _ = self.attention(tokens, tokens, tokens, average_attn_weights=False)
+        return self.projection((tokens + read).mean(1), pooled)
 
 
 def penalise(log_probability: Tensor, penalty: Tensor) -> Tensor:
