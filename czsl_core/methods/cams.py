@@ -45,25 +45,38 @@ class GatedCrossAttention(nn.Module):
         return latents + self.feed_forward(latents), weights, gate.mean(-1)  # Eq. 7
 
     def attend(self, query: Tensor, patches: Tensor) -> tuple[Tensor, Tensor]:
-        """Eq. 3 and 4, and the heads' mean weights.
+        """Eq. 3 and 4, and the heads' mean weights."""
+        query = query.unflatten(-1, (self.heads, -1))
+        query = query * query.shape[-1] ** -0.5
+        has_few_queries = query.shape[1] * self.heads < patches.shape[1]
+        attend = self._project_queries if has_few_queries else self._project_patches
+        read, weights = attend(query, patches)
+        return read.flatten(2), weights.mean(2)
 
-        Patches outnumber latent units, so the key and value projections and the norm's gain are
-        applied on the latents' side of each product: the same sums, for a third of the work.
-        """
+    def _project_patches(self, query: Tensor, patches: Tensor) -> tuple[Tensor, Tensor]:
+        patches = self.patch_norm(patches)
+        key, value = (
+            layer(patches).unflatten(-1, (self.heads, -1)) for layer in (self.to_key, self.to_value)
+        )
+        weights = torch.einsum("bkhd,bphd->bkhp", query, key).softmax(-1)
+        kept = dropout(weights, self.attention_dropout, self.training)
+        return torch.einsum("bkhp,bphd->bkhd", kept, value), weights
+
+    def _project_queries(self, query: Tensor, patches: Tensor) -> tuple[Tensor, Tensor]:
+        """The same sums, with the projections and the norm's gain on the queries' side."""
         norm, by_head = self.patch_norm, (self.heads, -1)
         patches = layer_norm(patches, norm.normalized_shape)
-        query = query.unflatten(-1, by_head)
         to_key, to_value = (
             (layer.weight * norm.weight).unflatten(0, by_head)
             for layer in (self.to_key, self.to_value)
         )
         # The norm's bias adds the same to every key, which the softmax cancels.
-        probes = torch.einsum("bkhd,hdw->bkhw", query * query.shape[-1] ** -0.5, to_key)
+        probes = torch.einsum("bkhd,hdw->bkhw", query, to_key)
         weights = torch.einsum("bkhw,bpw->bkhp", probes, patches).softmax(-1)
         kept = dropout(weights, self.attention_dropout, self.training)
         mixed = torch.einsum("bkhp,bpw->bkhw", kept, patches)
         bias = kept.sum(-1, keepdim=True) * self.to_value(norm.bias).unflatten(0, by_head)
-        return (torch.einsum("bkhw,hdw->bkhd", mixed, to_value) + bias).flatten(2), weights.mean(2)
+        return torch.einsum("bkhw,hdw->bkhd", mixed, to_value) + bias, weights
 
 
 class Space(nn.Module):

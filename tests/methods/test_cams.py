@@ -16,14 +16,15 @@ def layer_norm(x, gain, bias):
     return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5) * gain + bias
 
 
+@pytest.mark.parametrize("count", [5, 9], ids=["few patches", "few queries"])
 @pytest.mark.parametrize("gated", [True, False])
-def test_gated_cross_attention_is_eq_3_to_7(tiny_settings, gated):
+def test_gated_cross_attention_is_eq_3_to_7(tiny_settings, gated, count):
     torch.manual_seed(0)
     layer = GatedCrossAttention(4, 6, tiny_settings(heads=2, gate=gated)).double()
     for parameter in layer.parameters():
         parameter.data.normal_()
     w = {name: tensor.numpy() for name, tensor in layer.state_dict().items()}
-    latents, patches = torch.randn(3, 4).double(), torch.randn(5, 6).double()
+    latents, patches = torch.randn(3, 4).double(), torch.randn(count, 6).double()
 
     normed = layer_norm(patches.numpy(), w["patch_norm.weight"], w["patch_norm.bias"])
     q = layer_norm(latents.numpy(), w["latent_norm.weight"], w["latent_norm.bias"])
