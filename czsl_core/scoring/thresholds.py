@@ -12,6 +12,9 @@ from czsl_core.scoring.filters import Filter
 
 _BANDS = 20
 _TOLERANCE = 0.002
+# AUC alone would let go every real pair that the model gets wrong on validation, and with them
+# the pairs of like value that it would get right. So this share of the real unseen pairs stays.
+_LEAST_RECALL = 0.95
 # Validation shows only a few unseen pairs, and the tightest threshold that suits them sits right
 # at the least likely one. So only this share of what could be dropped is.
 _CAUTION = 0.75
@@ -38,6 +41,7 @@ def choose_thresholds(
     parts = [[best_among(block, columns) for columns in members] for block in blocks]
     score, column = (np.concatenate([[b[i] for b in part] for part in parts], 1) for i in (0, 1))
     rows = np.arange(len(labels))
+    real_unseen = np.intersect1d(ids[labels], ids[~seen])
 
     @cache
     def trial(below: int, above: int) -> Trial:
@@ -50,7 +54,12 @@ def choose_thresholds(
         return Trial(low, high, int(filter.keep(low, high).sum()), auc)
 
     def harmless(cut: tuple[int, int]) -> bool:
-        return trial(*cut).auc >= trial(0, 0).auc - _TOLERANCE
+        tried = trial(*cut)
+        recalled = filter.keep(tried.low, tried.high)[real_unseen].sum()
+        return (
+            recalled >= _LEAST_RECALL * len(real_unseen)
+            and tried.auc >= trial(0, 0).auc - _TOLERANCE
+        )
 
     two_sided = filter.kind == "specificity"
     cuts = [(b, a) for b in range(bands) for a in range(bands - b if two_sided else 1)]

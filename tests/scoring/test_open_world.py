@@ -64,6 +64,19 @@ def test_each_trial_has_the_auc_of_masking_its_pairs_and_the_choice_costs_nothin
     assert kind == "specificity" or record.chosen.high is None
 
 
+@pytest.mark.parametrize("kind", ["similarity", "specificity"])
+def test_a_pair_that_validation_shows_is_kept_even_if_the_model_never_names_it(kind):
+    ids = np.arange(101)
+    filter = Filter(kind, ids.astype(np.float32), seen=ids == 100)
+    labels = np.array([100, 50, 20, 80])
+    scores = np.eye(101)[[100, 50, 50, 50]]  # So dropping 20 and 80 would cost no AUC.
+    pairs = np.stack(np.divmod(ids, 10), axis=1)
+    chosen = choose_thresholds(filter, [scores], ids, labels, pairs).chosen
+    kept = filter.keep(chosen.low, chosen.high)
+    assert kept[labels].all()
+    assert not kept[:10].any()
+
+
 def test_thresholds_are_stored_for_each_filter_that_a_model_has(trained):
     assert set(load_model(trained("cams")).record.filters) == {"similarity"}
     assert set(load_model(trained("cds")).record.filters) == {"similarity", "specificity"}
