@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,21 +12,19 @@ import torch
 from numpy.typing import NDArray
 
 from czsl_core.backbones.base import POOLED
+from czsl_core.classifier import Classifier
 from czsl_core.data.images import PhotoError, find_photos
 from czsl_core.data.wording import encodable
+from czsl_core.errors import UserError
 from czsl_core.methods.base import unit
 from czsl_core.models.answers import Tally
-from czsl_core.models.model import FROZEN, TOWER, Embeddings, Model, collect_embeddings
+from czsl_core.models.model import FROZEN, Model, collect_embeddings
 from czsl_core.photo import Photo, Source, encode_together
 from czsl_core.prediction import Prediction
 from czsl_core.ranking import Ranking
-from czsl_core.scoring.candidates import SHORTLIST, Candidates, Request, Resolver, shortlisted
-from czsl_core.scoring.confidence import TYPED_OBJECTS_MAY_TRAIL, Confidence, thresholds_for
-from czsl_core.scoring.detected_name import with_detected_name
-from czsl_core.scoring.fields import Fields
-from czsl_core.scoring.novelty import Novelty, NoveltyDetector, RivalObjects
-from czsl_core.scoring.pair_grid import PairGrid
-from czsl_core.scoring.scorer import Scorer
+from czsl_core.regions import naming, owl_vit
+from czsl_core.regions.detection import Detector
+from czsl_core.scoring.candidates import Request
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -42,11 +39,9 @@ class Predictor:
     """Answers with one model. It keeps nothing of a photo, so threads can share it."""
 
     def __init__(self, model: Model) -> None:
-        self.model = model
-        self.resolver, self.novelty = Resolver(model), NoveltyDetector(model)
-        self._scorers = lru_cache(maxsize=2)(self._make_scorer)
-        self._fields = lru_cache(maxsize=4)(self._make_fields)
-        self._rival_objects = lru_cache(maxsize=4)(lambda objects: RivalObjects(model, objects))
+        self.model, self.classifier = model, Classifier(model)
+        self.task, self.resolver = self.classifier.task, self.classifier.resolver
+        self.own_objects = self.task.own_objects(model)
 
     @property
     def name(self) -> str:
@@ -64,7 +59,7 @@ class Predictor:
         return self.model.record.summary()
 
     def trade_off(self, min_score: float | None = None) -> str | None:
-        """How often it is sure of held-out photos, and then right. None if none was measured."""
+        """Its coverage and precision on held-out photos. None if they were not measured."""
         answers = self.model.photos.answers
         return Tally.of(answers, min_score).trade_off() if answers else None
 
@@ -76,7 +71,7 @@ class Predictor:
 
     def predict(
         self,
-        photo: Source | Photo | Embeddings,
+        photo: Source | Photo,
         top_k: int = 5,
         *,
         box: Sequence[float] | None = None,
@@ -86,15 +81,44 @@ class Predictor:
 
         `box` asks about a part: left, top, right and bottom, in pixels of the full-size photo.
         """
-        photo = photo if isinstance(photo, dict) else self.encode(photo, box)
-        answer = self.rank(photo, size=max(top_k, SHORTLIST), **options).top(top_k)
-        return answer if isinstance(photo, dict) else replace(answer, box=photo.box)
+        photo = self.encode(photo, box)
+        return replace(self.rank(photo, **options).top(top_k), box=photo.box)
 
-    def detect(self, photo: Source | Photo, top_k: int = 5, **options: Any) -> list[Prediction]:
-        """An answer, with its `box`, for each main thing: at most `max_regions`, by default 8."""
-        from czsl_core.regions.naming import detect
+    def detect(
+        self,
+        photo: Source | Photo,
+        top_k: int = 5,
+        *,
+        max_regions: int = naming.MAX_REGIONS,
+        detector: Detector | None = None,
+        **options: Any,
+    ) -> list[Prediction]:
+        """A prediction, with its `box`, for each main object. It takes `predict`'s options."""
+        if max_regions < 1:
+            raise UserError(f"The most regions is {max_regions}: ask for at least 1.")
+        photo, detector = self._open(photo), detector or owl_vit.load_detector(self.model.backbone)
+        names = naming.objects_to_find(self.own_objects, options)
+        things = naming.cut_things(photo, photo.full_picture(), detector, names)
+        return [each for _, each in self.name_regions(things, top_k, max_regions, **options)]
 
-        return detect(self, photo, top_k, **options)
+    def name_regions(
+        self, things: Iterator[Photo], top_k: int, max_regions: int, **options: Any
+    ) -> list[naming.Named]:
+        """The parts of a photo that a detector found, each with its prediction."""
+
+        def predict_each(parts: Sequence[Photo]) -> list[Prediction]:
+            encode_together(parts, self.model.method)
+            return [self.predict(part, top_k, **options) for part in parts]
+
+        in_own_words = naming.uses_own_words(self.own_objects, options)
+        return naming.name_things(things, predict_each, max_regions, in_own_words=in_own_words)
+
+    def predict_with_regions(
+        self, photo: Photo, top_k: int, max_regions: int, **options: Any
+    ) -> Prediction:
+        """The photo's own prediction, with those of its main objects in `regions`."""
+        whole = self.predict(photo, top_k, **options)
+        return replace(whole, regions=self.detect(photo, top_k, max_regions=max_regions, **options))
 
     def predict_many(
         self, sources: Photos, top_k: int = 5, **options: Any
@@ -133,72 +157,17 @@ class Predictor:
             pairs = pairs or ranking.grid.vocabulary.pairs(np.flatnonzero(ranking.kept))
         return DataFrame(np.stack(rows) if rows else None, names, map(" ".join, pairs))
 
-    @torch.no_grad()
-    def rank(self, photo: Source | Photo | Embeddings, **options: Any) -> Ranking:
+    def rank(self, photo: Source | Photo, **options: Any) -> Ranking:
         """Score one photo's candidates. The options are those of `Request`.
 
         A photo is a path, bytes, an open file, a PIL image, an array, or what `encode` gave.
         """
-        request = Request(**options)
-        opened, embeddings = self._encoded(photo)
-        novelty = self.novelty(embeddings)
-        candidates = self.resolver.choose(request, bool(novelty.suits_own_words))
-        candidates = shortlisted(candidates, embeddings, request)
-        scores = self.scorer(candidates, request.new_pairs).explained(embeddings)
-        if opened and opened.detected_as:
-            scores = with_detected_name(scores, candidates, opened.detected_as)
-        confidence = self.confidence(request, candidates, novelty, embeddings)
-        name = opened.name if opened else None
-        return Ranking(name, candidates, scores, confidence, self.fields(candidates))
-
-    def scorer(self, candidates: Candidates, new_pairs: float | None = None) -> Scorer:
-        """The last two are kept, since making one embeds its pairs."""
-        return self._scorers(candidates.grid, candidates.ids.tobytes(), new_pairs)
-
-    def fields(self, candidates: Candidates) -> Fields:
-        return self._fields(candidates.grid, candidates.vocabulary_name == "model")
-
-    def _make_fields(self, grid: PairGrid, are_own_words: bool) -> Fields:
-        record = self.model.record
-        thresholds = record.calibration.field_thresholds if are_own_words else None
-        is_broad = grid.groups.groups == self.model.broad_vocabulary.groups
-        return Fields(grid.groups, thresholds, record.object_field, is_broad=is_broad)
-
-    def _make_scorer(self, grid: PairGrid, ids: bytes, new_pairs: float | None) -> Scorer:
-        scorer = Scorer(grid, np.frombuffer(ids, dtype=np.int64))
-        if new_pairs is None:
-            return scorer
-        return scorer.with_calibration(replace(scorer.calibration, new_pairs=new_pairs))
-
-    def confidence(
-        self, request: Request, candidates: Candidates, novelty: Novelty, embeddings: Embeddings
-    ) -> Confidence:
-        grid, are_own_words = candidates.grid, candidates.vocabulary_name == "model"
-        fitted = self.model.record.calibration
-        is_within_words = torch.tensor([True])
-        if candidates.vocabulary_name == "typed" and request.among is None:
-            rivals = self._rival_objects(grid.vocabulary.objects)
-            # Where the model's objects mean nothing to the backbone, others lead on its photos too.
-            margin = torch.where(
-                novelty.is_familiar_as_new_pair,
-                rivals.margin(embeddings[TOWER], fitted.rival_allowances),
-                rivals.margin(embeddings[TOWER], {}),
-            )
-            is_within_words = margin >= -TYPED_OBJECTS_MAY_TRAIL
-        return Confidence(
-            thresholds_for(
-                grid.groups, fitted.thresholds if are_own_words else None, request.min_score
-            ),
-            novelty,
-            judges_new_words=are_own_words or request.leaves_words_open,
-            is_within_words=is_within_words,
+        request, photo = Request(**options), self._open(photo)
+        detected = naming.objects_meant_by(photo.detected_as) if photo.detected_as else set()
+        (ranking,) = self.classifier.rankings(
+            _PhotoEmbeddings(photo, self.model), request, explain=True, detected_objects=detected
         )
-
-    def _encoded(self, photo: Source | Photo | Embeddings) -> tuple[Photo | None, Embeddings]:
-        if isinstance(photo, dict):
-            return None, photo
-        opened = self._open(photo)
-        return opened, _PhotoEmbeddings(opened, self.model)
+        return replace(ranking, image=photo.name)
 
     def _open(self, source: Source | Photo, box: Sequence[float] | None = None) -> Photo:
         if isinstance(source, Photo):

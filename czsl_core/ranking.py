@@ -4,26 +4,27 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from czsl_core.errors import UserError
 from czsl_core.prediction import PairScore, Prediction, WordScore
 from czsl_core.scoring.candidates import Candidates
-from czsl_core.scoring.confidence import Confidence
-from czsl_core.scoring.fields import Fields
+from czsl_core.scoring.confidence import Checks, doubt
+from czsl_core.scoring.decisions import Decisions
 from czsl_core.scoring.pair_grid import Ids, Mask, PairGrid
-from czsl_core.scoring.scorer import Scores
 from czsl_core.vocabulary import Pair, normalise
 
 
 @dataclass(frozen=True)
 class Ranking:
-    image: str | None
-    candidates: Candidates
-    scores: Scores
-    confidence: Confidence
-    fields: Fields
+    decisions: Decisions
+    row: int
+    """The photo's position in the batch of `decisions`."""
+    image: str | None = None
+
+    @property
+    def candidates(self) -> Candidates:
+        return self.decisions.candidates
 
     @property
     def grid(self) -> PairGrid:
@@ -39,8 +40,20 @@ class Ranking:
 
     @cached_property
     def probabilities(self) -> NDArray[np.float32]:
-        odds = np.exp(self.scores.logits - self.scores.logits.max())
-        return odds / odds.sum()
+        return self.decisions.probabilities[self.row].numpy()
+
+    @cached_property
+    def checks(self) -> Checks:
+        return Checks(*(mask[self.row] for mask in self.decisions.checks))
+
+    @property
+    def best_pair(self) -> Pair:
+        return self.grid.vocabulary.pairs(self.ids[[self.probabilities.argmax()]])[0]
+
+    def terms(self, column: int) -> dict[str, float]:
+        """What each branch and each term added to one candidate's logit."""
+        terms = self.decisions.scores.terms
+        return {name: float(values[self.row, column]) for name, values in terms.items()}
 
     def column(self, pair: Pair) -> int | None:
         """The pair's place in the arrays of scores, or None if it was not scored."""
@@ -64,8 +77,8 @@ class Ranking:
         has_attribute, has_object = self.grid.photographed_words
         pairs = [self._pair(column) for column in _highest(self.probabilities, top_k)]
         best_objects = self._words(vocabulary.objects, objects, has_object, top_k)
-        on_grid = self.candidates.on_grid(torch.from_numpy(self.probabilities))
-        checks, reading = self.confidence.check(on_grid, self.grid), self.fields.read(on_grid)
+        criteria, reading = self.decisions.criteria, self.decisions.fields
+        checks, is_recognised = self.checks, bool(self.checks.is_recognised)
         return Prediction(
             self.image,
             pairs,
@@ -74,24 +87,27 @@ class Ranking:
             self.candidates.vocabulary_name,
             kept,
             len(self.ids) if len(self.ids) < kept else None,
-            sure=bool(checks.is_sure),
-            doubt=self.confidence.doubt(checks, pairs[0], best_objects[0]),
-            description=self.fields.description(reading),
-            fields=self.fields.answers(reading, is_familiar=bool(checks.is_recognised)),
+            sure=bool(checks.is_confident),
+            doubt=doubt(checks, criteria.thresholds, pairs[0], best_objects[0]),
+            description=criteria.fields.description(reading, self.row),
+            fields=criteria.fields.answers(reading, self.row, is_recognised=is_recognised),
         )
 
     def _pair(self, column: int) -> PairScore:
         vocabulary = self.grid.vocabulary
         attribute, object_ = divmod(int(self.ids[column]), len(vocabulary.objects))
         pair = vocabulary.attributes[attribute], vocabulary.objects[object_]
-        branches = {name: float(each[column]) for name, each in self.scores.branches.items()}
+        branches = {
+            name: float(values[self.row, column])
+            for name, values in self.decisions.scores.branches.items()
+        }
         return PairScore(
             *pair,
             score=float(self.probabilities[column]),
             seen=pair in vocabulary.seen,
             branches={name: value for name, value in branches.items() if not np.isnan(value)},
             new=bool(self.grid.has_unphotographed_word[self.ids[column]]),
-            terms={name: float(each[column]) for name, each in self.scores.terms.items()},
+            terms=self.terms(column),
         )
 
     def _words(

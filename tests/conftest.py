@@ -53,7 +53,6 @@ TINY_SETTINGS = {
     "words": "offsets",
     "templates": ("a photo of",),
     "word_dropout": 0.0,
-    "hold_steps": 1,
     "blocks": 2,
     "lora_rank": 0,
     "lora_targets": "attention",

@@ -6,10 +6,10 @@ import pytest
 from PIL import Image
 
 import czsl_core
+from benchmarks import heatmaps as checks
 from czsl_core.errors import UserError
 from czsl_core.heatmaps import explain, overlay
 from czsl_core.methods import TRAINABLE
-from perf import heatmaps as checks
 
 PAIR = "red", "ladder"
 

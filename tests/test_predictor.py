@@ -179,9 +179,9 @@ def test_bad_requests_get_a_clear_message(cams, photo, options, message):
 
 def test_auto_chooses_the_words_by_the_margin_and_says_which(cams, zero_shot, photo, tiny_dataset):
     assert {cams.predict(s.path).vocabulary for s in tiny_dataset.split("val")[1::3]} == {"model"}
-    cams.model.record = cams.model.with_calibration(familiar_margin=99).record
+    cams.model.record = cams.model.with_calibration(min_object_margin=99).record
     assert cams.predict(photo).vocabulary == "model", "it is still like the training photos"
-    cams.model.record = cams.model.with_calibration(rough_likeness=0).record
+    cams.model.record = cams.model.with_calibration(ood_distance_factor=0).record
     for answer in (cams.predict(photo), zero_shot.predict(photo)):
         assert (answer.vocabulary, answer.candidates) == ("broad", len(broad_vocabulary()))
     with pytest.raises(UserError, match="no words of its own"):
@@ -194,16 +194,16 @@ def test_a_large_vocabulary_embeds_only_its_shortlist_and_only_once(
     monkeypatch.setenv("CZSL_CACHE", str(tmp_path))
     zero_shot.predict(photo, attributes="wet", objects="zeppelin")  # Embeds the broad objects.
     prompts = calls("encode_text")
-    cold = zero_shot.rank(photo, size=10, **MANY)
-    assert sum(map(len, prompts)) == 20 + 20 + 10
-    assert (cold.top().candidates, cold.top().shortlist) == (400, 10)
+    cold = zero_shot.rank(photo, **MANY)
+    assert sum(map(len, prompts)) == 20 + 20 + 24
+    assert (cold.top().candidates, cold.top().shortlist) == (400, 24)
     everything = zero_shot.rank(photo, exhaustive=True, **MANY)
     assert sum(map(len, prompts)) == 20 + 20 + 400 and everything.top().shortlist is None
     among_the_shortlist = (
         everything.probabilities[cold.ids] / everything.probabilities[cold.ids].sum()
     )
     assert cold.probabilities == pytest.approx(among_the_shortlist, abs=1e-5)
-    warm = zero_shot.rank(photo, size=10, **MANY)
+    warm = zero_shot.rank(photo, **MANY)
     assert np.array_equal(warm.probabilities, cold.probabilities)
 
 

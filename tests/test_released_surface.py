@@ -31,7 +31,7 @@ FLAGS = {
     "preset backbone seed epochs batch-size accumulation optimizer lr word-lr lora-lr "
     "weight-decay halve-every averaging label-smoothing augment patch-dropout cache "
     "no-cache precision as-published no-as-published words templates word-dropout "
-    "hold-steps blocks lora-rank lora-targets lora-dropout branches width residual "
+    "blocks lora-rank lora-targets lora-dropout branches width residual "
     "no-residual dropout fusion primitive-weight latents heads space-heads "
     "space-expansion attention-dropout gate no-gate beta primitive-loss specificity "
     "alpha",

@@ -41,7 +41,7 @@ def load_backbone(
     """
     from czsl_core.runtime.device import pick_device
 
-    device = str(device or pick_device())
+    device = str(pick_device(device))
     with _loading:
         backbone = _load(source, device)
         if fingerprint not in (None, backbone.fingerprint):

@@ -16,6 +16,7 @@ from czsl_core.cli.text import describe_result
 from czsl_core.data.dataset import Split
 from czsl_core.data.loading import read_listing
 from czsl_core.data.wording import printable_lines
+from czsl_core.evaluation.report_folder import check_report_folder
 from czsl_core.models.record import FilterKind
 
 log = logging.getLogger(__name__)
@@ -45,7 +46,7 @@ def run(argv: list[str]) -> int:
     for source in options.sources:
         read_listing(source, columns=options.columns)
     if options.report:
-        options.report.mkdir(parents=True, exist_ok=True)
+        check_report_folder(options.report)
     result = czsl_core.evaluate(
         czsl_core.load(options.model, backbone=options.backbone, fast=options.fast),
         options.sources,

@@ -53,7 +53,7 @@ class Options(ModelOptions):
     new_pairs: float | None = None
     """The share of these photos that show a pair with no training photo, from 0 to 1."""
     exhaustive: bool = False
-    """Embed every pair of a large vocabulary, not only a shortlist. The first run is slow."""
+    """Embed every pair of a long list of new words, not only a shortlist. The first run is slow."""
     box: str | None = None
     """Answer for this part alone: LEFT,TOP,RIGHT,BOTTOM, in pixels of the upright photo."""
     detect: bool = False
@@ -78,7 +78,7 @@ def run(argv: list[str]) -> int:
     if options.heatmaps:
         options.heatmaps.mkdir(parents=True, exist_ok=True)  # A bad path fails before the work.
     predictor = czsl_core.load(options.model, backbone=options.backbone, fast=options.fast)
-    fields = chosen_fields(predictor.model.record, options.fields)
+    fields = chosen_fields(*predictor.task.field_names(predictor.model), options.fields)
     answers = _answers(
         predictor,
         photos,
@@ -135,13 +135,13 @@ def _answers(
     if box is None and not options.detect:
         yield from (each for _, each in predictor.predict_many(photos, options.top_k, **request))
         return
-    from czsl_core.regions.naming import with_regions
-
     for path in photos:
         try:
             photo = predictor.encode(path, box)
             if options.detect:
-                yield with_regions(predictor, photo, options.top_k, options.max_regions, **request)
+                yield predictor.predict_with_regions(
+                    photo, options.top_k, options.max_regions, **request
+                )
             else:
                 yield predictor.predict(photo, options.top_k, **request)
         except PhotoError as error:

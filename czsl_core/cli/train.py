@@ -11,7 +11,7 @@ import tyro
 
 import czsl_core
 from czsl_core.cli.data_options import DataOptions
-from czsl_core.cli.setting_flags import as_flags, from_flags
+from czsl_core.cli.setting_flags import as_flags, given_settings
 from czsl_core.cli.text import describe_training
 from czsl_core.data.wording import printable_lines
 from czsl_core.methods import AUTO
@@ -33,7 +33,7 @@ class Options(DataOptions):
     """Go on with the stopped run in --out, with its settings."""
     overwrite: bool = False
     """Replace the run in --out."""
-    fast: bool = False
+    fast: tyro.conf.DisallowNone[bool | None] = None
     """On a CPU, encode the photos in int8, which is faster and a little less exact."""
     json: bool = False
     """Print the result as JSON."""
@@ -78,7 +78,7 @@ def run(argv: list[str]) -> int:
         fast=options.fast,
         columns=options.columns,
         skip_bad_photos=options.skip_bad_photos,
-        **asdict(from_flags(options.settings)),
+        **given_settings(options.settings, argv),
     ).model
     if os.environ.get("RANK", "0") != "0":
         return 0

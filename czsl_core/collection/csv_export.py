@@ -5,11 +5,10 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, count
+from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
-from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.data.readers.cells import (
     FORMULA_START,
     cell_of,
@@ -20,8 +19,8 @@ from czsl_core.data.readers.cells import (
 from czsl_core.data.readers.tables import heading
 from czsl_core.data.wording import printable, some_of
 from czsl_core.errors import UserError
-from czsl_core.models.record import Record
 from czsl_core.prediction import Prediction
+from czsl_core.runtime.files import replacing
 
 COLUMNS = ("image", "attribute", "object", "score", "sure", "model", "error")
 BOX_COLUMNS = ("left", "top", "right", "bottom")
@@ -84,13 +83,15 @@ class PredictionTable:
 def open_table(
     path: Path, model: str, has_boxes: bool = False, fields: Sequence[str] = ()
 ) -> Iterator[PredictionTable]:
-    """A table on disk. An earlier one may hold someone's corrections, so it is kept as a .bak."""
+    """A table on disk, which takes its name only once it is complete.
+
+    An earlier one may hold someone's corrections, so it is kept as a .bak.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    if path.is_file() and path.stat().st_size:
-        backups = (path.with_name(f"{path.name}.{number}.bak") for number in count(1))
-        path.rename(next(backup for backup in backups if not backup.exists()))
-    with path.open("w", encoding=ENCODING, errors="replace", newline="") as stream:
+    with replacing(path, keep_backup=True) as file:
+        stream = io.TextIOWrapper(file, encoding=ENCODING, errors="replace", newline="")
         yield PredictionTable(stream, model, path.absolute().parent, has_boxes, fields)
+        stream.detach()
 
 
 def predictions_csv(
@@ -106,14 +107,10 @@ def predictions_csv(
     return text.getvalue().encode(ENCODING, errors="replace")
 
 
-def chosen_fields(record: Record, asked: str | None = None) -> list[str]:
-    """The fields that get columns: those named, with commas between, or a catalogue's own."""
-    groups = record.groups.values() if record.attributes else broad_vocabulary().groups
-    own = sorted(set(groups))
-    if record.object_field and heading(record.object_field) != "object":  # That one has a column.
-        own.append(record.object_field)
+def chosen_fields(own: Sequence[str], default: list[str], asked: str | None) -> list[str]:
+    """The fields that get columns: those of the model's `own` that are named, with commas."""
     if asked is None:
-        return own if record.is_catalogue else []
+        return default
     by_heading = {heading(name): name for name in own}
     names = [name.strip() for name in asked.split(",")]
     if unknown := [name for name in names if heading(name) not in by_heading]:

@@ -23,8 +23,10 @@ from czsl_core.errors import UserError
 from czsl_core.models.model import FROZEN, Model, collect_embeddings
 from czsl_core.runtime import caches, progress
 from czsl_core.runtime.device import autocast, exclusive, pick_dtype
+from czsl_core.scoring.embedded_pairs import EmbeddedPairs
 from czsl_core.scoring.pair_grid import PairGrid
 from czsl_core.scoring.scorer import Scorer
+from czsl_core.tasks import task_of
 
 log = logging.getLogger(__name__)
 
@@ -100,14 +102,14 @@ class Encoder:
             embeddings = collect_embeddings(method(features), features)
             columns = [embeddings[FROZEN]]
             if self.model.trained:
-                columns += self._words(self._scorer.calibrated(embeddings))
+                columns += self._words(self._scorer.score(embeddings).logits)
             return torch.cat(columns, 1).half().cpu()
 
     def _words(self, pair_logits: Tensor) -> list[Tensor]:
         """A word's probability is the sum of its pairs', as in a prediction."""
         own, pairs = self.model.method.vocabulary, pair_logits.softmax(-1)
         grid = pairs.new_zeros(len(pairs), len(own))
-        grid[:, self._scorer.ids] = pairs
+        grid[:, self._scorer.pairs.ids] = pairs
         grid = grid.unflatten(1, (len(own.attributes), len(own.objects)))
         return [grid.sum(axis).clamp(min=_LEAST_PROBABILITY).log() for axis in (2, 1)]
 
@@ -116,7 +118,8 @@ class Encoder:
         """Over all the model's pairs or, where embedding them would take hours, the seen ones."""
         own = self.model.method.vocabulary
         grid = PairGrid(self.model, own)
-        return Scorer(grid, np.flatnonzero(own.seen_mask | grid.needs_no_text_tower))
+        ids = np.flatnonzero(own.seen_mask | grid.needs_no_text_tower)
+        return task_of(self.model).scorer(EmbeddedPairs(grid, ids))
 
 
 def list_folder(folder: str | Path) -> list[Path]:

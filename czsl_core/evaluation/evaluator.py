@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
@@ -12,22 +12,34 @@ from numpy.typing import NDArray
 
 from czsl_core.backbones.activations import Activations, View
 from czsl_core.backbones.base import POOLED
+from czsl_core.calibration.filter_thresholds import choose_thresholds
+from czsl_core.classifier import Classifier
 from czsl_core.data.dataset import Dataset, Sample, Split
 from czsl_core.errors import UserError
 from czsl_core.evaluation.scored import Evaluation
 from czsl_core.methods import ZERO_SHOT
-from czsl_core.models.model import FROZEN, TOWER, Embeddings, Model, collect_embeddings
+from czsl_core.metrics import World
+from czsl_core.models.answers import Answer
+from czsl_core.models.model import (
+    FROZEN,
+    TOWER,
+    Embeddings,
+    Model,
+    collect_embeddings,
+    select_photos,
+)
 from czsl_core.models.record import FilterKind, FilterRecord
+from czsl_core.prediction import Prediction
+from czsl_core.ranking import Ranking
 from czsl_core.runtime import processes, progress
 from czsl_core.runtime.device import autocast
-from czsl_core.scoring.candidates import FilterChoice, Resolver
+from czsl_core.scoring.candidates import FilterChoice, Request, Resolver
+from czsl_core.scoring.embedded_pairs import EmbeddedPairs
 from czsl_core.scoring.filters import make_filter
 from czsl_core.scoring.pair_grid import Ids, PairGrid
 from czsl_core.scoring.scorer import Scorer
-from czsl_core.scoring.thresholds import choose_thresholds
+from czsl_core.tasks import task_of
 from czsl_core.vocabulary import MAX_SAVED_PAIRS, Vocabulary
-
-World = Literal["closed", "open"]
 
 
 def cached_activations(
@@ -84,8 +96,8 @@ class Evaluator:
     model: Model
     dataset: Dataset
     split: Split = "test"
-    with_frozen: bool = False
-    """Compute the frozen tower's embeddings even if scoring needs none, as `zero_shot` does."""
+    with_frozen: bool = True
+    """Compute the frozen tower's embeddings even if the grid needs none, for `zero_shot`."""
 
     def __post_init__(self) -> None:
         self.samples = self.dataset.photos(self.split)
@@ -94,7 +106,7 @@ class Evaluator:
                 f"'{self.dataset.name}' has no {self.split} photos: choose another split.",
                 hint="--split all scores every photo.",
             )
-        self.grid = PairGrid(self.model, self._vocabulary())
+        self.task, self.grid = task_of(self.model), PairGrid(self.model, self._vocabulary())
 
     def _vocabulary(self) -> Vocabulary:
         """The dataset's words and seen pairs. One with no training split borrows the model's."""
@@ -120,12 +132,12 @@ class Evaluator:
         return embed_photos(self.model, activations)
 
     @property
-    def shows_new_pair(self) -> NDArray[np.bool_]:
+    def shows_unseen_pair(self) -> NDArray[np.bool_]:
         """For each photo, whether the model was trained on none of its pairs."""
         seen = self.model.method.vocabulary.seen
         return np.array([seen.isdisjoint(photo.pairs) for photo in self.samples], dtype=bool)
 
-    def in_own_words(self) -> "Evaluator":
+    def in_own_vocabulary(self) -> "Evaluator":
         """The same photos among the model's words, which must hold their labels."""
         other = copy(self)
         other.grid = PairGrid(self.model, self.model.method.vocabulary)
@@ -135,7 +147,7 @@ class Evaluator:
         """Some of the photos, among the same pairs."""
         other = copy(self)
         other.samples = [self.samples[row] for row in rows]
-        other.embeddings = {name: values[list(rows)] for name, values in self.embeddings.items()}
+        other.embeddings = select_photos(self.embeddings, list(rows))
         return other
 
     def zero_shot(self, name: str = ZERO_SHOT) -> "Evaluator":
@@ -147,7 +159,7 @@ class Evaluator:
     def with_model(self, model: Model) -> "Evaluator":
         """The same photos, scored by a model that gives them the same embeddings."""
         other = copy(self)
-        other.model, other.embeddings = model, self.embeddings
+        other.model, other.task, other.embeddings = model, task_of(model), self.embeddings
         other.grid = PairGrid(model, self.grid.vocabulary)
         return other
 
@@ -166,19 +178,61 @@ class Evaluator:
         return np.union1d(closed, sample)
 
     def among(self, candidates: Ids) -> Evaluation:
-        scorer = Scorer(self.grid, candidates)
+        pairs = EmbeddedPairs(self.grid, candidates)
         raw, calibrated = (
-            partial(self._blocks, scorer, f) for f in (scorer.raw, scorer.calibrated)
+            partial(self._blocks, make, pairs)
+            for make in (self.task.standard_scorer, self.task.scorer)
         )
         return Evaluation(self.grid.vocabulary, self.samples, candidates, raw, calibrated)
 
     def _blocks(
-        self, scorer: Scorer, score: Callable[[Embeddings], torch.Tensor]
+        self, make_scorer: Callable[[EmbeddedPairs], Scorer], pairs: EmbeddedPairs
     ) -> Iterator[NDArray[np.float32]]:
+        scorer = make_scorer(pairs)
         with progress.stage("ranking pairs", len(self.samples), "photo") as advance:
             for embeddings in scorer.in_blocks(self.embeddings):
-                yield score(embeddings).cpu().numpy()
+                yield scorer.score(embeddings).logits.cpu().numpy()
                 advance(len(embeddings[TOWER]))
+
+    @property
+    def can_predict_labels(self) -> bool:
+        """If not, the model lacks the data's words, and its answers are the best of a world's."""
+        lacks_words = self.grid.has_new_words and not self.dataset.is_catalogue
+        return self.model.trained and not lacks_words
+
+    def predictions(self, **options: Any) -> Iterator[Prediction]:
+        """What `predict` gives for each photo with these options, without the score's terms."""
+        return (ranking.top(1) for ranking in self._rankings(Request(**options)))
+
+    def answers(self, **options: Any) -> list[Answer]:
+        """A trained model's predictions, beside zero-shot's among the same candidates."""
+        request, has_fields = Request(**options), self.task.is_judged_by_field(self.dataset)
+        among = Request(among=Resolver(self.model).choose(request))
+        zero_shot = [ranking.best_pair for ranking in self.zero_shot()._rankings(among)]
+        rows = self.samples, self._rankings(request), zero_shot, self.shows_unseen_pair.tolist()
+        answers = []
+        for photo, ranking, untrained, is_unseen in zip(*rows, strict=True):
+            prediction = ranking.top(1)
+            answers.append(
+                Answer(
+                    photo.pairs,
+                    ranking.best_pair,
+                    prediction.pairs[0].score,
+                    sure=prediction.sure,
+                    familiar=bool(ranking.checks.is_in_distribution),
+                    zero_shot=untrained,
+                    path=photo.path,
+                    of_new_pair=is_unseen,
+                    fields=prediction.fields if has_fields else None,
+                )
+            )
+        return answers
+
+    def _rankings(self, request: Request) -> Iterator[Ranking]:
+        with progress.stage("naming photos", len(self.samples), "photo") as advance:
+            for ranking in Classifier(self.model).rankings(self.embeddings, request):
+                yield ranking
+                advance(1)
 
     def choose_thresholds(self, kind: FilterKind) -> FilterRecord:
         scored = self.among(self.affordable_world())

@@ -16,6 +16,7 @@ from czsl_core.data.wording import counted, printable_lines
 from czsl_core.evaluation import plots
 from czsl_core.evaluation.comparison import Change, Comparison
 from czsl_core.evaluation.pictures import photo_rows, tsne_panels
+from czsl_core.evaluation.report_folder import PAGE_FILE, REPORT_FILE, check_report_folder
 from czsl_core.evaluation.result import Result
 from czsl_core.methods.base import kind_of
 from czsl_core.metrics import Metrics
@@ -62,13 +63,11 @@ class Report:
 
 def write_report(result: Result, folder: Path, *, title: str = "") -> Report:
     """Write index.html, report.json and the pictures. The rivals join the model's own curve."""
-    folder.mkdir(parents=True, exist_ok=True)
+    check_report_folder(folder)
     pairs, confusions = result.by_pair(), _confusions(result)
     curves = {each.model: each for each in (result, *result.rivals)}
-    pictures = {}
-    for key, figure in _figures(result, curves, pairs, confusions):
-        pictures[key] = folder / f"{key}.png"
-        plots.to_image(figure).save(pictures[key])
+    figures = dict(_figures(result, curves, pairs, confusions))
+    pictures = {key: folder / f"{key}.png" for key in figures}
     report = Report(result, result.ece, pairs, confusions, pictures)
     content = result.to_dict(name_photo=lambda path: path.name) | {
         "curve": result.curve,
@@ -76,8 +75,11 @@ def write_report(result: Result, folder: Path, *, title: str = "") -> Report:
         "confusions": [asdict(c) | {"photos": [p.name for p in c.photos]} for c in confusions],
     }
     page = _page(result, report, title or f"{result.model}: {result.title}")
-    write_atomically(folder / "report.json", json.dumps(content, indent=1))
-    write_atomically(folder / "index.html", printable_lines(page))
+    # It is written first, since it marks the other files as a report's.
+    write_atomically(folder / REPORT_FILE, json.dumps(content, indent=1))
+    for key, figure in figures.items():
+        plots.to_image(figure).save(pictures[key])
+    write_atomically(folder / PAGE_FILE, printable_lines(page))
     return report
 
 

@@ -23,19 +23,14 @@ Blocks = Callable[[], Iterator[NDArray[np.float32]]]
 """Gives the scores (photos, candidates) a few rows at a time, so that memory stays flat."""
 
 
-class Evaluation:
-    """Each result is computed on demand."""
+class StandardScores:
+    """Scores with no calibration, for the standard metrics. Each result is computed on demand."""
 
     def __init__(
-        self,
-        vocabulary: Vocabulary,
-        samples: Sequence[Sample],
-        candidates: Ids,
-        raw: Blocks,
-        calibrated: Blocks,
+        self, vocabulary: Vocabulary, samples: Sequence[Sample], candidates: Ids, raw: Blocks
     ) -> None:
         self.vocabulary, self.samples, self.candidates = vocabulary, samples, candidates
-        self.raw, self.calibrated = raw, calibrated
+        self.raw, self.candidate_count = raw, len(candidates)
         most = max(len(sample.pairs) for sample in samples)
         # (photos, most): a photo with fewer pairs repeats them.
         truth = np.stack([np.resize(vocabulary.ids(s.pairs), most) for s in samples])
@@ -47,17 +42,28 @@ class Evaluation:
         self.seen = vocabulary.seen_mask[self.columns]
         self.of_new_pair = ~self.seen[self.labels].any(1)
 
-    @property
-    def candidate_count(self) -> int:
-        return len(self.candidates)
-
     @cached_property
     def finalists(self) -> Finalists:
-        return find_finalists(self.raw(), self.seen[: self.candidate_count])
+        return find_finalists(self.raw(), self.seen[: len(self.candidates)])
 
     @cached_property
     def metrics(self) -> Metrics:
         return pooled_metrics([self])
+
+
+class Evaluation(StandardScores):
+    """The same, with the calibrated scores of the same candidates."""
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        samples: Sequence[Sample],
+        candidates: Ids,
+        raw: Blocks,
+        calibrated: Blocks,
+    ) -> None:
+        super().__init__(vocabulary, samples, candidates, raw)
+        self.calibrated = calibrated
 
     @cached_property
     def answers(self) -> list[Answer]:
@@ -74,8 +80,8 @@ class Evaluation:
         ]
 
 
-def pooled_metrics(folds: Sequence[Evaluation]) -> Metrics:
-    """The field's metrics over the photos of all the folds, each with its own seen pairs."""
+def pooled_metrics(folds: Sequence[StandardScores]) -> Metrics:
+    """The standard metrics over the photos of all the folds, each with its own seen pairs."""
     most = max(fold.labels.shape[1] for fold in folds)
     finalists, labels, start = [], [], 0
     for fold in folds:

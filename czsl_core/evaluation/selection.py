@@ -125,9 +125,14 @@ def _without_training_photos(
     hashes = hash_photos(sample.path for sample in dataset.split(split))
     in_training = _digests(dataset, "train")
     notes, left_out = list(dataset.notes), set()
+    is_compared = sum(model.trained for model in models) > 1
     for model in models:
         trained_on = model.photos.trained_on
-        unusable = trained_on - model.photos.cross_validated if model in stored else trained_on
+        unusable = trained_on
+        if model in stored:
+            # In a comparison, a photo that was only withheld with its pair would count for one row.
+            covered = model.photos.held_out.keys() if is_compared else model.photos.cross_validated
+            unusable = trained_on - covered
         shared = {s for s in dataset.split(split) if hashes.get(s.path) in unusable}
         if not shared:
             continue

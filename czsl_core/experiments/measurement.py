@@ -12,7 +12,6 @@ import torch
 from czsl_core.backbones import load_backbone
 from czsl_core.data.dataset import Dataset
 from czsl_core.evaluation.evaluator import Evaluator
-from czsl_core.evaluation.predictions import answer_each, can_ask_predict
 from czsl_core.evaluation.scored import answers_calibration_error
 from czsl_core.experiments.bootstrap import resampled_aucs
 from czsl_core.experiments.plan import Recipe, Row
@@ -31,19 +30,21 @@ def measure(recipe: Recipe, rows: Iterable[Row], dataset: Dataset, results: Resu
     dataset = training_data(recipe, dataset)
     model = _model(recipe, dataset, results.folder(recipe))
     tuned = {name: getattr(model.record.settings, name) for name in recipe.tuned}
-    evaluator = Evaluator(model, dataset, results.split, with_frozen=True)
+    evaluator = Evaluator(model, dataset, results.split)
     device = model.backbone.device
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     if model.backbone.runtime:
         hardware += " in int8"
     # predict knows no world, so rows with one filter share its answers.
-    predicted = cache(lambda filter: answer_each(evaluator, filter=filter))
+    predicted = cache(lambda filter: evaluator.answers(filter=filter))
     for row in rows:
         if results.get(recipe, row):
             continue
         scored = evaluator.run(row.world, row.filter)
         asked = "auto" if row.filter == "none" else row.filter
-        first = FirstAnswers.of(predicted(asked) if can_ask_predict(evaluator) else scored.answers)
+        first = FirstAnswers.of(
+            predicted(asked) if evaluator.can_predict_labels else scored.answers
+        )
         extras = {
             "trained_accuracy": first.trained.accuracy if first.trained else None,
             "new_accuracy": first.new.accuracy if first.new else None,

@@ -35,5 +35,6 @@ def parse_overrides(assignments: Iterable[str]) -> Overrides:
             value: Any = TypeAdapter(known[name].type).validate_python(typed)
         except ValidationError as error:
             raise UserError(f"'{assignment}' is wrong. {error.errors()[0]['msg']}.") from None
-        overrides.setdefault(method or "*", {})[name] = value
+        if overrides.setdefault(method or "*", {}).setdefault(name, value) != value:
+            raise UserError(f"--set gives {target} two values: keep one of them.")
     return overrides

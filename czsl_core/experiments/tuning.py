@@ -5,14 +5,15 @@ from dataclasses import replace
 
 from czsl_core.backbones.base import Backbone
 from czsl_core.data.dataset import Dataset
-from czsl_core.evaluation.evaluator import Evaluator, World
+from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.methods.linear_probe import LinearProbe
 from czsl_core.methods.settings import LinearProbeSettings
+from czsl_core.metrics import World
 from czsl_core.models.model import TOWER, Model
-from czsl_core.models.protocol import choose_protocol
+from czsl_core.tasks import choose_task
+from czsl_core.training.fitting import model_vocabulary
 from czsl_core.training.labels import with_shown_photos
 from czsl_core.training.validation import measure, selection_score
-from czsl_core.training.words import model_vocabulary
 
 # Each starts with the default, which wins a tie.
 _TRIED = {
@@ -32,7 +33,7 @@ def tune_probe(
     if not tuned or not dataset.split("val"):
         return settings
     dataset = with_shown_photos(dataset, settings)
-    words = model_vocabulary(dataset, settings, choose_protocol(dataset, settings))
+    words = model_vocabulary(choose_task(dataset, settings), dataset, settings)
     probe = LinearProbe(backbone, words, settings).to(backbone.device)
     model = replace(Model.zero_shot(backbone), method=probe)
     training, validation = Evaluator(model, dataset, "train"), Evaluator(model, dataset, "val")

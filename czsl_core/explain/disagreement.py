@@ -5,8 +5,7 @@ from typing import Literal
 
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.ranking import Ranking
-from czsl_core.scoring.detected_name import DETECTOR
-from czsl_core.scoring.stages import ADDED_PHOTOS
+from czsl_core.scoring.terms import ADDED_PHOTOS, DETECTOR
 from czsl_core.vocabulary import Pair
 
 
@@ -25,10 +24,11 @@ class Cause:
 
 def margins(ranking: Ranking, column: int, other: int) -> dict[str, float]:
     """The logits by which each term favours one candidate over another. They sum to its lead."""
-    found = {name: float(term[column] - term[other]) for name, term in ranking.scores.terms.items()}
+    theirs = ranking.terms(other)
+    found = {name: own - theirs[name] for name, own in ranking.terms(column).items()}
     if ZERO_SHOT not in found or not _differ_in_a_new_word(ranking, column, other):
         return found
-    # Zero-shot's stage has replaced what the earlier terms said of these two.
+    # Zero-shot's term has replaced what the earlier terms said of these two.
     kept = {name: margin for name, margin in found.items() if name in (ADDED_PHOTOS, DETECTOR)}
     return {ZERO_SHOT: sum(found.values()) - sum(kept.values())} | kept
 

@@ -16,8 +16,8 @@ from czsl_core.methods.prompts import Kind
 from czsl_core.models.model import TOWER, Embeddings, Model, collect_embeddings
 from czsl_core.photo import Photo
 from czsl_core.predictor import Predictor
+from czsl_core.scoring.embedded_pairs import EmbeddedPairs
 from czsl_core.scoring.pair_grid import primitive_tables
-from czsl_core.scoring.scorer import Scorer
 from czsl_core.vocabulary import Pair
 
 _LEAST_BLOCKS = 2
@@ -65,7 +65,8 @@ def _learned_contrasts(predictor: Predictor, patches: Embeddings, pair: Pair) ->
     own = predictor.model.method.vocabulary
     rivals = [(a, pair[1]) for a in own.attributes], [(pair[0], o) for o in own.objects]
     ids = np.unique(own.ids(rivals[0] + rivals[1]))
-    scores = Scorer(predictor.resolver.grid(own), ids).calibrated(patches)
+    scorer = predictor.task.scorer(EmbeddedPairs(predictor.resolver.grid(own), ids))
+    scores = scorer.score(patches).logits
 
     def mean(pairs: list[Pair]) -> Tensor:
         return scores[:, ids.searchsorted(own.ids(pairs))].mean(1)

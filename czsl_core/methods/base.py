@@ -129,6 +129,10 @@ class Method(nn.Module):
             logits["attribute"] = self.groups(embeddings["attribute"], logits["attribute"])
         return logits
 
+    def shortlist_scores(self, photos: Tensor, vocabulary: Vocabulary, zero_shot: Tensor) -> Tensor:
+        """What ranks all pairs (B, N) for a shortlist, given the sum of their words' logits."""
+        return zero_shot
+
     def shares(self) -> tuple[dict[str, float], float]:
         """The weight of each pair branch, and of the attribute and object branches together."""
         return {self.branches[0]: 1.0}, 0.0

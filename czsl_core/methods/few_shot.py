@@ -6,7 +6,7 @@ It trains no network, and is hard to beat with a few hundred photos.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,7 +79,15 @@ class FewShot(Method):
     ) -> dict[str, Tensor]:
         photos, table = embeddings["name"], tables["pair"]
         zero_shot = self.backbone.logit_scale * cosines(photos, table.names)
-        terms = self.classifier.terms(photos, table.rows, zero_shot)
+        return self._weighted(photos, table.rows, zero_shot)
+
+    def shortlist_scores(self, photos: Tensor, vocabulary: Vocabulary, zero_shot: Tensor) -> Tensor:
+        """The classifier needs no text, so it can take part. A name scores its words' mean."""
+        rows = self.classifier.rows(vocabulary, np.arange(len(vocabulary)))
+        return reduce(Tensor.add, self._weighted(photos, rows, zero_shot / 2).values())
+
+    def _weighted(self, photos: Tensor, rows: PairRows, zero_shot: Tensor) -> dict[str, Tensor]:
+        terms = self.classifier.terms(photos, rows, zero_shot)
         return {branch: weight * terms[branch] for branch, weight in USUAL_WEIGHTS.items()}
 
     def shares(self) -> tuple[dict[str, float], float]:

@@ -92,8 +92,6 @@ class Settings:
     """What a prompt starts with. With offsets, several are averaged."""
     word_dropout: Dropout = 0.0
     """Dropout on the word embeddings."""
-    hold_steps: Count = 1
-    """Pass the prompts through the text tower once in this many steps."""
 
     blocks: SmallCount = 3
     """M: the last image blocks, which take LoRA and which CAMS's latent units read."""
@@ -110,6 +108,11 @@ class Settings:
     """How the branches' scores are combined."""
     primitive_weight: Weight = 1.0
     """w: the weight of the attribute and object branches in log-product."""
+
+    @property
+    def needs_validation_split(self) -> bool:
+        """If so, data with none has one made for it. Other models are cross-validated."""
+        return self.as_published or self.vocabulary == "broad"
 
     @model_validator(mode="wrap")
     @classmethod

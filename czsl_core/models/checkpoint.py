@@ -31,7 +31,7 @@ from czsl_core.models.record import (
     damaged,
     read_record,
 )
-from czsl_core.models.upgrade import FORMAT_1_SPLIT_FILE, format_1_split, format_2_prior_file
+from czsl_core.older_formats.upgrade import FORMAT_1_SPLIT_FILE, format_1_split, upgrade_weights
 from czsl_core.runtime.files import write_atomically
 
 log = logging.getLogger(__name__)
@@ -56,19 +56,28 @@ def save_checkpoint(
     folder.mkdir(parents=True, exist_ok=True)
     files = {}
     for role, content in contents.items():
-        digest = hashlib.sha256(content).hexdigest()
-        files[role] = StoredFile(f"{role}-{digest[:8]}.{FILE_SUFFIXES[role]}", digest)
+        files[role] = _named_by_content(role, content)
         write_atomically(folder / files[role].name, content)
     record = replace(record, format_version=FORMAT_VERSION, files=files)
     write_atomically(folder / CONFIG_FILE, record.to_json())
     write_atomically(folder / CARD_FILE, render_card(record))
-    current = {stored.name for stored in files.values()}
-    for pattern in FILE_PATTERNS.values():
+    for role, pattern in FILE_PATTERNS.items():
         for old in folder.glob(pattern):
-            if old.name not in current:
+            # A user's own file can match the pattern, but it is not named after its content.
+            is_current = role in files and old.name == files[role].name
+            if not is_current and old.is_file() and _is_named_by_content(role, old):
                 old.unlink()
     (folder / FORMAT_1_SPLIT_FILE).unlink(missing_ok=True)
     return record
+
+
+def _named_by_content(role: str, content: bytes) -> StoredFile:
+    digest = hashlib.sha256(content).hexdigest()
+    return StoredFile(f"{role}-{digest[:8]}.{FILE_SUFFIXES[role]}", digest)
+
+
+def _is_named_by_content(role: str, path: Path) -> bool:
+    return path.name == _named_by_content(role, path.read_bytes()).name
 
 
 def as_stored(weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
@@ -88,7 +97,7 @@ def read_photo_log(folder: Path, record: Record) -> PhotoLog:
     try:
         if "photos" in record.files:
             return PhotoLog.from_json(_read(folder, record, "photos"))
-        return PhotoLog(format_1_split(folder) or {})
+        return PhotoLog(splits=format_1_split(folder) or {})
     except ValueError as error:
         raise damaged(folder, "its list of photos cannot be read") from error
 
@@ -102,8 +111,7 @@ def load_checkpoint(
 ) -> Model:
     record = read_record(folder)
     weights, text = read_tensors(folder, record)
-    if prior_file := format_2_prior_file(record.protocol, record.backbone_fingerprint):
-        weights = safetensors.torch.load_file(prior_file) | weights
+    weights = upgrade_weights(weights, record.task, record.backbone_fingerprint)
     photos = read_photo_log(folder, record)
     source = backbone or backbone_source(folder, record)
     loaded = load_backbone(

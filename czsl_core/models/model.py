@@ -10,8 +10,6 @@ from czsl_core.backbones.base import POOLED, Backbone, Features
 from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.methods.base import Encoding, Method, unit
-from czsl_core.methods.few_shot import FewShot
-from czsl_core.methods.pair_classifier import PairClassifier, solve
 from czsl_core.methods.statistics import PairStatistics
 from czsl_core.methods.zero_shot import ZeroShot
 from czsl_core.models.photo_log import PhotoLog
@@ -41,6 +39,7 @@ class Model:
     def zero_shot(cls, backbone: Backbone) -> "Model":
         method = ZeroShot.of(backbone)
         record = Record(
+            task="general",
             method=ZERO_SHOT,
             backbone=backbone.name,
             backbone_fingerprint=backbone.fingerprint,
@@ -59,39 +58,22 @@ class Model:
 
     @cached_property
     def broad_vocabulary(self) -> Vocabulary:
-        """A general model keeps the broad words that it was trained with. Added ones come last."""
+        """The built-in vocabulary, or the one of the stored prior. Added words come after it."""
         if ATTRIBUTE_PRIOR not in self.weights:
             return broad_vocabulary()
         own, (rows, columns) = self.method.vocabulary, self.weights[ATTRIBUTE_PRIOR].shape
         return Vocabulary(own.attributes[:rows], own.objects[:columns]).with_groups(own.group_of)
 
-    @property
-    def statistics_embedding(self) -> str:
-        """Which embedding the statistics describe. A classifier's must not depend on training."""
-        blend = self.record.calibration.blend
-        return FROZEN if blend and blend.classifier else TOWER
-
     def distance(self, embeddings: Embeddings) -> Tensor:
         """How far (B,) each photo lies from the nearest pair that the model has photos of."""
         assert self.statistics is not None
-        return self.statistics.distances(embeddings[self.statistics_embedding]).amin(1)
+        return self.statistics.distances(embeddings[self.record.statistics_embedding]).amin(1)
 
     def with_record(self, **changes: Any) -> "Model":
         return replace(self, record=replace(self.record, **changes))
 
     def with_calibration(self, **changes: Any) -> "Model":
         return self.with_record(calibration=replace(self.record.calibration, **changes))
-
-    @cached_property
-    def classifier(self) -> PairClassifier | None:
-        """few-shot's classifier, if it is the method or is blended with it."""
-        if isinstance(self.method, FewShot):
-            return self.method.classifier
-        if self.statistics is None or self.statistics_embedding != FROZEN:
-            return None
-        scale, table = self.backbone.logit_scale, self.frozen.prompts.table
-        solution = solve(self.statistics, lambda p: scale * table("pair", p), self.statistics.pairs)
-        return PairClassifier(self.statistics, solution, self.backbone.device)
 
     def untrained(self, name: str = ZERO_SHOT) -> "Model":
         """Zero-shot on the same backbone, with the text that this checkpoint brought."""
@@ -108,3 +90,11 @@ class Model:
 def collect_embeddings(encoding: Encoding, features: Features) -> Embeddings:
     frozen = {FROZEN: unit(features[POOLED])} if POOLED in features else {}
     return encoding.branches | {TOWER: encoding.pooled} | frozen
+
+
+def select_photos(embeddings: Embeddings, rows: slice | list[int]) -> Embeddings:
+    """The embeddings of some photos of a batch. If that is all of them, it is the same object."""
+    every = range(len(embeddings[TOWER]))
+    if every[rows] == every if isinstance(rows, slice) else rows == [*every]:
+        return embeddings
+    return {name: values[rows] for name, values in embeddings.items()}

@@ -9,16 +9,16 @@ from czsl_core.data.dataset import Dataset, Split
 from czsl_core.data.splits import record_split
 from czsl_core.models.answers import Answer
 from czsl_core.models.record import FilterKind
-from czsl_core.models.upgrade import upgrade_photo_log
+from czsl_core.older_formats.upgrade import upgrade_photo_log
 from czsl_core.vocabulary import Pair, Vocabulary
 
 BestScores = dict[str, dict[int, float]]
-"""For each photo, the raw scores of its best few seen and unseen pairs, by their ids."""
+"""For each photo, the standard scores of its best seen and best unseen pairs, by their ids."""
 
 
 @dataclass(frozen=True)
 class StoredFold:
-    """Enough of a fold's scores to measure it again, with other labels or under any filter."""
+    """What the standard metrics read of a fold's scores, so that corrected labels can be used."""
 
     attributes: tuple[str, ...]
     objects: tuple[str, ...]
@@ -32,23 +32,28 @@ class StoredFold:
 
 
 @dataclass(frozen=True)
-class PhotoLog:
-    """A photo is named by a digest of its bytes, from which nothing of it can be recovered."""
-
-    splits: dict[str, Split] = field(default_factory=dict)
-    """The training photos and, if the split was made for this model, all the others."""
+class HeldOutPredictions:
     held_out: dict[str, Answer] = field(default_factory=dict)
     """`predict`'s answer for each photo, from a model that had not learned that photo."""
     withheld: dict[str, Answer] = field(default_factory=dict)
     """The same for training photos, from a model that had learned no photo of their pair."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class PhotoLog(HeldOutPredictions):
+    """A photo is named by a digest of its bytes, from which nothing of it can be recovered."""
+
+    splits: dict[str, Split] = field(default_factory=dict)
+    """The training photos and, if the split was made for this model, all the others."""
     folds: tuple[StoredFold, ...] = ()
-    filtered: dict[FilterKind, dict[str, Answer]] = field(default_factory=dict)
-    """The held-out answers under each filter, in a checkpoint that has no `folds`."""
+    filtered: dict[FilterKind, HeldOutPredictions] = field(default_factory=dict)
+    """The predictions under other filters than the model's own."""
 
     @classmethod
     def of(cls, dataset: Dataset) -> "PhotoLog":
         splits = sorted(record_split(dataset).items())
-        return cls({d: split for d, split in splits if dataset.split_was_made or split == "train"})
+        kept = {d: split for d, split in splits if dataset.split_was_made or split == "train"}
+        return cls(splits=kept)
 
     @classmethod
     def from_json(cls, content: bytes) -> "PhotoLog":

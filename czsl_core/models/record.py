@@ -14,10 +14,10 @@ from czsl_core.methods import FEW_SHOT, StoredSettings, registration
 from czsl_core.models.answers import FirstAnswers, Tally
 from czsl_core.models.field_figures import FieldJudge, FieldTally, field_sentences
 from czsl_core.models.protocol import Protocol
-from czsl_core.models.upgrade import upgrade_record
+from czsl_core.older_formats.upgrade import Blend, upgrade_record
 from czsl_core.vocabulary import Pair, Vocabulary
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 CONFIG_FILE = "config.json"
 CARD_FILE = "README.md"
 RUN_FOLDER = "run"
@@ -26,6 +26,7 @@ FILE_SUFFIXES = dict.fromkeys(("weights", "text", "statistics"), "safetensors") 
 FILE_PATTERNS = {role: f"{role}-{'[0-9a-f]' * 8}.{end}" for role, end in FILE_SUFFIXES.items()}
 """A file is named by its role and the start of its digest."""
 
+TaskName = Literal["pairs", "fields", "general"]
 FilterKind = Literal["none", "known", "similarity", "specificity", "plausibility"]
 Figures = dict[str, float | None]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -34,17 +35,8 @@ _LEAST_SHARE = 1e-6
 
 
 @dataclass(frozen=True)
-class Blend:
-    """The method has only a share of each score. Training no longer makes such models."""
-
-    method_share: Share
-    classifier: dict[Literal["nearness", "words", "name"], FiniteFloat] | None = None
-    """The weights of few-shot's terms, which have the rest. Without them, zero-shot has it."""
-
-
-@dataclass(frozen=True)
-class SureThresholds:
-    """An answer is not sure if its best pair's or its best object's score is below these."""
+class ConfidenceThresholds:
+    """A prediction is not confident if its best pair or its best object scores below these."""
 
     pair: FiniteFloat = 0.0
     object: FiniteFloat = 0.0
@@ -77,25 +69,27 @@ class Calibration:
     """The share of the photos that are expected to."""
     branch_weights: dict[str, FiniteFloat] = field(default_factory=dict)
     """A factor for any of the method's terms."""
-    blend: Blend | None = None
-    thresholds: SureThresholds | None = None
+    thresholds: ConfidenceThresholds | None = None
     field_thresholds: dict[str, FiniteFloat] = field(default_factory=dict)
-    """The least score at which each field is filled."""
+    """The score from which each field is filled."""
     max_distance: FiniteFloat | None = None
-    """A photo further than this from every trained pair's mean is unlike the training photos."""
+    """A photo further than this from every seen pair's mean is out of distribution."""
     max_new_pair_distance: FiniteFloat | None = None
-    """In its place where the answer is a new pair, whose photos lie further off."""
-    rough_likeness: FiniteFloat = 1.3
+    """In its place where the prediction is an unseen pair, whose photos lie further off."""
+    ood_distance_factor: FiniteFloat = 1.3
     """Within so many times that distance, `auto` keeps the model's words whatever they mean."""
     prior_weight: Annotated[FiniteFloat, Field(ge=0)] = 0.0
-    """The weight of the prior over pairs. Only a model of the broad vocabulary has one."""
-    familiar_margin: float = 0.0
-    """For `auto` to use the model's words, broad objects stay this far within their allowances."""
-    rival_allowances: dict[str, FiniteFloat] = field(default_factory=dict)
-    """The broad objects that beat the model's own on its own photos, and by how many logits."""
+    """The weight of the prior over the built-in pairs."""
+    zero_shot_weight: Share | None = None
+    """If it is set, the model's words with no training photo keep zero-shot's probability, and
+    zero-shot's logits have this weight among the other objects."""
+    min_object_margin: float = 0.0
+    """For `auto` to use the model's words, other objects stay this far within their allowances."""
+    object_allowances: dict[str, FiniteFloat] = field(default_factory=dict)
+    """The built-in objects that beat the model's own on its own photos, and by how many logits."""
 
     @property
-    def unseen_lift(self) -> float:
+    def unseen_offset(self) -> float:
         """The logits added to each unseen pair. By Bayes' rule, the share adds its log-odds."""
         share = min(max(self.new_pairs, _LEAST_SHARE), 1 - _LEAST_SHARE)
         return self.bias / self.temperature + math.log(share / (1 - share))
@@ -126,6 +120,7 @@ class StoredFile:
 @dataclass(frozen=True, kw_only=True)
 class Record:
     format_version: int = FORMAT_VERSION
+    task: TaskName
     method: str
     backbone: str
     backbone_fingerprint: str
@@ -160,6 +155,9 @@ class Record:
     added_objects: tuple[str, ...] = ()
     """The words that came with added photos, and that the weights were never trained on."""
     calibration: Calibration = field(default_factory=Calibration)
+    statistics_embedding: Literal["tower", "frozen"] = "tower"
+    """Whether the statistics describe the model's own image tower or the frozen one."""
+    blend: Blend | None = None
     filters: dict[FilterKind, FilterRecord] = field(default_factory=dict)
     filter: FilterKind = "none"
     """The one that `predict` applies to the model's own words."""
@@ -176,18 +174,13 @@ class Record:
         return hashlib.sha256(self.to_json()).hexdigest()[:12]
 
     @property
-    def is_catalogue(self) -> bool:
-        """Whether its task is to fill each field, and not to name one pair."""
-        return bool(self.object_field)
-
-    @property
     def field_judge(self) -> FieldJudge:
         return FieldJudge(self.groups, self.object_field)
 
     @property
     def answers_from_statistics(self) -> bool:
-        blend = self.calibration.blend
-        return bool(self.method == FEW_SHOT or self.added_pairs or (blend and blend.classifier))
+        has_classifier = self.method == FEW_SHOT or self.statistics_embedding == "frozen"
+        return has_classifier or bool(self.added_pairs)
 
     def summary(self) -> list[str]:
         """How the model did on photos that it had not trained on, in plain sentences."""
@@ -201,9 +194,8 @@ class Record:
             said += self.held_out.sentences(photos)
         if said and self.protocol is Protocol.CROSS_VALIDATION and not self.started_from:
             said.append(f"It then learned from all {self.training_photos:,} photos.")
-        if blend := self.calibration.blend:
-            partner = FEW_SHOT if blend.classifier else "zero-shot"
-            said.append(f"{partner} gives {1 - blend.method_share:.0%} of each score.")
+        if self.blend:
+            said.append(str(self.blend))
         return said + self._choice()
 
     def _choice(self) -> list[str]:

@@ -70,23 +70,24 @@ def _answer(
     predictor: Predictor, request: Request, candidates: Candidates, method: Method, image: Tensor
 ) -> dict[str, Tensor]:
     """One resized photo (S, S, 3) to the graph's outputs, by the steps of `Predictor.predict`."""
-    backbone, grid = method.backbone, candidates.grid
-    frozen = [POOLED] if grid.needs_frozen else []
-    features = backbone.lower(backbone.normalize(image[None]), {*method.reads, *frozen})
+    backbone = method.backbone
+    # Whatever the outputs do not depend on is left out of the graph.
+    features = backbone.lower(backbone.normalize(image[None]), {*method.reads, POOLED})
     embeddings = collect_embeddings(method(features), features)
-    scores = predictor.scorer(candidates).calibrated(embeddings)[0].softmax(-1).cpu()
-    on_grid, novelty = candidates.on_grid(scores), predictor.novelty(embeddings)
-    checks = predictor.confidence(request, candidates, novelty, embeddings).check(on_grid, grid)
-    outputs = {"scores": scores, "sure": checks.is_sure[0]}
-    if grid.groups.groups:
-        fields = predictor.fields(candidates).read(on_grid)
-        outputs["field_values"], outputs["field_scores"] = fields.words, fields.scores
-        outputs["field_sure"] = fields.is_believed & checks.is_recognised
-    return outputs
+    decided = predictor.classifier.decide(embeddings, candidates, request)
+    outputs = {"scores": decided.probabilities, "sure": decided.checks.is_confident}
+    if candidates.grid.groups.groups:
+        outputs["field_values"], outputs["field_scores"] = (
+            decided.fields.words,
+            decided.fields.scores,
+        )
+        outputs["field_sure"] = decided.fields.is_confident & decided.checks.is_recognised[:, None]
+    return {name: values[0] for name, values in outputs.items()}
 
 
 def _labels(predictor: Predictor, candidates: Candidates) -> dict[str, Any]:
-    model, fields = predictor.model, predictor.fields(candidates)
+    model, is_own = predictor.model, candidates.vocabulary_name == "model"
+    fields = predictor.task.field_reader(candidates.grid, is_own_vocabulary=is_own)
     names = fields.names if candidates.grid.groups.groups else []
     return {
         "format_version": 1,

@@ -1,27 +1,20 @@
 """From a photo to an answer for each of its main things."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from PIL import Image
 
 from czsl_core.data.boxes import Box, clamped
 from czsl_core.data.broad_words import broad_vocabulary, broad_words
 from czsl_core.data.word_lists import read_vocabulary
-from czsl_core.errors import UserError
-from czsl_core.photo import Photo, Source
+from czsl_core.photo import Photo
 from czsl_core.prediction import Prediction
 from czsl_core.regions.detection import Detector, are_nested, area, main_things
-from czsl_core.regions.owl_vit import load_detector
-from czsl_core.scoring.detected_name import objects_meant_by
 from czsl_core.vocabulary import Vocabulary, clean_words
-
-if TYPE_CHECKING:
-    from czsl_core.predictor import Predictor
 
 MAX_REGIONS = 8
 _NOT_THINGS = ("room", "way", "land", "water", "sky", "hair")
@@ -36,44 +29,24 @@ KEPT_SIDE = 448
 Named = tuple[Photo, Prediction]
 
 
-def detect(
-    predictor: "Predictor",
-    source: Source | Photo,
-    top_k: int = 5,
-    *,
-    max_regions: int = MAX_REGIONS,
-    detector: Detector | None = None,
-    **options: Any,
-) -> list[Prediction]:
-    """An answer, with its `box`, for each main thing. The options are those of `predict`."""
-    if max_regions < 1:
-        raise UserError(f"The most regions is {max_regions}: ask for at least 1.")
-    backbone = predictor.model.backbone
-    photo = source if isinstance(source, Photo) else Photo(source, min_side=backbone.decode_side)
-    names = objects_to_find(predictor, options)
-    things = cut_things(photo, photo.full_picture(), detector or load_detector(backbone), names)
-    named = name_things(predictor, things, top_k, max_regions, **options)
-    return [answer for _, answer in named]
-
-
-def with_regions(
-    predictor: "Predictor", photo: Photo, top_k: int, max_regions: int, **options: Any
-) -> Prediction:
-    """The photo's own answer, with those of its things in `regions`."""
-    answer = predictor.predict(photo, top_k, **options)
-    regions = detect(predictor, photo, top_k, max_regions=max_regions, **options)
-    return replace(answer, regions=regions)
-
-
-def objects_to_find(predictor: "Predictor", options: dict[str, Any]) -> tuple[str, ...]:
+def objects_to_find(own_objects: Sequence[str], options: dict[str, Any]) -> tuple[str, ...]:
     """The objects that the user typed, or else everyday things and the model's own objects.
 
     A shop's own words may mean nothing to the detector, which still finds a shoe or a bottle.
     """
-    if typed := _typed_objects(options):
-        return typed
-    own = predictor.model.record.objects if _has_own_words(predictor) else ()
-    return tuple(dict.fromkeys([*everyday_things(), *own]))
+    return _typed_objects(options) or tuple(dict.fromkeys([*everyday_things(), *own_objects]))
+
+
+def uses_own_words(own_objects: Sequence[str], options: dict[str, Any]) -> bool:
+    """If so, only the things that the model knows are kept."""
+    chose_words = _typed_objects(options) or options.get("vocabulary") == "broad"
+    return bool(own_objects) and not chose_words
+
+
+def objects_meant_by(name: str) -> set[str]:
+    """The detector finds people well, and tells a man from a woman or a child badly."""
+    people = {"person", *broad_words().objects["person"]} - {"crowd"}
+    return people if name in people else {name}
 
 
 def everyday_things() -> list[str]:
@@ -96,17 +69,18 @@ def cut_things(
 
 
 def name_things(
-    predictor: "Predictor", things: Iterator[Photo], top_k: int, max_regions: int, **options: Any
+    things: Iterator[Photo],
+    predict_each: Callable[[Sequence[Photo]], list[Prediction]],
+    max_regions: int,
+    *,
+    in_own_words: bool,
 ) -> list[Named]:
-    """The first things with their answers. A user's own model keeps only those that it knows."""
-    chose_words = _typed_objects(options) or options.get("vocabulary") == "broad"
-    in_own_words = _has_own_words(predictor) and not chose_words
+    """The first things with their predictions, without blurs and repeats."""
     if in_own_words:
         tried = islice(things, TRIED_A_REGION * max_regions)
-        things = (each for each in tried if predictor.predict(each, 1).vocabulary == "model")
+        things = (each for each in tried if predict_each([each])[0].vocabulary == "model")
     first = list(islice(things, max_regions))
-    answers = (answer for _, answer in predictor.predict_many(first, top_k, **options))
-    named = cast(list[Named], list(zip(first, answers, strict=True)))  # Open photos cannot fail.
+    named = list(zip(first, predict_each(first), strict=True))
     if not in_own_words:
         named = [(thing, answer) for thing, answer in named if _is_a_thing(thing, answer)]
     return _without_repeats(named)
@@ -149,10 +123,6 @@ def _box_of(answer: Prediction) -> Box:
 @cache
 def _scenery() -> set[str]:
     return {word for kind in _NOT_THINGS for word in broad_words().objects[kind]}
-
-
-def _has_own_words(predictor: "Predictor") -> bool:
-    return predictor.model.trained and predictor.model.record.settings.vocabulary != "broad"
 
 
 def _typed_objects(options: dict[str, Any]) -> tuple[str, ...]:

@@ -8,21 +8,36 @@ from functools import cache
 
 import torch
 
+from czsl_core.errors import UserError
+
 log = logging.getLogger(__name__)
 
 _DTYPES = {"no": torch.float32, "fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.half}
 _mps_lock = threading.RLock()
 
 
-def pick_device() -> torch.device:
-    """CUDA, then MPS, then the CPU. `CZSL_DEVICE` overrides the choice."""
-    if chosen := os.environ.get("CZSL_DEVICE"):
-        return torch.device(chosen)
+def pick_device(asked: torch.device | str | None = None) -> torch.device:
+    """The one that is asked for, or that `CZSL_DEVICE` names. Else CUDA, MPS or the CPU."""
+    if chosen := asked or os.environ.get("CZSL_DEVICE"):
+        return _usable(chosen)
     if torch.cuda.is_available():
         gpu = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
         # Processes that train together cannot each choose a kind of device.
         return gpu if "LOCAL_RANK" in os.environ or _runs_torch(gpu) else torch.device("cpu")
     return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+@cache
+def _usable(name: torch.device | str) -> torch.device:
+    try:
+        torch.ones(1, device=name).item()
+    except (AssertionError, ImportError, RuntimeError) as error:  # Each backend has its own.
+        cause = str(error).strip().partition("\n")[0].partition(". ")[0]
+        raise UserError(
+            f"The device '{name}' cannot be used ({cause}): use cpu, or leave the choice open.",
+            hint="Check CZSL_DEVICE.",
+        ) from error
+    return torch.device(name)
 
 
 @cache

@@ -1,1 +1,1 @@
-"""From embeddings to pair scores: the scorer, the open-world filters and their thresholds."""
+"""From embeddings to predictions: the candidates, the score and its terms, and confidence."""

@@ -1,4 +1,4 @@
-"""Which pairs a photo is scored against: the words, the filter and the shortlist.
+"""Which pairs a photo is scored against: the vocabulary and the filter.
 
 Prediction, evaluation and the page all ask here.
 """
@@ -11,24 +11,17 @@ from pathlib import Path
 from typing import Literal, get_args
 
 import numpy as np
-import torch
 
 from czsl_core.data.word_lists import read_vocabulary
 from czsl_core.errors import UserError
-from czsl_core.methods.few_shot import USUAL_WEIGHTS
-from czsl_core.models.model import FROZEN, TOWER, Embeddings, Model
+from czsl_core.models.model import Model
 from czsl_core.models.record import FilterKind
 from czsl_core.prediction import VocabularyName
 from czsl_core.scoring.filters import WITHOUT_THRESHOLDS, known_pairs, make_filter
 from czsl_core.scoring.pair_grid import Ids, Mask, PairGrid
-from czsl_core.scoring.prior import pair_prior
 from czsl_core.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
-
-SHORTLIST = 24
-# Up to this many pairs of any words are all embedded; more go through the shortlist.
-EXHAUSTIVE_PAIRS = 256
 
 Words = Iterable[str] | str | None
 
@@ -68,14 +61,6 @@ class Candidates:
     ids: Ids
     """The pairs to score: the kept ones, or their shortlist."""
 
-    def on_grid(self, probabilities: torch.Tensor) -> torch.Tensor:
-        """From one for each of `ids` to (A, O), in which the other pairs have 0."""
-        words = self.grid.vocabulary
-        values = probabilities.new_zeros(len(words)).scatter(
-            0, torch.tensor(self.ids), probabilities
-        )
-        return values.view(len(words.attributes), len(words.objects))
-
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
@@ -87,18 +72,16 @@ class Request:
     objects: Words = None
     """Words to use in place of the vocabulary's."""
     filter: FilterKind | Literal["auto"] = "auto"
-    """"auto" is the model's own on its own words. "known" keeps only the trained pairs."""
+    """"auto" is the model's own on its own words. "known" keeps only the seen pairs."""
     low: float | None = None
     high: float | None = None
     """Thresholds to use in place of the validated ones."""
     new_pairs: float | None = None
-    """The share of photos that show a pair with no training photo, in place of the model's."""
+    """The share of photos that show an unseen pair, in place of the model's. 0 is "known"."""
     min_score: float | None = None
-    """The least score of a sure answer, in place of the validated one."""
+    """The threshold of a confident prediction, in place of the validated one."""
     exhaustive: bool | None = None
-    """Embed every kept pair, or only a shortlist. By default the size decides."""
-    size: int = SHORTLIST
-    """The length of the shortlist."""
+    """Embed every pair of a long list of new words, and not only a shortlist."""
     among: Candidates | None = None
     """Another model's candidates, whose words and kept pairs this one is to choose among."""
 
@@ -124,16 +107,23 @@ class Resolver:
         if lent := request.among:
             grid = self.grid(lent.grid.vocabulary)
             return Candidates("typed", grid, lent.filter, lent.kept, np.flatnonzero(lent.kept))
-        name, words = self._words(request, suits_own_words or request.filter == "known")
-        asked = FilterChoice(request.filter, request.low, request.high)
-        if asked == FilterChoice() and name == "model" and request.new_pairs is not None:
-            if request.new_pairs == 0:
-                asked = FilterChoice("known")
-            elif self.model.record.filter == "known":
-                asked = FilterChoice("none")
-        choice = self.resolve(asked, on_own_words=name == "model")
+        asked, record = FilterChoice(request.filter, request.low, request.high), self.model.record
+        if request.new_pairs == 0:
+            asked = FilterChoice("known")
+        is_default = asked == FilterChoice()
+        trained_for_seen = (
+            is_default and request.new_pairs is None and record.settings.new_pairs == 0
+        )
+        keeps_own_words = suits_own_words or asked.kind == "known" or trained_for_seen
+        name, words = self._words(request, keeps_own_words)
+        if is_default and request.new_pairs and record.filter == "known":
+            asked = FilterChoice("none")
+        choice, grid = self.resolve(asked, on_own_words=name == "model"), self.grid(words)
         kept = self.kept(words, choice)
-        return Candidates(name, self.grid(words), choice.kind, kept, np.flatnonzero(kept))  # type: ignore[arg-type]
+        if is_default and name == "model" and not grid.needs_no_text_tower:
+            # Each added product multiplies the grid with pairs that are held back anyway.
+            kept = kept & (words.seen_mask | ~grid.has_added_word)
+        return Candidates(name, grid, choice.kind, kept, np.flatnonzero(kept))  # type: ignore[arg-type]
 
     def threshold_filter(self, *, on_own_words: bool) -> FilterKind:
         """The filter that a threshold applies to when none is named."""
@@ -207,36 +197,3 @@ def _warn_of_default_threshold(model: str, choice: FilterChoice) -> None:
         "dropped, below %.3g. Give a low threshold to choose.",
         model, choice.kind, choice.low,
     )  # fmt: skip
-
-
-def shortlisted(candidates: Candidates, embeddings: Embeddings, request: Request) -> Candidates:
-    """The best few by attribute score plus object score, where embedding all would be slow."""
-    grid, kept = candidates.grid, candidates.kept
-    is_cheap = grid.needs_no_text_tower or len(kept) <= EXHAUSTIVE_PAIRS
-    are_all_seen = not (kept & ~grid.vocabulary.seen_mask).any()
-    fills_fields = grid.model.record.is_catalogue and candidates.vocabulary_name == "model"
-    is_exhaustive = is_cheap or are_all_seen or fills_fields
-    if request.exhaustive or (request.exhaustive is None and is_exhaustive):
-        return candidates
-    rough = _word_scores(grid, embeddings)[0].cpu().masked_fill(torch.from_numpy(~kept), -torch.inf)
-    return replace(candidates, ids=rough.topk(min(request.size, int(kept.sum()))).indices.numpy())
-
-
-def _word_scores(grid: PairGrid, embeddings: Embeddings) -> torch.Tensor:
-    """(B, all pairs), with no pair's embedding."""
-    model, blend = grid.model, grid.model.record.calibration.blend
-    if grid.has_new_words or blend or len(grid.word_tables) < 2:
-        photo = embeddings[FROZEN if grid.needs_frozen else TOWER]
-        cosines = [photo @ table.T for table in grid.frozen_word_tables.values()]
-    else:
-        tables = grid.word_tables.items()
-        cosines = [embeddings[kind] @ table[grid.own_rows[kind]].T for kind, table in tables]
-    attribute, object_ = (model.backbone.logit_scale * cosine for cosine in cosines)
-    scores = (attribute[:, :, None] + object_[:, None, :]).flatten(1)
-    if model.classifier:
-        rows = model.classifier.rows(grid.vocabulary, np.arange(len(grid.vocabulary)))
-        terms = model.classifier.terms(embeddings[model.statistics_embedding], rows, scores / 2)
-        weights: dict = blend.classifier if blend and blend.classifier else USUAL_WEIGHTS
-        scores = torch.stack([weights[name] * term for name, term in terms.items()]).sum(0)
-    prior = pair_prior(grid)
-    return scores if prior is None else scores + prior

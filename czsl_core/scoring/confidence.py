@@ -1,86 +1,60 @@
-"""Whether an answer is sure, and if not, why."""
+"""Whether a prediction is confident, and if not, why."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from czsl_core.errors import UserError
-from czsl_core.models.record import SureThresholds
+from czsl_core.models.record import ConfidenceThresholds
 from czsl_core.prediction import PairScore, WordScore
-from czsl_core.scoring.novelty import Novelty
-from czsl_core.scoring.pair_grid import PairGrid
 from czsl_core.vocabulary import Vocabulary
 
-UNFAMILIAR = "The photo is unlike those that the model learned."
-OUTSIDE_THE_WORDS = "The photo seems to show something that is not among the words."
-TYPED_OBJECTS_MAY_TRAIL = 3.5
-"""The logits by which a near-synonym of a typed object may suit the photo better.
-
-Of three sets of real photos with their own objects typed, 94% or more of each stayed within this.
-"""
+OUT_OF_DISTRIBUTION = "The photo is unlike those that the model learned."
+OUTSIDE_THE_VOCABULARY = "The photo seems to show something that is not among the words."
 _MANY_ATTRIBUTES = 50
 
 
 class Checks(NamedTuple):
-    """Masks (1,) of what a sure answer needs. An export traces them, so they are tensors."""
+    """Masks (B,) of what a confident prediction needs. They are tensors so that they export."""
 
-    is_familiar: Tensor
-    is_within_words: Tensor
+    is_in_distribution: Tensor
+    is_in_vocabulary: Tensor
+    """No built-in object suits the photo far better than all of the typed ones."""
     has_pair_score: Tensor
     has_object_score: Tensor
 
     @property
     def is_recognised(self) -> Tensor:
-        return self.is_familiar & self.is_within_words
+        return self.is_in_distribution & self.is_in_vocabulary
 
     @property
-    def is_sure(self) -> Tensor:
+    def is_confident(self) -> Tensor:
         return self.is_recognised & self.has_pair_score & self.has_object_score
 
 
-@dataclass(frozen=True)
-class Confidence:
-    """What one photo's answer must meet to be sure."""
+def reaches_thresholds(
+    thresholds: ConfidenceThresholds, pair_score: Tensor, is_seen: Tensor, object_score: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Masks (B,) of the photos whose best pair, and whose best object, score highly enough."""
+    of_pair = torch.where(is_seen, thresholds.of_pair(seen=True), thresholds.of_pair(seen=False))
+    return pair_score >= of_pair, object_score >= thresholds.object
 
-    thresholds: SureThresholds
-    novelty: Novelty
-    is_within_words: Tensor
-    """No everyday object suits the photo far better than all of the typed ones."""
-    judges_new_words: bool
-    """False where the user chose the words: the backbone knows more than the training photos."""
 
-    def check(self, probabilities: Tensor, grid: PairGrid) -> Checks:
-        """From the photo's probabilities (A, O) of the grid's pairs."""
-        score, best = probabilities.flatten().max(0, keepdim=True)
-        is_seen = torch.tensor(grid.vocabulary.seen_mask)[best]
-        novelty, least = self.novelty, self.thresholds
-        is_familiar = (is_seen & novelty.is_familiar.cpu()) | (
-            ~is_seen & novelty.is_familiar_as_new_pair.cpu()
-        )
-        if not self.judges_new_words:
-            is_familiar = is_familiar | torch.tensor(grid.has_unphotographed_word)[best]
-        return Checks(
-            is_familiar,
-            self.is_within_words.cpu(),
-            score >= torch.where(is_seen, least.of_pair(seen=True), least.of_pair(seen=False)),
-            probabilities.sum(0).amax(0, keepdim=True) >= least.object,
-        )
-
-    def doubt(self, checks: Checks, pair: PairScore, object_: WordScore) -> str | None:
-        """The reason not to be sure of this best pair and best object, if there is one."""
-        if not checks.is_familiar:
-            return UNFAMILIAR
-        if not checks.is_within_words:
-            return OUTSIDE_THE_WORDS
-        if not checks.has_pair_score:
-            least = self.thresholds.of_pair(seen=pair.seen)
-            return f"The best pair's score, {pair.score:.0%}, is below {least:.0%}."
-        if not checks.has_object_score:
-            least = self.thresholds.object
-            return f"The best object's score, {object_.score:.0%}, is below {least:.0%}."
-        return None
+def doubt(
+    checks: Checks, thresholds: ConfidenceThresholds, pair: PairScore, object_: WordScore
+) -> str | None:
+    """Why one photo's best pair and best object are not confident, if they are not."""
+    if not checks.is_in_distribution:
+        return OUT_OF_DISTRIBUTION
+    if not checks.is_in_vocabulary:
+        return OUTSIDE_THE_VOCABULARY
+    if not checks.has_pair_score:
+        threshold = thresholds.of_pair(seen=pair.seen)
+        return f"The best pair's score, {pair.score:.0%}, is below {threshold:.0%}."
+    if not checks.has_object_score:
+        return f"The best object's score, {object_.score:.0%}, is below {thresholds.object:.0%}."
+    return None
 
 
 def has_several_right_answers(words: Vocabulary) -> bool:
@@ -94,12 +68,14 @@ def check_min_score(min_score: float | None) -> None:
 
 
 def thresholds_for(
-    words: Vocabulary, fitted: SureThresholds | None, min_score: float | None
-) -> SureThresholds:
+    words: Vocabulary, fitted: ConfidenceThresholds | None, min_score: float | None
+) -> ConfidenceThresholds:
     """The user's threshold, else the one fitted on held-out photos, else more likely than not."""
     if min_score is not None:
         check_min_score(min_score)
-        return SureThresholds(pair=min_score)
+        return ConfidenceThresholds(pair=min_score)
     if fitted:
         return fitted
-    return SureThresholds(object=0.5) if has_several_right_answers(words) else SureThresholds(0.5)
+    if has_several_right_answers(words):
+        return ConfidenceThresholds(object=0.5)
+    return ConfidenceThresholds(pair=0.5)

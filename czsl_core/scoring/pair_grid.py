@@ -80,10 +80,17 @@ class PairGrid:
         return ~(attributes[:, None] & objects).ravel()
 
     @cached_property
+    def has_added_word(self) -> Mask:
+        """A mask of the pairs with a word that `--from` added to the model."""
+        words, record = self.vocabulary, self.model.record
+        attributes = np.isin(words.attributes, record.added_attributes)
+        return (attributes[:, None] | np.isin(words.objects, record.added_objects)).ravel()
+
+    @cached_property
     def trained_words(self) -> tuple[Mask, Mask] | None:
         """Masks of the learned words that the weights trained on, if the model has others too."""
         method = self.model.method
-        if not isinstance(method.prompts, ComposedPrompts):
+        if self.model.record.calibration.zero_shot_weight is None:
             return None
         added = {each.pair for each in self.model.record.added_pairs if each.is_new}
         trained = method.vocabulary.with_seen(method.vocabulary.seen - added)
@@ -94,17 +101,19 @@ class PairGrid:
     @property
     def needs_frozen(self) -> bool:
         """Whether scoring reads the FROZEN embedding, which costs a model with LoRA more blocks."""
-        is_blended = self.model.record.calibration.blend is not None
-        return self.has_new_words or is_blended or self.trained_words is not None
+        return self.has_new_words or self.trained_words is not None
+
+    @property
+    def embeds_new_words(self) -> bool:
+        """Whether some pairs need the text tower because the model lacks one of their words."""
+        return self._shipped_terms is None and (self.has_new_words or not self.model.trained)
 
     @property
     def needs_no_text_tower(self) -> bool:
-        """Whether every pair is composed or came with the checkpoint, so that all can be scored."""
-        method, is_shipped = self.model.method, self._shipped_terms is not None
-        if not self.model.trained:
-            return is_shipped
+        """Whether every pair is composed from its words, or came with the checkpoint."""
+        method = self.model.method
         is_saved = method.prompts.composes_pairs or len(method.vocabulary) <= MAX_SAVED_PAIRS
-        return is_saved and (is_shipped or not self.has_new_words)
+        return is_saved and not self.embeds_new_words
 
     @cached_property
     def groups(self) -> Vocabulary:
@@ -125,7 +134,7 @@ class PairGrid:
     def frozen_table(self, ids: Ids) -> Table:
         """Zero-shot's embeddings of these pairs."""
         prompts = self.model.method.prompts
-        if isinstance(prompts, ComposedPrompts) and not self.has_new_words:
+        if isinstance(prompts, ComposedPrompts) and self.is_learned(ids).all():
             return prompts.frozen_pair_table(self.vocabulary, ids)
         if self._shipped_terms:
             return ComposedTable(self._shipped_terms, selection(ids, self.model.backbone.device))

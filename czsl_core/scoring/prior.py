@@ -29,13 +29,9 @@ _NEVER = -60.0
 _UNDYED_KINDS, _TWO_TONED, _BORROWED_COLOUR = ("dish", "ingredient", "way"), ("zebra", "panda"), 3.0
 
 
-def pair_prior(grid: PairGrid) -> Tensor | None:
-    """Each pair's log-plausibility. Attributes that a user chose are never held against a pair."""
+def pair_prior(grid: PairGrid) -> Tensor:
+    """The log-prior of each of the grid's pairs."""
     model, words, broad = grid.model, grid.vocabulary, grid.model.broad_vocabulary
-    weighs_own_words = bool(model.record.calibration.prior_weight)
-    are_own = weighs_own_words and words.attributes == model.method.vocabulary.attributes
-    if not are_own and words.attributes != broad.attributes:
-        return None
     prior = log_prior(model, words)
     if words.objects[: len(broad.objects)] == broad.objects:
         # Objects that were added to a model of the broad words come last, and have no prior.

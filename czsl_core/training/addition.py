@@ -5,13 +5,13 @@ No weight changes, so nothing is forgotten. The new photos join the per-pair sta
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from czsl_core.calibration.folds import Folds
 from czsl_core.data.dataset import Dataset
 from czsl_core.data.images import content_hash
 from czsl_core.data.listing import count_photos
@@ -20,22 +20,19 @@ from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
 from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.methods.few_shot import FewShot
+from czsl_core.methods.settings import DEFAULT_BACKBONE
 from czsl_core.methods.statistics import PairStatistics
 from czsl_core.models.answers import Tally
 from czsl_core.models.checkpoint import backbone_source, build_model, load_checkpoint
 from czsl_core.models.lookup import find_checkpoint
 from czsl_core.models.model import TOWER, Model
 from czsl_core.models.photo_log import PhotoLog
-from czsl_core.models.protocol import Protocol
 from czsl_core.models.record import AddedPair, Calibration
-from czsl_core.runtime import processes
-from czsl_core.scoring.novelty import RivalObjects
-from czsl_core.training.folds import deal_folds
+from czsl_core.tasks.folds import deal_folds
+from czsl_core.training.cross_validation import cross_validate, held_out_answers
 from czsl_core.training.growth import with_pairs
-from czsl_core.training.held_out import held_out_answers
+from czsl_core.training.new_model import check_pair_limit
 from czsl_core.training.run import Run
-from czsl_core.training.trainer import running, save
-from czsl_core.training.words import check_pair_limit
 from czsl_core.vocabulary import Pair
 
 log = logging.getLogger(__name__)
@@ -46,63 +43,59 @@ _RADIUS, _RADIUS_UNOPPOSED = 2.0, 1.15
 _DISTANCE_OF_ONE_PHOTO = 0.08
 
 
-def train_from(
-    start: str,
-    dataset: Dataset,
-    run: Run,
-    *,
-    resume: bool = False,
-    backbone: str | None = None,
-    fast: bool = False,
-) -> str:
-    """Save the model `start` with the training photos added, and return its backbone's source."""
-    folder = find_checkpoint(start)
-    base = load_checkpoint(folder, backbone=backbone, fast=fast)
-    if not base.record.finished:
-        raise UserError(f"{base.name} is unfinished: finish its training before adding photos.")
-    source = backbone or backbone_source(folder, base.record)
-    settings = replace(base.record.settings, backbone=source)
-    if resume and run.finished:
-        run.check_same(settings, dataset, start)
-        log.info("This run has already finished.")
-        return source
-    new = _new_photos(base, dataset.spelled_as(base.record.groups))
-    check_pair_limit(base.method.vocabulary.seen | new.pairs("train"))
-    grown = with_pairs(base, new.pairs("train"), _known_fields(base, new))
-    with running(run):
-        if processes.state().is_main_process:
-            run.begin(settings, dataset, resume=resume, start_from=start)
-        name = base.name if Path(start).is_dir() else start
-        save(_add_photos(base, grown, new).with_record(started_from=name), source, run)
-    return source
+class AddedPhotos:
+    """The trainer's job for `--from`. It has the same steps as `NewModel`."""
 
+    def __init__(self, dataset: Dataset, start: str, backbone: str, *, fast: bool) -> None:
+        folder, given = find_checkpoint(start), None if backbone == DEFAULT_BACKBONE else backbone
+        self.base, self.dataset = load_checkpoint(folder, backbone=given, fast=fast), dataset
+        source = given or backbone_source(folder, self.base.record)
+        self.settings = replace(self.base.record.settings, backbone=source)
+        self._name = self.base.name if Path(start).is_dir() else start
 
-def _add_photos(base: Model, grown: Model, dataset: Dataset) -> Model:
-    """`grown` is the base with the dataset's words and pairs, and now learns its photos."""
-    record, photos = base.record, Evaluator(grown, dataset, "train", with_frozen=True)
-    folds = []
-    for part in deal_folds(dataset, record.settings.seed, withhold_pairs=False):
-        held = {sample.path for sample in part.split("val")}
-        is_held = np.array([photo.path in held for photo in photos.samples])
-        learned, scored = (photos.only(np.flatnonzero(m).tolist()) for m in (~is_held, is_held))
-        folds.append(scored.with_model(_learn(learned)))
-    changes = _additions(base, grown, dataset.pairs("train"), folds)
-    folds = [fold.with_model(fold.model.with_record(**changes)) for fold in folds]
-    answers = {digest: replace(a, zero_shot=None) for digest, a in held_out_answers(folds)}
-    model = _learn(photos).with_record(
-        **changes,
-        dataset=f"{record.dataset} + {dataset.name}",
-        training_photos=record.training_photos + count_photos(dataset.samples),
-        validation={},
-        held_out=Tally.of([*answers.values()]) if answers else None,
-        first_answers=None,
-        fields={},
-        auto={},
-    )
-    model.photos = PhotoLog(
-        base.photos.splits | PhotoLog.of(dataset).splits, base.photos.held_out | answers
-    )
-    return model
+    def prepare(self) -> None:
+        """Find any mistake in the data before anything is written."""
+        base = self.base
+        if not base.record.finished:
+            raise UserError(f"{base.name} is unfinished: finish its training before adding photos.")
+        self.new = _new_photos(base, self.dataset.spelled_as(base.record.groups))
+        check_pair_limit(base.method.vocabulary.seen | self.new.pairs("train"))
+        self.grown = with_pairs(base, self.new.pairs("train"), _known_fields(base, self.new))
+
+    def train(self, run: Run) -> Model:
+        base, record, new = self.base, self.base.record, self.new
+        model = self._fit(new, run)
+        parts = deal_folds(new, record.settings.seed, withhold_pairs=False)
+        folds = cross_validate(self._fit, parts, run, trains_a_network=False)
+        changes = _additions(base, self.grown, new.pairs("train"), folds)
+        folds = [fold.with_model(fold.model.with_record(**changes)) for fold in folds]
+        answers = {digest: replace(a, zero_shot=None) for digest, a in held_out_answers(folds)}
+        photos = PhotoLog(
+            base.photos.held_out | answers, splits=base.photos.splits | PhotoLog.of(new).splits
+        )
+        return replace(model, photos=photos).with_record(
+            **changes,
+            started_from=self._name,
+            dataset=f"{record.dataset} + {new.name}",
+            training_photos=record.training_photos + count_photos(new.samples),
+            validation={},
+            held_out=Tally.of([*answers.values()]) if answers else None,
+            first_answers=None,
+            fields={},
+            auto={},
+        )
+
+    def _fit(self, dataset: Dataset, run: Run) -> Model:
+        """The model with the training photos in its statistics, and within its distribution."""
+        model, photos = self.grown, Evaluator(self.grown, dataset, "train")
+        embeddings, labels = photos.embeddings, [photo.pairs for photo in photos.samples]
+        statistics = PairStatistics.of(embeddings[model.record.statistics_embedding], labels)
+        if model.statistics:
+            statistics = model.statistics + statistics
+        model = photos.task.after_adding(model, embeddings[TOWER])
+        record = model.with_calibration(ood_distance_factor=Calibration.ood_distance_factor).record
+        text = model.method.prompts.saved_text
+        return build_model(model.backbone, record, model.weights, text, statistics)
 
 
 def _known_fields(base: Model, dataset: Dataset) -> dict[str, str]:
@@ -128,33 +121,9 @@ def _new_photos(base: Model, dataset: Dataset) -> Dataset:
     return replace(dataset, samples=new, listed_pairs={}, split_was_made=False)
 
 
-def _learn(photos: Evaluator) -> Model:
-    """Their model with these photos in its statistics, and familiar to `auto`."""
-    model, labels = photos.model, [photo.pairs for photo in photos.samples]
-    statistics = PairStatistics.of(photos.embeddings[model.statistics_embedding], labels)
-    if model.statistics:
-        statistics = model.statistics + statistics
-    allowances = model.record.calibration.rival_allowances
-    if model.record.protocol is not Protocol.GENERAL:
-        own = RivalObjects(model, model.record.objects).fit(photos.embeddings[TOWER])[0]
-        allowances = {
-            word: max(own.get(word, 0), allowances.get(word, 0)) for word in allowances | own
-        }
-    record = model.with_calibration(
-        rival_allowances=allowances, rough_likeness=Calibration.rough_likeness
-    ).record
-    text = model.method.prompts.saved_text
-    return build_model(model.backbone, record, model.weights, text, statistics)
-
-
-def _additions(
-    base: Model, grown: Model, pairs: frozenset[Pair], folds: Sequence[Evaluator]
-) -> dict[str, Any]:
+def _additions(base: Model, grown: Model, pairs: frozenset[Pair], folds: Folds) -> dict[str, Any]:
     """The record's fields that let the added pairs win their own photos, and no others."""
     record, old, new = base.record, base.method.vocabulary, grown.method.vocabulary
-    blend = record.calibration.blend
-    if blend and blend.classifier and not blend.method_share:
-        return {}
     if isinstance(base.method, FewShot):
         # It treats all its pairs alike, but a new word such as "sku-114" would lose its photos to
         # the unseen pair whose name describes them.
@@ -166,9 +135,7 @@ def _additions(
     }
 
 
-def _added_pairs(
-    base: Model, pairs: frozenset[Pair], folds: Sequence[Evaluator]
-) -> tuple[AddedPair, ...]:
+def _added_pairs(base: Model, pairs: frozenset[Pair], folds: Folds) -> tuple[AddedPair, ...]:
     earlier = {each.pair: each for each in base.record.added_pairs}
     is_opposed = base.statistics and not earlier.keys() >= set(base.statistics.pairs)
     if not is_opposed:
@@ -181,7 +148,9 @@ def _added_pairs(
     for fold in folds:
         statistics = fold.model.statistics
         assert statistics is not None
-        rows = statistics.distances(fold.embeddings[fold.model.statistics_embedding]).tolist()
+        rows = statistics.distances(
+            fold.embeddings[fold.model.record.statistics_embedding]
+        ).tolist()
         for photo, row in zip(fold.samples, rows, strict=True):
             for pair in set(photo.pairs) & set(statistics.pairs):
                 distances[pair].append(row[statistics.pairs.index(pair)])

@@ -12,9 +12,8 @@ from czsl_core.data.loading import Columns, Sources, load_dataset, reading_optio
 from czsl_core.errors import UserError
 from czsl_core.methods import AUTO, ZERO_SHOT
 from czsl_core.methods.presets import make_settings
-from czsl_core.methods.settings import DEFAULT_BACKBONE, Settings
+from czsl_core.methods.settings import Settings
 from czsl_core.models.lookup import SHIPPED
-from czsl_core.models.protocol import Protocol, required_protocol
 from czsl_core.training.run import Run
 from czsl_core.vocabulary import parse_groups
 
@@ -31,7 +30,7 @@ def train(
     start_from: str | Path | None = None,
     resume: bool = False,
     overwrite: bool = False,
-    fast: bool = False,
+    fast: bool | None = None,
     columns: Columns | None = None,
     skip_bad_photos: bool = False,
     **settings: Any,
@@ -54,10 +53,14 @@ def train(
     run = Run(Path(out).expanduser())
     run.check_free(resume=resume, overwrite=overwrite)
     plan = run.plan() if resume else None
-    start = _start(start_from) if start_from is not None else plan and plan.start_from
+    start = plan.start_from if plan else None
+    if start_from is not None:
+        start = _start(start_from)
     chosen = resolve_settings(run if resume else None, **settings)
+    if start and not plan and chosen != make_settings(AUTO, backbone=chosen.backbone):
+        log.warning("The model keeps its own settings, so those that were given are not used.")
     saved_split = plan.split if plan else None
-    needs_split = not start and (required_protocol(chosen) is not None or saved_split is not None)
+    needs_split = not start and (chosen.needs_validation_split or saved_split is not None)
     if not isinstance(data, Dataset):
         data = load_dataset(
             data,
@@ -76,15 +79,15 @@ def train(
     # Imported only now, so that a mistake in the data is reported without waiting for torch.
     from czsl_core.models.checkpoint import load_checkpoint
     from czsl_core.predictor import Predictor
-    from czsl_core.training import addition, trainer
+    from czsl_core.training import trainer
 
-    backbone = chosen.backbone
-    if start:
-        given = None if backbone == DEFAULT_BACKBONE else backbone
-        backbone = addition.train_from(start, data, run, resume=resume, backbone=given, fast=fast)
-    else:
-        trainer.train(data, chosen, run.folder, resume=resume, overwrite=overwrite, fast=fast)
-    predictor = Predictor(load_checkpoint(run.folder, backbone=backbone, fast=fast))
+    trainer.train(
+        data, chosen, run.folder, start_from=start, resume=resume, overwrite=overwrite, fast=fast
+    )
+    plan = run.plan()
+    assert plan is not None
+    saved = load_checkpoint(run.folder, backbone=plan.settings.backbone, fast=bool(plan.fast))
+    predictor = Predictor(saved)
     answers = predictor.model.record.first_answers
     if answers and not answers.overall.beats_zero_shot:
         log.warning("Training did not help: on held-out photos zero-shot does at least as well.")
@@ -93,8 +96,8 @@ def train(
 
 def _groups(settings: Settings) -> dict[str, str]:
     """The fields within which a later source's label replaces an earlier one's."""
-    is_general = required_protocol(settings) is Protocol.GENERAL
-    return (broad_vocabulary().group_of if is_general else {}) | parse_groups(settings.groups)
+    built_in = broad_vocabulary().group_of if settings.vocabulary == "broad" else {}
+    return built_in | parse_groups(settings.groups)
 
 
 def _start(model: str | Path) -> str:
@@ -110,4 +113,13 @@ def resolve_settings(resumed: Run | None, **given: Any) -> Settings:
     plan = resumed.plan() if resumed else None
     if plan and given.get("method", plan.settings.method) == plan.settings.method:
         given = asdict(plan.settings) | given
-    return make_settings(**{"method": AUTO} | given)
+    settings = make_settings(**{"method": AUTO} | given)
+    if unused := sorted(given.keys() - asdict(settings).keys()):
+        if given.get("method", AUTO) == AUTO:
+            raise UserError(
+                f"The setting {unused[0]} belongs to a method that auto does not configure: name "
+                "that method.",
+                hint="Add --method; 'czsl train --method NAME --help' lists its settings.",
+            )
+        log.warning("%s has no setting %s, so it is not used.", settings.method, ", ".join(unused))
+    return settings

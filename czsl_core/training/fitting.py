@@ -11,6 +11,7 @@ import torch
 
 from czsl_core.backbones.base import Backbone
 from czsl_core.data.dataset import Dataset, Sample
+from czsl_core.errors import UserError
 from czsl_core.evaluation.evaluator import Evaluator, cached_activations, embed_photos
 from czsl_core.methods import method_class
 from czsl_core.methods.few_shot import FewShot
@@ -20,35 +21,48 @@ from czsl_core.metrics import Metrics, NanScoresError
 from czsl_core.models.checkpoint import build_model, read_tensors, save_checkpoint
 from czsl_core.models.history import EpochResult
 from czsl_core.models.model import TOWER, Model
-from czsl_core.models.protocol import Protocol, required_protocol
+from czsl_core.models.protocol import Protocol
 from czsl_core.models.record import Calibration, Record, read_record
 from czsl_core.runtime import processes, progress
 from czsl_core.runtime.device import pick_dtype
-from czsl_core.scoring.novelty import RivalObjects
-from czsl_core.scoring.prior import general_prior
+from czsl_core.tasks import task_of
+from czsl_core.tasks.base import Task
 from czsl_core.training.loop import Loop, diverged
 from czsl_core.training.run import Run
 from czsl_core.training.validation import epoch_worlds, measure, selection_score
-from czsl_core.vocabulary import MAX_SAVED_PAIRS, Pair, Vocabulary
+from czsl_core.vocabulary import MAX_SAVED_PAIRS, Pair, Vocabulary, parse_groups
 
 log = logging.getLogger(__name__)
 
 # Until held-out photos say better: the temperature that suits summed probabilities, and a margin
 # that leaves room for near-synonyms among the broad objects.
-_PROBABILITY_TEMPERATURE, _FAMILIAR_MARGIN = 0.1, -4.0
-# Chosen on validation: less names ordinary scenes worse, and more misses the unusual pairs.
-_PRIOR_WEIGHT = 1.0
-# The mean of fewer photos is nearly one photo's embedding, and more would add little.
-_LEAST_PHOTOS_A_MEAN, _MOST_PHOTOS_A_MEAN = 3, 20
+_PROBABILITY_TEMPERATURE, _MIN_OBJECT_MARGIN = 0.1, -4.0
+# More photos would add little to a pair's mean embedding.
+_MAX_PHOTOS_PER_MEAN = 20
+
+
+def model_vocabulary(task: Task, dataset: Dataset, settings: Settings) -> Vocabulary:
+    """The task's vocabulary, with any groups that the settings give."""
+    vocabulary, given = task.vocabulary(dataset, settings), parse_groups(settings.groups)
+    for word, group in given.items():
+        if word not in vocabulary.attribute_index and word not in dataset.vocabulary.attributes:
+            raise UserError(f"The group '{group}' lists '{word}', which labels no photo.")
+    return vocabulary.with_groups(vocabulary.group_of | given)
 
 
 def untrained_model(
-    dataset: Dataset, words: Vocabulary, settings: Settings, protocol: Protocol, backbone: Backbone
+    task: Task,
+    dataset: Dataset,
+    words: Vocabulary,
+    settings: Settings,
+    protocol: Protocol,
+    backbone: Backbone,
 ) -> Model:
     words = words.with_seen(dataset.pairs("train"))
     torch.manual_seed(settings.seed)
     method = method_class(settings.method)(backbone, words, settings).to(backbone.device)
     record = Record(
+        task=task.name,
         method=settings.method,
         backbone=backbone.name,
         backbone_fingerprint=backbone.fingerprint,
@@ -58,17 +72,15 @@ def untrained_model(
         objects=words.objects,
         seen_pairs=tuple(sorted(words.seen)),
         groups=words.group_of,
-        object_field="" if protocol is Protocol.GENERAL else dataset.object_field,
         dataset=dataset.name,
         training_photos=len(dataset.photos("train")),
         epoch=settings.epochs,
         calibration=Calibration(
             temperature=_PROBABILITY_TEMPERATURE if method.fuses_probabilities else 1.0,
-            prior_weight=_PRIOR_WEIGHT if protocol is Protocol.GENERAL else 0.0,
-            familiar_margin=_FAMILIAR_MARGIN,
+            min_object_margin=_MIN_OBJECT_MARGIN,
         ),
     )
-    return Model(settings.method, method, record)
+    return Model(settings.method, method, task.initial_record(record, dataset))
 
 
 def fit(untrained: Model, dataset: Dataset, run: Run) -> Model:
@@ -83,30 +95,24 @@ def fit(untrained: Model, dataset: Dataset, run: Run) -> Model:
         model.method.fit(embeddings, labels)
     statistics = _statistics(model, embeddings, labels)
     weights = model.weights or model.method.weights()
-    if model.record.protocol is Protocol.GENERAL:
-        weights = weights | general_prior(model.backbone)
     model = build_model(model.backbone, model.record, weights, {}, statistics)
-    if model.record.protocol is not Protocol.GENERAL:
-        allowances, margin = RivalObjects(model, model.record.objects).fit(embeddings)
-        model = model.with_calibration(rival_allowances=allowances, familiar_margin=margin)
-    return replace(model, photos=untrained.photos)
+    return replace(task_of(model).after_fit(model, embeddings), photos=untrained.photos)
 
 
 def _statistics(
     model: Model, embeddings: torch.Tensor, labels: Sequence[Sequence[Pair]]
 ) -> PairStatistics | None:
-    """Enough to tell a foreign photo and to add a pair, and for few-shot to answer."""
+    """Enough to detect out-of-distribution photos, to add a pair, and for few-shot to answer."""
     if isinstance(model.method, FewShot):
         return model.method.statistics
-    is_for_others = required_protocol(model.record.settings) is not None
-    least = _LEAST_PHOTOS_A_MEAN if is_for_others else 1
-    return PairStatistics.of(embeddings, labels).commonest(MAX_SAVED_PAIRS, least)
+    min_photos = task_of(model).min_photos_per_mean(model.record.settings)
+    return PairStatistics.of(embeddings, labels).commonest(MAX_SAVED_PAIRS, min_photos)
 
 
 def _a_few_of_each_pair(photos: Sequence[Sample]) -> list[Sample]:
     taken, chosen = Counter[Pair](), []
     for photo in random.Random(0).sample(photos, len(photos)):
-        if any(taken[pair] < _MOST_PHOTOS_A_MEAN for pair in photo.pairs):
+        if any(taken[pair] < _MAX_PHOTOS_PER_MEAN for pair in photo.pairs):
             taken.update(photo.pairs)
             chosen.append(photo)
     return chosen
@@ -130,7 +136,10 @@ def _run_epochs(model: Model, dataset: Dataset, run: Run) -> Model:
             with loop.optimization.averaged():
                 metrics = _validate(model, dataset, epoch)
                 score = selection_score(metrics) if metrics else None
-                kept = _is_kept(score, history[method.warm_up_epochs :], model.record.protocol)
+                earlier = (
+                    history[method.warm_up_epochs :] if task_of(model).keeps_best_epoch else []
+                )
+                kept = _is_best(score, earlier)
                 if kept and is_main:
                     figures = {world: m.figures() for world, m in metrics.items()}
                     record = replace(
@@ -152,11 +161,8 @@ def _run_epochs(model: Model, dataset: Dataset, run: Run) -> Model:
     return build_model(model.backbone, record, *read_tensors(draft, saved))
 
 
-def _is_kept(score: float | None, earlier: Sequence[EpochResult], protocol: Protocol) -> bool:
-    # Among the broad words most unseen pairs are so by chance, and an epoch's AUC is mostly noise.
-    if score is None or protocol is Protocol.GENERAL:
-        return True
-    return score >= max((epoch.validation_score or 0 for epoch in earlier), default=0)
+def _is_best(score: float | None, earlier: Sequence[EpochResult]) -> bool:
+    return score is None or all(score >= (epoch.validation_score or 0) for epoch in earlier)
 
 
 def _validate(model: Model, dataset: Dataset, epoch: int) -> dict[str, Metrics]:

@@ -104,13 +104,3 @@ def with_shown_photos(dataset: Dataset, settings: Settings) -> Dataset:
         shown.update(photo.path for turn, photo in queue if turn <= _LEAST_PHOTOS_A_PAIR)
     kept = (s for s in dataset.samples if s.split != "train" or s.path in shown)
     return replace(dataset, samples=tuple(kept))
-
-
-def balance_sources(photos: Sequence[Sample], random: np.random.Generator) -> NDArray[np.int64]:
-    """An epoch's photos: every one, with the smaller sources repeated to the largest's size."""
-    by_source = defaultdict(list)
-    for index, photo in enumerate(photos):
-        by_source[photo.source].append(index)
-    size = max(map(len, by_source.values()))
-    parts = [np.resize(random.permutation(indices), size) for indices in by_source.values()]
-    return parts[0] if len(parts) == 1 else random.permutation(np.concatenate(parts))

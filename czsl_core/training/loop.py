@@ -13,14 +13,15 @@ from torch import Tensor
 
 from czsl_core.backbones.activations import Activations, View
 from czsl_core.backbones.augment import drop_patches
+from czsl_core.data.balance import balance_sources
 from czsl_core.data.dataset import Sample
 from czsl_core.errors import UserError
 from czsl_core.methods.base import Method
+from czsl_core.methods.prompts import Kind
 from czsl_core.runtime import processes
 from czsl_core.runtime.device import autocast, random_state, set_random_state
 from czsl_core.runtime.tensor_files import read_checked, write_checked
-from czsl_core.training.held_tables import HeldTables
-from czsl_core.training.labels import Labels, balance_sources
+from czsl_core.training.labels import Labels
 from czsl_core.training.optimization import Optimization
 from czsl_core.training.run import START_AGAIN
 
@@ -46,8 +47,6 @@ class Loop:
         self.device, self.samples = method.backbone.device, samples
         spare = not self.settings.as_published
         self.labels = Labels(method.vocabulary, samples, spare_unused_words=spare)
-        items = {kind: self.labels.items[kind] for kind in method.kinds}
-        self.text = HeldTables(method.prompts, items, dtype)
         cached = self.settings.cache and self.settings.augment != "full"
         paths = [sample.path for sample in samples]
         self.photos = Activations(method.backbone, paths, method.reads, cached=cached, dtype=dtype)
@@ -89,7 +88,9 @@ class Loop:
         features = self.photos.batches(views for step in pieces for views, _ in step)
         last_saved = time.monotonic()
         for number, (batch, step) in enumerate(zip(batches[start:], pieces, strict=True), start):
-            tables, step_loss = self.text.tables(), 0.0
+            # The text tower runs once a step. Its gradients gather on detached copies meanwhile.
+            prompts, step_loss = self._prompt_tables(), 0.0
+            tables = {kind: table.detach().requires_grad_() for kind, table in prompts.items()}
             for views, share in step:
                 rows = [view.index for view in views]
                 inputs = drop_patches(next(features), method.backbone, settings.patch_dropout)
@@ -107,14 +108,11 @@ class Loop:
             step_loss = sum(processes.gather([step_loss]))
             if not math.isfinite(step_loss):
                 raise diverged(epoch)
-            releases = (number + 1) % settings.hold_steps == 0
-            if releases or number + 1 == len(batches):
-                self.text.release()
+            torch.autograd.backward([*prompts.values()], [table.grad for table in tables.values()])
             self.optimization.step(epoch * self.steps_per_epoch + number)
             method.after_step(common)
             total += step_loss * len(batch)
-            # Gradients that held tables have gathered are in no state, so a save waits for them.
-            if state_file and releases and _is_time_to_save(last_saved):
+            if state_file and _is_time_to_save(last_saved):
                 self._save_position(state_file, epoch, number + 1, total, common)
                 last_saved = time.monotonic()
             advance(1, step_loss)
@@ -123,6 +121,12 @@ class Loop:
         method.after_epoch()
         method.eval()
         return total / sum(map(len, batches))
+
+    def _prompt_tables(self) -> dict[Kind, Tensor]:
+        prompts = self.method.prompts
+        prompts.draw_dropout()
+        with autocast(self.device, self.dtype):
+            return {kind: prompts(kind, self.labels.items[kind]) for kind in self.method.kinds}
 
     def _batches(self, shuffle: np.random.Generator) -> list[list[View]]:
         order = balance_sources(self.samples, shuffle)

@@ -29,7 +29,7 @@ from czsl_core.models.record import (
     RUN_FOLDER,
     read_record,
 )
-from czsl_core.models.upgrade import state_is_of_a_trial, upgrade_history, upgrade_plan
+from czsl_core.older_formats.upgrade import state_is_of_a_trial, upgrade_history, upgrade_plan
 from czsl_core.runtime.files import write_atomically
 
 START_AGAIN = "Add --overwrite to start again."
@@ -45,6 +45,8 @@ class RunPlan:
     """The split that was made for the run. The model in the folder may be an earlier run's."""
     start_from: str | None = None
     """The model that the run adds its photos to."""
+    fast: bool | None = None
+    """Whether the photos are encoded in int8. None if the run did not record it."""
 
 
 class Run:
@@ -98,7 +100,12 @@ class Run:
             raise UserError("Resuming a run and overwriting it contradict each other: ask for one.")
         if self.folder.is_file():
             raise UserError(f"'{self.folder}' is a file: give a folder for the model.")
-        taken = any((self.folder / n).exists() for n in (CONFIG_FILE, CARD_FILE)) or self.plan()
+        replaced = (
+            *(self.folder / name for name in (CONFIG_FILE, CARD_FILE, LOCAL_BACKBONE_FILE)),
+            *(self._plan_file, self._history_file, self._done_file, self.state_file),
+            *(self._successor, self._folds),
+        )
+        taken = any(path.exists() for path in replaced)
         if taken and not overwrite and not (resume and self.plan()):
             remedy = "--resume to go on, " if self.plan() else ""
             raise UserError(
@@ -123,8 +130,27 @@ class Run:
         with held:
             yield
 
+    def resumed_runtime(self, fast: bool | None) -> bool:
+        """Whether to encode in int8. A run goes on as it started, to give the same weights."""
+        plan = self.plan()
+        if plan is None or plan.fast is None:
+            return bool(fast)
+        if fast not in (None, plan.fast) and not self.finished:
+            raise UserError(
+                f"This run was started in {'int8' if plan.fast else 'floating point'}: resume it "
+                "in that, or start again.",
+                hint="Leave out --fast and --no-fast.",
+            )
+        return plan.fast
+
     def begin(
-        self, settings: Settings, dataset: Dataset, *, resume: bool, start_from: str | None = None
+        self,
+        settings: Settings,
+        dataset: Dataset,
+        *,
+        resume: bool,
+        start_from: str | None = None,
+        fast: bool = False,
     ) -> None:
         """Start afresh, or check that a resume continues the same job."""
         if resume and (earlier := self.plan()):
@@ -138,7 +164,9 @@ class Run:
         if (self.folder / CONFIG_FILE).exists():
             self._successor.mkdir()
         split = record_split(dataset) if dataset.split_was_made else None
-        plan = RunPlan(settings, data_digest(dataset), split=split, start_from=start_from)
+        plan = RunPlan(
+            settings, data_digest(dataset), split=split, start_from=start_from, fast=fast
+        )
         write_atomically(self._plan_file, TypeAdapter(RunPlan).dump_json(plan, indent=1))
 
     def check_same(self, settings: Settings, dataset: Dataset, start_from: str | None) -> None:

@@ -2,8 +2,8 @@
 
 from statistics import mean
 
-from czsl_core.evaluation.evaluator import Evaluator, World
-from czsl_core.metrics import Metrics
+from czsl_core.evaluation.evaluator import Evaluator
+from czsl_core.metrics import Metrics, World
 from czsl_core.models.model import Model
 from czsl_core.models.protocol import Protocol
 from czsl_core.vocabulary import MAX_SAVED_PAIRS

@@ -11,7 +11,7 @@ import gradio as gr
 
 from czsl_core.data.boxes import as_box
 from czsl_core.errors import UserError
-from czsl_core.regions.naming import MAX_REGIONS, with_regions
+from czsl_core.regions.naming import MAX_REGIONS
 from czsl_core.runtime.device import exclusive
 from czsl_core.ui.state.service import Service
 from czsl_core.ui.state.uploads import Upload
@@ -67,7 +67,7 @@ def build(service: Service) -> None:
             opened = service.photos.open_upload(Upload.of(photo), part)
             if part:
                 return predictor.predict(opened, count, **words).to_dict()
-            return with_regions(predictor, opened, count, MAX_REGIONS, **words).to_dict()
+            return predictor.predict_with_regions(opened, count, MAX_REGIONS, **words).to_dict()
 
     gr.api(predict, api_name="predict")
     # One at a time, since each holds a photo at full size.

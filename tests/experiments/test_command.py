@@ -221,7 +221,7 @@ def test_published_figures_stand_beside_measured_ones(benchmark, tiny_dataset, t
     ]
     torch.save(records, root / "metadata_compositional-split-natural.t7")
     flags = ("--preset", "ut-zappos", "--backbone", "tiny-clip", "--methods", "cams", "--seeds", 0)
-    flags += ("--set", "epochs=1", "batch-size=64", "augment=full")
+    flags += ("--set", "cams.epochs=1", "cams.batch-size=64", "cams.augment=full")
 
     result = benchmark(*flags, data=root)
 
@@ -263,3 +263,8 @@ def test_a_mistake_is_refused_before_any_work(benchmark, tmp_path, flags, cause)
     assert result.status == 1
     assert cause in result.err
     assert not (tmp_path / "out").exists()
+
+
+def test_a_setting_with_two_values_is_refused(benchmark):
+    result = benchmark("--set", "epochs=1")
+    assert result.status == 1 and "gives epochs two values" in result.err

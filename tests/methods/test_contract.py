@@ -76,6 +76,7 @@ def test_it_predicts_the_same_after_a_save_and_a_load(build, tiny_data, tmp_path
     made = build(method, perturbed=True, **options).eval()
     words, backbone = made.vocabulary, made.backbone
     record = Record(
+        task="pairs",
         method=method,
         backbone=backbone.name,
         backbone_fingerprint=backbone.fingerprint,

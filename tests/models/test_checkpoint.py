@@ -80,7 +80,7 @@ def test_a_damaged_file_is_refused(folder, name, damage, message):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda c: c.update(format_version=4, settings=None), "version 4, .* upgrade czsl"),
+        (lambda c: c.update(format_version=5, settings=None), "version 5, .* upgrade czsl"),
         (lambda c: c.pop("backbone"), "damaged .* missing 'backbone'"),
         (lambda c: c.update(method="cds"), "damaged .* contradicts itself"),
         (lambda c: c.update(files={}), "damaged .* tensors cannot be read"),

@@ -67,7 +67,7 @@ def general(tmp_path_factory):
 def test_it_learns_its_photos_among_the_broad_words(general):
     model = czsl_core.load(general)
     record, answer = model.model.record, model.predict(PHOTO)
-    assert (record.method, record.protocol, record.filters) == ("cams", "general", {})
+    assert (record.method, record.task, record.filters) == ("cams", "general", {})
     assert answer.candidates == len(broad_words.broad_vocabulary())
     assert "prior" in answer.pairs[0].terms
     assert record.calibration.temperature != 1 and record.calibration.bias == 0

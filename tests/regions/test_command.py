@@ -8,13 +8,13 @@ import pytest
 
 from czsl_core.data.images import load_photo
 from czsl_core.data.loading import load_dataset
-from czsl_core.regions import naming
+from czsl_core.regions import owl_vit
 from tests.regions.shelf import ON_THE_SHELF, find_on_the_shelf
 
 
 @pytest.fixture
 def predict(czsl, trained, monkeypatch):
-    monkeypatch.setattr(naming, "load_detector", lambda _: find_on_the_shelf)
+    monkeypatch.setattr(owl_vit, "load_detector", lambda _: find_on_the_shelf)
     return lambda *arguments: czsl("predict", "--model", trained("cams"), *arguments)
 
 

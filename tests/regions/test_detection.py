@@ -94,19 +94,6 @@ def test_the_detector_has_no_say_among_a_models_own_words(model, shelf):
     assert model.predict(photo) == alone
 
 
-class Scripted:
-    """A predictor whose answer for each box is given."""
-
-    def __init__(self, model, answers):
-        self.model, self.answers = model, answers
-
-    def predict(self, photo, *_):
-        return replace(self.answers[photo.box], box=photo.box)
-
-    def predict_many(self, photos, *_, **__):
-        return ((photo, self.predict(photo)) for photo in photos)
-
-
 def kept_of(model, shelf, script, max_regions=8):
     things, answers = [], {}
     for box, detected_as, object_, score, vocabulary in script:
@@ -114,7 +101,12 @@ def kept_of(model, shelf, script, max_regions=8):
         things[-1].detected_as = detected_as
         pairs, objects = [PairScore("red", object_, score, False, {})], [WordScore(object_, score)]
         answers[box] = Prediction(None, pairs, [], objects, vocabulary, 1, None)
-    named = name_things(Scripted(model, answers), iter(things), 1, max_regions)
+    named = name_things(
+        iter(things),
+        lambda photos: [replace(answers[photo.box], box=photo.box) for photo in photos],
+        max_regions,
+        in_own_words=bool(model.own_objects),
+    )
     return [answer.box for _, answer in named]
 
 
@@ -125,14 +117,14 @@ def test_a_box_goes_if_it_is_a_blur_or_only_surrounds_another(zero_shot, shelf):
     guess = (80, 0, 100, 20), "goat", "shirt", 0.2, "broad"
     overruled = (100, 0, 120, 20), "flag", "kite", 0.8, "broad"
     around_it = (80, 0, 120, 60), "poster", "kite", 0.9, "broad"
-    kept = kept_of(zero_shot.model, shelf, [stairs, bear, blur, guess, around_it, overruled])
+    kept = kept_of(zero_shot, shelf, [stairs, bear, blur, guess, around_it, overruled])
     assert kept == [bear[0], overruled[0]]
 
 
 def test_a_users_model_passes_over_things_that_it_does_not_know(model, shelf):
     foreign = (0, 0, 20, 20), "cat", "cat", 0.9, "broad"
     known = (20, 0, 40, 20), "box", "net", 0.3, "model"
-    assert kept_of(model.model, shelf, [foreign, known], max_regions=1) == [known[0]]
+    assert kept_of(model, shelf, [foreign, known], max_regions=1) == [known[0]]
 
 
 def test_a_detector_that_cannot_be_read_is_named(model, shelf, tmp_path, monkeypatch):

@@ -19,3 +19,10 @@ def test_a_gpu_is_chosen_only_if_torch_can_run_on_it(monkeypatch, caplog, has_ke
     device._runs_torch.cache_clear()
     assert chosen == {"cuda" if has_kernels else "cpu"}
     assert caplog.text.count("(CUDA error: no kernel image is available)") == int(not has_kernels)
+
+
+@pytest.mark.parametrize("name", ["cuda:99", "gpu"])
+def test_a_device_that_cannot_be_used_gives_a_message(czsl, tiny_data, monkeypatch, name):
+    monkeypatch.setenv("CZSL_DEVICE", name)
+    result = czsl("predict", tiny_data.parent, "--model", "zero-shot", "--backbone", "tiny-siglip")
+    assert result.status == 1 and f"The device '{name}' cannot be used" in result.err

@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 import czsl_core
 from czsl_core.methods.prompts.terms import WordTerms, fit_terms, sample_pairs
-from czsl_core.scoring.stages import UntrainedWords
+from czsl_core.scoring.terms import UntrainedWords
 from czsl_core.vocabulary import Vocabulary
 
 
@@ -39,8 +39,10 @@ def test_an_untrained_word_keeps_zero_shots_share_and_what_was_learned_carries_o
     has_photos = torch.tensor([True, True, False])
 
     def shared(attributes, objects):
-        stage = UntrainedWords(lambda _: zero_shot.log().view(1, -1), attributes, objects)
-        return stage(trained.log().view(1, -1), {}).view(1, 3, 3)
+        term = UntrainedWords(
+            lambda _: zero_shot.log().view(1, -1), attributes, objects, zero_shot_weight=0.4
+        )
+        return term(trained.log().view(1, -1), {}).view(1, 3, 3)
 
     result = shared(has_photos, has_photos)
     lemon = 3**0.6 / (3**0.6 + 1)  # The model says 3 to 1. Zero-shot says even, and weighs 0.4.

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import czsl_core
 from czsl_core.data.broad_words import broad_vocabulary
-from czsl_core.scoring.fields import Fields
+from czsl_core.scoring.fields import FieldReader
 from czsl_core.vocabulary import Vocabulary
 
 GROUPS = {"black": "colour", "brown": "colour", "wooden": "material"}
@@ -16,10 +16,9 @@ WORDS = Vocabulary(tuple(GROUPS), ("dog",)).with_groups(GROUPS)
 
 def describe(words, probabilities):
     """Of the first object, which has all the probability."""
-    grid = torch.zeros(len(words.attributes), len(words.objects))
-    grid[:, 0] = torch.tensor(probabilities / probabilities.sum())
-    fields = Fields(words, is_broad=words.same_words(broad_vocabulary()))
-    return fields.description(fields.read(grid))
+    fields = FieldReader(words, is_broad=words.same_words(broad_vocabulary()))
+    reading = fields.read(torch.tensor([0]), torch.tensor(probabilities[None]).float())
+    return fields.description(reading, 0)
 
 
 def said(words, **probabilities):

@@ -7,14 +7,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import czsl_core
+from czsl_core.calibration.filter_thresholds import choose_thresholds
 from czsl_core.errors import UserError
 from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.metrics import evaluate_scores
 from czsl_core.models.lookup import load_model
 from czsl_core.scoring.filters import Filter, make_filter
-from czsl_core.scoring.novelty import RivalObjects
+from czsl_core.scoring.out_of_distribution import CompetingObjects
 from czsl_core.scoring.similarity import similarity_feasibility
-from czsl_core.scoring.thresholds import choose_thresholds
 from czsl_core.vocabulary import Vocabulary
 
 
@@ -94,7 +94,7 @@ def test_a_pairs_value_does_not_depend_on_the_other_words(trained, kind):
 
 
 def test_a_near_synonym_may_lead_as_far_as_it_did_on_validation_and_no_other_word_may(trained):
-    familiarity = RivalObjects(czsl_core.load(trained("cams")).model, ("fence",))
+    familiarity = CompetingObjects(czsl_core.load(trained("cams")).model, ("fence",))
     # Three axes: the model's own object, "shoes" and "cat". A photo is its three logits.
     familiarity.words, familiarity.scale = ["shoes", "cat"], 1.0
     familiarity.listed, familiarity.others = torch.eye(3).split([1, 2])

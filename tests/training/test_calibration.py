@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from czsl_core.calibration.confidence import pair_thresholds
+from czsl_core.calibration.probabilities import best_bias, fit_temperature
 from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.models.lookup import load_model
-from czsl_core.training.calibration import best_bias, fit_temperature
-from czsl_core.training.sureness import pair_thresholds
 
 
 def test_the_bias_lies_where_the_two_kinds_of_photo_are_equally_likely():
@@ -36,7 +36,8 @@ def test_the_temperature_that_drew_the_labels_is_recovered(trained, tiny_dataset
         replace(photo, attribute=pairs[at][0], object=pairs[at][1])
         for photo, at in zip(fold.samples, drawn, strict=True)
     ]
-    assert fit_temperature([fold]) == pytest.approx(temperature, rel=0.15)
+    fitted = fit_temperature(fold.model, [fold]).record.calibration
+    assert fitted.temperature == pytest.approx(temperature, rel=0.15)
 
 
 def test_a_trained_answer_is_not_sure_at_the_scores_where_new_pairs_are_taken_for_one():
@@ -46,6 +47,6 @@ def test_a_trained_answer_is_not_sure_at_the_scores_where_new_pairs_are_taken_fo
         np.array([0.9, 0.6, 0.7])[kind],
         kind < 2,
         names_seen_pair=kind != 1,
-        shows_new_pair=kind > 0,
+        shows_unseen_pair=kind > 0,
     )
     assert found.new_pair <= 0.6 and 0.7 < found.pair <= 0.9

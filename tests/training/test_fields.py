@@ -11,10 +11,10 @@ import pytest
 from PIL import Image
 
 import czsl_core
+from czsl_core.calibration.confidence import fill_threshold
 from czsl_core.data.loading import Columns, load_dataset
 from czsl_core.predictor import Predictor
 from czsl_core.publishing.onnx_export import export_onnx
-from czsl_core.training.sureness import fill_threshold
 
 FIELDS = ("Colour", "luck", "model", "kind")
 COLUMNS = Columns(attribute="Colour,luck,model", object="kind")

@@ -9,12 +9,14 @@ import torch
 from torch.testing import assert_close
 
 import czsl_core
+from czsl_core.data.balance import balance_sources
 from czsl_core.data.dataset import Dataset, Sample
 from czsl_core.errors import UserError
 from czsl_core.methods.groups import AttributeGroups
-from czsl_core.models.protocol import Protocol
-from czsl_core.training.labels import Labels, balance_sources, with_shown_photos
-from czsl_core.training.words import in_broad_words, model_vocabulary
+from czsl_core.tasks.general import General
+from czsl_core.tasks.pairs import Pairs
+from czsl_core.training.fitting import model_vocabulary
+from czsl_core.training.labels import Labels, with_shown_photos
 from czsl_core.vocabulary import Vocabulary
 
 SEEN = [
@@ -79,7 +81,7 @@ def test_a_small_source_is_repeated_until_it_weighs_as_much_as_the_largest():
 
 
 def test_labels_are_respelled_as_broad_words_or_left_out():
-    kept = in_broad_words(dataset(("1", "gray sofa"), ("2", "lightweight dog")))
+    kept = General().prepare(dataset(("1", "gray sofa"), ("2", "lightweight dog")))
     assert [sample.pair for sample in kept.samples] == [("grey", "couch")]
 
 
@@ -89,7 +91,7 @@ def test_labels_are_respelled_as_broad_words_or_left_out():
 )
 def test_a_wrong_group_is_refused(tiny_dataset, tiny_settings, groups, message):
     with pytest.raises(UserError, match=message):
-        model_vocabulary(tiny_dataset, tiny_settings(groups=groups), Protocol.VALIDATION)
+        model_vocabulary(Pairs(), tiny_dataset, tiny_settings(groups=groups))
 
 
 def test_a_model_learns_two_attributes_a_photo_and_describes_both(tiny_data, tmp_path):

@@ -39,15 +39,6 @@ def test_accumulation_gives_the_whole_batchs_gradient(loop, method, options):
     assert_close(pieces, whole, atol=1e-4, rtol=1e-4)
 
 
-@pytest.mark.parametrize("words", ["soft", "offsets"])
-def test_held_prompts_get_the_sum_of_their_steps_gradients(loop, words):
-    plain, held = (gradients_of_an_epoch(loop("csp", words=words, hold_steps=n)) for n in (1, 3))
-    assert [bool(step) for step in held] == [False, False, True, False, True]
-    for found, steps in ((held[2], plain[:3]), (held[4], plain[3:])):
-        summed = {name: sum(step[name] for step in steps) for name in found}
-        assert_close(found, summed, atol=1e-4, rtol=1e-4)
-
-
 def test_an_epoch_shows_each_photo_once_in_a_new_order(loop):
     made, seen = loop("csp", batch_size=25), []
     made.method.observe = lambda photos, _: seen.extend(photos.tolist())

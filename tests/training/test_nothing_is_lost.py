@@ -9,15 +9,19 @@ import subprocess
 import sys
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
 
 import czsl_core
+from czsl_core.collection.csv_export import PredictionTable
 from czsl_core.errors import UserError
 from czsl_core.methods.csp import Csp
 from czsl_core.models.record import read_record
 from czsl_core.runtime import progress
+from czsl_core.training.addition import AddedPhotos
+from czsl_core.training.new_model import NewModel
 from czsl_core.training.run import Run
 from czsl_core.training.trainer import train
 
@@ -55,7 +59,7 @@ def interrupted(tmp_path, tiny_dataset, tiny_settings):
 @pytest.mark.parametrize(
     ("method", "options"),
     [
-        ("cams", {"words": "soft", "lora_rank": 2, "lora_dropout": 0.1, "hold_steps": 2}),
+        ("cams", {"words": "soft", "lora_rank": 2, "lora_dropout": 0.1}),
         ("cds", {"averaging": 1.0, "augment": "flip"}),
         ("cds", {"specificity": "diversity", "augment": "full"}),
         ("csp", {"precision": "fp16"}),
@@ -77,8 +81,8 @@ def test_a_resume_ends_where_an_unbroken_run_does(
     [
         (
             "cams",
-            {"words": "soft", "lora_rank": 2, "lora_dropout": 0.1, "hold_steps": 2},
-            [1, 3, 10],
+            {"words": "soft", "lora_rank": 2, "lora_dropout": 0.1},
+            [1, 4, 10],
         ),
         ("cds", {"averaging": 1.0, "augment": "flip"}, [1, 4, 10]),
     ],
@@ -307,3 +311,77 @@ def test_a_resume_refuses_other_settings_other_data_and_a_damaged_state(
     state.write_bytes(state.read_bytes()[:-100])
     with pytest.raises(UserError, match="is damaged: start again"):
         train(tiny_dataset, tiny_settings("csp"), interrupted, resume=True)
+
+
+def test_a_resumed_run_keeps_the_runtime_that_it_started_with(
+    tmp_path, tiny_dataset, tiny_settings
+):
+    settings = tiny_settings("csp")
+    train(tiny_dataset, settings, tmp_path / "unbroken", fast=True)
+    with pytest.raises(KeyboardInterrupt), at_step(8, ctrl_c):
+        train(tiny_dataset, settings, tmp_path / "stopped", fast=True)
+    with pytest.raises(UserError, match="started in int8"):
+        train(tiny_dataset, settings, tmp_path / "stopped", resume=True, fast=False)
+    czsl_core.train(tiny_dataset, tmp_path / "stopped", resume=True)
+    assert_same_run(tmp_path / "stopped", tmp_path / "unbroken")
+
+
+@pytest.mark.parametrize("job", [AddedPhotos, NewModel])
+def test_a_run_that_is_slow_to_start_does_not_replace_one_that_finished_meanwhile(
+    tmp_path, monkeypatch, tiny_dataset, tiny_settings, trained, job
+):
+    other, prepare = trained("csp"), job.prepare
+    start = (
+        str(Path(__file__).parents[1] / "fixtures/format-3/cams") if job is AddedPhotos else None
+    )
+
+    def while_another_run_finishes(self):
+        prepare(self)
+        shutil.copytree(other, tmp_path, dirs_exist_ok=True)
+
+    monkeypatch.setattr(job, "prepare", while_another_run_finishes)
+    with pytest.raises(UserError, match="already holds a run"):
+        train(tiny_dataset, tiny_settings("cds"), tmp_path, start_from=start)
+    assert_same_run(tmp_path, other)
+
+
+def test_a_users_files_in_the_folder_are_untouched(tmp_path, tiny_dataset, tiny_settings):
+    own = [tmp_path / name for name in ("photos-20240131.json", "weights-00000001.safetensors")]
+    for path in own:
+        path.write_text("mine")
+    for seed in (0, 1):
+        record = train(tiny_dataset, tiny_settings("csp", seed=seed), tmp_path, overwrite=True)
+    assert [path.read_text() for path in own] == ["mine", "mine"]
+    stored = {path.name for path in tmp_path.glob("*-*")} - {path.name for path in own}
+    assert stored == {file.name for file in record.files.values()}
+
+
+def test_a_users_folder_named_as_a_runs_is_not_emptied(tmp_path, tiny_dataset, tiny_settings):
+    (tmp_path / "run/folds").mkdir(parents=True)
+    with pytest.raises(UserError, match="files that one would replace"):
+        train(tiny_dataset, tiny_settings("csp"), tmp_path)
+
+
+@pytest.mark.parametrize("name", ["index.html", "report.json", "curve.png"])
+def test_a_report_does_not_replace_a_users_file(czsl, trained, tiny_data, tmp_path, name):
+    (tmp_path / name).write_text("{}")
+    result = czsl("evaluate", "--model", trained("csp"), "--data", tiny_data, "--report", tmp_path)
+    assert result.status == 1 and name in result.err and (tmp_path / name).read_text() == "{}"
+
+
+@pytest.mark.parametrize("stop", [KeyboardInterrupt, OSError(errno.ENOSPC, "No space left")])
+def test_an_unfinished_table_never_replaces_the_earlier_one(
+    czsl, trained, tiny_data, tmp_path, monkeypatch, stop
+):
+    table, add, rows = tmp_path / "tags.csv", PredictionTable.add, []
+    table.write_text("the earlier table")
+
+    def add_a_few(self, *row):
+        assert table.read_text() == "the earlier table"  # As a kill would leave it.
+        rows.append(add(self, *row))
+        if len(rows) == 3:
+            raise stop
+
+    monkeypatch.setattr(PredictionTable, "add", add_a_few)
+    assert czsl("predict", tiny_data.parent, "--model", trained("csp"), "--csv", table).status
+    assert table.read_text() == "the earlier table" and [*tmp_path.iterdir()] == [table]

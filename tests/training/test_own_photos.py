@@ -20,8 +20,8 @@ from czsl_core.errors import UserError
 from czsl_core.methods.presets import make_settings
 from czsl_core.models.record import checkpoint_files, read_record
 from czsl_core.runtime import progress
+from czsl_core.tasks.folds import deal_folds
 from czsl_core.training.auto import contenders
-from czsl_core.training.folds import deal_folds
 from czsl_core.training.run import Run
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
@@ -127,17 +127,21 @@ def test_its_own_figures_follow_the_labels_as_they_are_now(shop, photos):
     assert after.attr_acc <= 0.75 < before.attr_acc and after.auc < before.auc
 
 
-def test_other_thresholds_on_its_own_data_need_no_training(shop, photos):
-    wide, narrow = (
-        czsl_core.evaluate(
-            shop, photos, world="open", filter="similarity", low=low, compare_with=["zero-shot"]
-        )
-        for low in (-1, 2)
+def test_its_own_data_gives_the_figures_of_the_open_world_and_of_seen_pairs_alone(shop, photos):
+    every, known = (
+        czsl_core.evaluate(shop, photos, world="open", filter=kind, compare_with=["zero-shot"])
+        for kind in ("none", "known")
     )
-    assert wide.figures() == pytest.approx(shop.model.record.validation["open"])
-    assert (wide.pairs, narrow.pairs, narrow.unseen) == (9, 7, 0)
-    assert wide.images == wide.rivals[0].images == 48
-    assert narrow.new_accuracy == 0 < wide.new_accuracy
+    assert every.figures() == pytest.approx(shop.model.record.validation["open"])
+    assert (every.pairs, known.pairs, known.unseen) == (9, 7, 0)
+    assert every.images == known.images == known.rivals[0].images == 48
+    assert known.new_accuracy == 0 < every.new_accuracy
+    assert known.trained_accuracy == known.seen == every.seen
+
+
+def test_another_filter_on_its_own_data_asks_for_other_photos(shop, photos):
+    with pytest.raises(UserError, match="evaluate it on other photos"):
+        czsl_core.evaluate(shop, photos, world="open", filter="similarity", low=0.5)
 
 
 def test_new_photos_are_scored_whole_and_old_ones_among_them_left_out(shop, photos, later):
@@ -229,6 +233,8 @@ def test_auto_tries_a_network_whose_settings_are_given_and_keeps_the_better(phot
         ((199, 51, 50), {}, []),
         ((200, 50, 49), {}, []),
         ((5, 5, 5), {"max_photos": 10}, []),
+        ((5, 5, 5), {"accumulation": 2}, []),
+        ((334, 333, 333), {"accumulation": 2}, [("cams", "large")]),
         ((334, 333, 333), {"epochs": 2}, [("cams", "quick")]),
     ],
 )
@@ -249,7 +255,7 @@ def test_test_photos_change_nothing_of_the_model(shop, folder, photos, tmp_path)
 
 
 def test_a_large_grid_still_names_new_pairs_with_no_prompt_for_each(folder, tmp_path, monkeypatch):
-    for module in ("training.trainer", "methods.few_shot", "scoring.pair_grid"):
+    for module in ("tasks.pairs", "training.trainer", "methods.few_shot", "scoring.pair_grid"):
         monkeypatch.setattr(f"czsl_core.{module}.MAX_SAVED_PAIRS", 4)
     model = czsl_core.train(draw(folder, PRODUCTS[1:], 6, seed=0), tmp_path, **TINY)
     prompts = " ".join(model.model.method.prompts.saved_text)
@@ -258,7 +264,7 @@ def test_a_large_grid_still_names_new_pairs_with_no_prompt_for_each(folder, tmp_
 
 
 def test_too_many_pairs_are_refused_before_any_photo_is_encoded(photos, tmp_path, monkeypatch):
-    monkeypatch.setattr("czsl_core.training.words.MAX_TRAINED_PAIRS", 7)
+    monkeypatch.setattr("czsl_core.training.new_model.MAX_TRAINED_PAIRS", 7)
     monkeypatch.setattr(type(load_backbone("tiny-siglip")), "embed_patches", None)
     for options in (TINY, {"start_from": FORMAT_1 / "csp"}):
         with pytest.raises(UserError, match="past the limit of 7"):
@@ -283,7 +289,7 @@ def test_a_fixed_cameras_photos_are_dealt_into_folds(tmp_path):
         Image.fromarray(pixels).save(tmp_path / f"{number}.png")
         rows.append((str(tmp_path / f"{number}.png"), *pair))
     frame = pd.DataFrame(rows, columns=["image", "attribute", "object"])
-    folds = deal_folds(load_dataset(frame, keep_whole=True), seed=0)
+    folds = deal_folds(load_dataset(frame, keep_whole=True), seed=0, withhold_pairs=True)
     assert [len(fold.split("val")) for fold in folds] == [3] * 5
 
 
@@ -313,14 +319,17 @@ def test_each_photo_passes_through_the_tower_once(folder, tmp_path, monkeypatch)
     assert sum(passed) == 8
     whole = draw(folder, PRODUCTS[:4], 3, seed=11)
     model = czsl_core.train(whole, tmp_path / "whole", **TINY | {"precision": "auto"}, **NETWORK)
-    czsl_core.evaluate(model, whole, world="open", filter="similarity", low=0.5)
+    czsl_core.evaluate(model, whole, world="open", filter="known")
     assert sum(passed) == 8 + 12
 
 
 def test_folds_spread_each_pair_and_keep_copies_together(photos, tmp_path):
     copy = shutil.copy(photos.image[0], tmp_path / "copy.png")
     data = load_dataset(pd.concat([photos, photos[:1].assign(image=str(copy))]), keep_whole=True)
-    folds, copies = [*deal_folds(data, seed=0)], {Path(copy), Path(photos.image[0])}
+    folds, copies = (
+        [*deal_folds(data, seed=0, withhold_pairs=True)],
+        {Path(copy), Path(photos.image[0])},
+    )
     as_trained = [s.path for f in folds for s in f.split("val") if s.pair in f.pairs("train")]
     assert sorted(as_trained) == sorted(sample.path for sample in data.samples)
     assert sorted(p for f in folds for p in f.pairs("val") - f.pairs("train")) == PRODUCTS[1:]
@@ -383,3 +392,66 @@ def test_the_table_of_predictions_is_training_data(czsl, shop, folder, later, tm
     assert rows[0]["sure"] == json.dumps(json.loads(result.out.splitlines()[0])["sure"])
     assert [s.pair for s in load_dataset(table, keep_whole=True).samples] == [PRODUCTS[1]] * 3
     assert (tmp_path / "tags.csv.1.bak").read_text() == "my corrections"
+
+
+@pytest.fixture(scope="module")
+def products(folder):
+    """Their 34 x 34 grid is too large for a checkpoint to hold every pair's embedding."""
+    pairs = [(f"lot-{number}", f"sku-{number}0") for number in range(34)]
+    return draw(folder, pairs, 4, seed=20), draw(folder, pairs, 1, seed=21)
+
+
+def test_many_added_products_are_named_whatever_top_k_is(trained, products, tmp_path):
+    added, new_photos = products
+    model = czsl_core.train(added, tmp_path, start_from=trained("cams"))
+    assert len(model.model.method.vocabulary) > 1_024
+    assert accuracy(model, new_photos) == accuracy(model, new_photos, filter="known") > 0.5
+    for photo in new_photos.image[:4]:
+        few, many = (model.predict(photo, top_k) for top_k in (5, 50))
+        assert few.pairs == many.pairs[:5] and few.shortlist is None
+
+
+def test_a_network_scores_every_pair_of_a_large_grid_with_no_text_tower(
+    products, tmp_path, monkeypatch
+):
+    photos, new_photos = products
+    options = {"method": "baseline", "new_pairs": 0.1, "epochs": 4, "word_lr": 0.05}
+    model = czsl_core.train(photos, tmp_path, **TINY, **options)
+    monkeypatch.setenv("CZSL_CACHE", str(tmp_path / "empty"))
+    monkeypatch.setitem(vars(model.model.backbone), "encode_text", None)
+    prediction = model.predict(new_photos.image[0], vocabulary="model")
+    assert (prediction.candidates, prediction.shortlist) == (34 * 34, None)
+    assert accuracy(model, new_photos, vocabulary="model") > 0.5
+
+
+def test_an_added_product_is_found_among_many_typed_words(trained, folder, tmp_path):
+    product = [("lot-90", "sku-900")]
+    model = czsl_core.train(draw(folder, product, 5, seed=9), tmp_path, start_from=trained("cams"))
+    words = {
+        "attributes": ["lot-90", *(f"shade{number}" for number in range(20))],
+        "objects": ["sku-900", *(f"thing{number}" for number in range(20))],
+    }
+    new_photos = draw(folder, product, 4, seed=10)
+    assert model.predict(new_photos.image[0], **words).shortlist
+    assert accuracy(model, new_photos, **words) >= accuracy(model, new_photos) >= 0.5
+
+
+def test_both_rows_of_a_comparison_count_the_same_photos(shop, photos, later, tmp_path):
+    # The later photos are labelled wrongly, so a row that left them out would be far better.
+    both = pd.concat([photos, later.assign(image=later.image.to_numpy()[::-1])])
+    newer = czsl_core.train(both, tmp_path, **TINY)
+    result = czsl_core.evaluate(newer, both, compare_with=[shop])
+    (older,) = result.rivals
+    for kind in ("answers", "withheld"):
+        own, theirs = ({answer.path for answer in getattr(each, kind)} for each in (result, older))
+        assert own == theirs and own
+    assert older.images == 80 and older.seen == pytest.approx(older.trained_accuracy, abs=0.1)
+    assert older.seen < shop.model.record.validation["closed"]["seen"] - 0.2
+
+
+def test_a_setting_of_another_method_is_never_silently_ignored(czsl, tiny_data, tmp_path):
+    flags = "--data", tiny_data, "--out", tmp_path / "model", "--backbone", "tiny-siglip"
+    refused = czsl("train", *flags, "--inverse-penalty", 100)
+    assert refused.status and "inverse_penalty" in refused.err and not any(tmp_path.iterdir())
+    named = czsl("train", *flags, "--inverse-penalty", 100, "--method", "few-shot")
+    assert named.status == 0 and "few-shot has no setting inverse_penalty" in named.err

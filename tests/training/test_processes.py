@@ -25,7 +25,7 @@ sys.exit(any(main(arguments) for arguments in json.loads(sys.argv[1])))
 JOBS = {
     "cams": {"words": "soft", "lora_rank": 2, "batch_size": 59, "accumulation": 2},
     "cds": {},
-    "csp": {"hold_steps": 2},
+    "csp": {},
 }
 
 

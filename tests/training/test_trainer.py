@@ -160,4 +160,4 @@ def test_the_paper_presets_are_table_7(preset, column):
         0.5,
         0.3,
     )
-    assert (s.branches, s.gate, s.hold_steps, s.word_lr, s.lora_lr) == ("gcao", True, 1, s.lr, s.lr)
+    assert (s.branches, s.gate, s.word_lr, s.lora_lr) == ("gcao", True, s.lr, s.lr)

@@ -6,7 +6,7 @@ from gradio_client.exceptions import AppError
 from playwright.sync_api import expect
 
 from czsl_core.errors import UserError
-from czsl_core.regions import naming
+from czsl_core.regions import owl_vit
 from czsl_core.ui.components.markup import percent
 from czsl_core.ui.state.marks import Mark
 from tests.regions.shelf import ON_THE_SHELF, find_on_the_shelf, make_shelf
@@ -15,7 +15,7 @@ from tests.ui.gestures import open_tab, press, send_photo, use_words
 
 @pytest.fixture(autouse=True)
 def detector(monkeypatch):
-    monkeypatch.setattr(naming, "load_detector", lambda _: find_on_the_shelf)
+    monkeypatch.setattr(owl_vit, "load_detector", lambda _: find_on_the_shelf)
 
 
 @pytest.fixture(scope="module")

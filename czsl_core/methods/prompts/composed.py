@@ -56,7 +56,7 @@ class ComposedPrompts(OffsetPrompts):
         for name, tensor in terms.tensors().items():
             self.get_buffer(name).copy_(tensor)
 
-    def forward(self, kind: Kind, items: Sequence[Words], *, save_memory: bool = False) -> Tensor:
+    def forward(self, kind: Kind, items: Sequence[Words]) -> Tensor:
         return self._embed(items) if kind == "pair" else super().forward(kind, items)
 
     @torch.no_grad()

@@ -36,7 +36,7 @@ class Prompts(nn.Module):
         self.saved_text: text_store.Embeddings = {}
         """The embeddings that came with the checkpoint."""
 
-    def forward(self, kind: Kind, items: Sequence[Words], *, save_memory: bool = False) -> Tensor:
+    def forward(self, kind: Kind, items: Sequence[Words]) -> Tensor:
         """Unit embeddings (N, D) for training, with gradients where the words are learned."""
         return self.table(kind, items)
 

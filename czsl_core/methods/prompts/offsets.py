@@ -26,7 +26,7 @@ class OffsetPrompts(LearnedPrompts):
         super().__init__(backbone, vocabulary, settings, learned, attribute_suffix, width=width)
         self._last_frozen: dict[Kind, tuple[Sequence[Words], Tensor]] = {}
 
-    def forward(self, kind: Kind, items: Sequence[Words], *, save_memory: bool = False) -> Tensor:
+    def forward(self, kind: Kind, items: Sequence[Words]) -> Tensor:
         # Every step asks for the same items, so the last frozen table of each kind is kept.
         if kind not in self._last_frozen or self._last_frozen[kind][0] != items:
             self._last_frozen[kind] = items, self.frozen_table(kind, items)

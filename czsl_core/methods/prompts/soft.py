@@ -6,7 +6,6 @@ from collections.abc import Collection, Sequence
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding, normalize
-from torch.utils.checkpoint import checkpoint
 
 from czsl_core.backbones import text_store
 from czsl_core.backbones.base import Backbone
@@ -40,18 +39,16 @@ class SoftPrompts(LearnedPrompts):
                 self.prefixes[kind] = torch.zeros(self._prefix_length, width)
         self._fingerprint: str | None = None
 
-    def forward(self, kind: Kind, items: Sequence[Words], *, save_memory: bool = False) -> Tensor:
-        if not save_memory:
-            return self._encode(kind, items)
-        chunks = [items[start : start + self.chunk] for start in range(0, len(items), self.chunk)]
-        return torch.cat([checkpoint(self._encode, kind, c, use_reentrant=False) for c in chunks])
+    def forward(self, kind: Kind, items: Sequence[Words]) -> Tensor:
+        return self._encode(kind, items)
 
     @torch.no_grad()
     def table(self, kind: Kind, items: Sequence[Words]) -> Tensor:
         if kind not in self.learned:
             return self.frozen_table(kind, items)
         if self._fingerprint is None:
-            return self(kind, items, save_memory=True)
+            starts = range(0, len(items), self.chunk)
+            return torch.cat([self._encode(kind, items[at : at + self.chunk]) for at in starts])
         return text_store.embed_once(
             self.keys(kind, items),
             lambda rows: self._encode(kind, [items[row] for row in rows]),

@@ -133,8 +133,5 @@ def _prompts_to_encode(method: Method, dataset: Dataset) -> int:
         return once
     own = 0 if method.kinds == ("pair",) else primitives
     steps = math.ceil(len(dataset.split("train")) / settings.batch_size)
-    # A table that is held over several steps is first computed without gradients.
-    each = _FROZEN + 1 if settings.hold_steps > 1 else _FROZEN
-    passes = each * math.ceil(steps / settings.hold_steps)
-    epoch = passes * (len(words.seen) + own) + len(closed) + own
+    epoch = _FROZEN * steps * (len(words.seen) + own) + len(closed) + own
     return once + settings.epochs * epoch + pairs + own

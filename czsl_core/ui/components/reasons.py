@@ -8,8 +8,7 @@ from czsl_core.explain.disagreement import find_cause, margins
 from czsl_core.methods import FEW_SHOT, ZERO_SHOT
 from czsl_core.prediction import PairScore
 from czsl_core.ranking import Ranking
-from czsl_core.scoring.detected_name import DETECTOR
-from czsl_core.scoring.stages import ADDED_PHOTOS, BALANCE, PRIOR
+from czsl_core.scoring.terms import ADDED_PHOTOS, BALANCE, DETECTOR, PRIOR
 from czsl_core.ui.components.answers import pair_of
 from czsl_core.ui.components.markup import card, join, note, tag
 from czsl_core.vocabulary import Pair
@@ -56,7 +55,7 @@ def breakdown(ranking: Ranking, pairs: list[PairScore]) -> Markup | None:
     """For each runner-up, the factors whose product is the best pair's lead over it."""
     best, *others = (ranking.column(pair_of(pair)) or 0 for pair in pairs)
     gaps = [margins(ranking, best, other) for other in others]
-    names = [n for n in ranking.scores.terms if any(abs(m.get(n, 0)) > _NEGLIGIBLE for m in gaps)]
+    names = [n for n in ranking.terms(best) if any(abs(m.get(n, 0)) > _NEGLIGIBLE for m in gaps)]
     if not names:
         return None
 

@@ -17,7 +17,7 @@ from czsl_core.errors import UserError
 from czsl_core.photo import Photo
 from czsl_core.prediction import Prediction
 from czsl_core.predictor import Predictor
-from czsl_core.regions import naming
+from czsl_core.regions import naming, owl_vit
 from czsl_core.regions.detection import Detector
 from czsl_core.runtime import progress
 from czsl_core.ui import zero_gpu
@@ -68,12 +68,13 @@ class Photos:
         self, key: str, predictor: Predictor, **options: Any
     ) -> list[tuple[Mark, Prediction]]:
         """The photo's main things. Another model names the same boxes, with no second pass."""
-        detector = naming.load_detector(self._backbone)
+        detector = owl_vit.load_detector(self._backbone)
         with progress.stage("finding things", 0, "photo") as advance:
             advance(0)
-            marks = self._recall_things(key, detector, naming.objects_to_find(predictor, options))
+            names = naming.objects_to_find(predictor.own_objects, options)
+            marks = self._recall_things(key, detector, names)
             advance(0)
-            named = naming.name_things(predictor, iter(marks), 1, naming.MAX_REGIONS, **options)
+            named = predictor.name_regions(iter(marks), 1, naming.MAX_REGIONS, **options)
         return [(marks[thing], answer) for thing, answer in named]
 
     def open_upload(self, upload: Upload, box: Box | None = None) -> Photo:

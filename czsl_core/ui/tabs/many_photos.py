@@ -6,7 +6,7 @@ import gradio as gr
 from markupsafe import Markup
 from PIL import ImageOps
 
-from czsl_core.collection.csv_export import chosen_fields, predictions_csv
+from czsl_core.collection.csv_export import predictions_csv
 from czsl_core.errors import UserError
 from czsl_core.models.model import Model
 from czsl_core.prediction import Prediction
@@ -68,7 +68,8 @@ def _predict_all(question: Question, payloads: list, min_score: float | None) ->
             outcomes[upload] = reason = service.without_paths(str(answer))
             failed.append(_row(tag("span"), upload, tag("span.fault", reason)))
     rows = ((upload.name, outcomes[upload]) for upload in uploads)
-    table = predictions_csv(rows, predictor.name, chosen_fields(predictor.model.record))
+    _, fields = predictor.task.field_names(predictor.model)
+    table = predictions_csv(rows, predictor.name, fields)
     tally = f"{predictor.name}: {len(answered):,} answered, {len(failed):,} failed."
     if unsure := sum(isinstance(each, Prediction) and not each.sure for each in outcomes.values()):
         tally += f" It is not sure of {unsure:,}."

@@ -1,0 +1,133 @@
+"""Fitting the thresholds of a confident prediction, and of a filled field."""
+
+import math
+from itertools import product
+from operator import itemgetter
+
+import numpy as np
+from numpy.typing import NDArray
+
+from czsl_core.calibration.folds import Folds, with_inference_settings
+from czsl_core.models.field_figures import by_field
+from czsl_core.models.model import Model
+from czsl_core.models.record import BALANCED, ConfidenceThresholds
+from czsl_core.scoring.confidence import has_several_right_answers
+
+_FALSE_REJECT_RATE = 0.06
+"""The share of held-out photos that are called out of distribution."""
+# A prediction is not confident when its probability is below this share of the model's accuracy,
+# but no more than _MAX_REJECTED of the predictions are rejected for that reason.
+_SHARE_OF_ACCURACY, _MAX_REJECTED = 2 / 3, 0.2
+_CONFIDENT_PRECISION, _THRESHOLD_STEP = 0.7, 0.025
+_FILLED_ACCURACY, _NEVER = 0.9, 2.0
+
+
+def fit_max_distances(
+    model: Model,
+    folds: Folds,
+    false_reject_rate: float = _FALSE_REJECT_RATE,
+    *,
+    unseen_apart: bool = True,
+) -> Model:
+    """How far from the nearest seen pair a photo may lie and still be in distribution.
+
+    With `unseen_apart`, photos of unseen pairs get a threshold of their own.
+    """
+    folds = with_inference_settings(model, folds)
+    if any(fold.model.statistics is None for fold in folds):
+        return model
+    distances = np.concatenate([f.model.distance(f.embeddings).cpu().numpy() for f in folds])
+    is_unseen = np.concatenate([fold.shows_unseen_pair for fold in folds])
+
+    def threshold(own: NDArray) -> float:
+        # These positions leave that share of later photos outside, however few they come from.
+        return float(np.quantile(own, 1 - false_reject_rate, method="weibull"))
+
+    if not unseen_apart or is_unseen.all() or not is_unseen.any():
+        return model.with_calibration(max_distance=threshold(distances))
+    return model.with_calibration(
+        max_distance=threshold(distances[~is_unseen]),
+        max_new_pair_distance=threshold(distances[is_unseen]),
+    )
+
+
+def fit_confidence(model: Model, folds: Folds) -> Model:
+    """The scores below which a prediction is not confident.
+
+    They are fitted at the share of unseen pairs that the user expects, which is stored now too.
+    """
+    model = model.with_calibration(new_pairs=model.record.settings.new_pairs or BALANCED)
+    folds = with_inference_settings(model, folds)
+    labels = [photo.pairs for fold in folds for photo in fold.samples]
+    predictions = [prediction for fold in folds for prediction in fold.predictions()]
+    if has_several_right_answers(model.method.vocabulary):
+        objects = [prediction.objects[0] for prediction in predictions]
+        right = [
+            any(best.name == o for _, o in own) for best, own in zip(objects, labels, strict=True)
+        ]
+        threshold = _lowest_threshold(np.array([best.score for best in objects]), np.array(right))
+        return model.with_calibration(thresholds=ConfidenceThresholds(object=threshold))
+    pairs = [prediction.pairs[0] for prediction in predictions]
+    right = [(p.attribute, p.object) in own for p, own in zip(pairs, labels, strict=True)]
+    thresholds = pair_thresholds(
+        np.array([pair.score for pair in pairs]),
+        np.array(right),
+        names_seen_pair=np.array([pair.seen for pair in pairs]),
+        shows_unseen_pair=np.concatenate([fold.shows_unseen_pair for fold in folds]),
+    )
+    return model.with_calibration(thresholds=thresholds)
+
+
+def fit_field_thresholds(model: Model, folds: Folds) -> Model:
+    """For each field, the score from which it is filled."""
+    judged = (
+        model.record.field_judge.judge(photo.pairs, prediction.fields)
+        for fold in with_inference_settings(model, folds)
+        for photo, prediction in zip(fold.samples, fold.predictions(), strict=True)
+    )
+    thresholds = {
+        name: fill_threshold(
+            np.array([each.said.score for each in own]), np.array([each.is_right for each in own])
+        )
+        for name, own in by_field(judged).items()
+    }
+    return model.with_calibration(field_thresholds=thresholds)
+
+
+def fill_threshold(scores: NDArray, right: NDArray) -> float:
+    """The lowest score above which the answers beat `_FILLED_ACCURACY`, with 95% confidence.
+
+    It is at least that accuracy, since an average that rests on easy photos fails on harder ones.
+    """
+    order = np.argsort(-scores, kind="stable")
+    scores, filled = scores[order], np.arange(1, len(scores) + 1)
+    error = 1.645 * np.sqrt(filled * _FILLED_ACCURACY * (1 - _FILLED_ACCURACY))
+    is_enough = right[order].cumsum() >= _FILLED_ACCURACY * filled + error
+    is_enough &= np.diff(scores, append=-1) < 0  # Equal scores are filled together.
+    return max(float(scores[is_enough][-1]), _FILLED_ACCURACY) if is_enough.any() else _NEVER
+
+
+def pair_thresholds(
+    scores: NDArray, right: NDArray, *, names_seen_pair: NDArray, shows_unseen_pair: NDArray
+) -> ConfidenceThresholds:
+    """Those with the most coverage at the required precision, on both kinds of photo.
+
+    A photo of an unseen pair is often taken for a seen one with a high score, so predictions of
+    seen and of unseen pairs each have a threshold.
+    """
+    lowest = _lowest_threshold(scores, right)
+    if not shows_unseen_pair.any():
+        return ConfidenceThresholds(lowest)
+    options, steps = [(0, 1.0, 1.0)], np.arange(lowest, 1, _THRESHOLD_STEP).round(3).tolist()
+    for seen, unseen in product([*steps, 1.0], repeat=2):
+        is_confident = scores >= np.where(names_seen_pair, seen, unseen)
+        kinds = is_confident & shows_unseen_pair, is_confident & ~shows_unseen_pair
+        if all(right[kind].sum() >= _CONFIDENT_PRECISION * kind.sum() for kind in kinds):
+            options.append((int(is_confident.sum()), seen, unseen))
+    _, seen, unseen = max(options, key=itemgetter(0))
+    return ConfidenceThresholds(seen, new_pair=unseen)
+
+
+def _lowest_threshold(scores: NDArray, right: NDArray) -> float:
+    lowest = min(_SHARE_OF_ACCURACY * np.mean(right), np.quantile(scores, _MAX_REJECTED))
+    return math.floor(1_000 * lowest) / 1_000

@@ -1,0 +1,186 @@
+"""Each model's result on the chosen photos. All the models count the same photos."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from czsl_core.data.dataset import Dataset, Sample
+from czsl_core.data.images import content_hash
+from czsl_core.errors import UserError
+from czsl_core.evaluation import held_out
+from czsl_core.evaluation.evaluator import Evaluator
+from czsl_core.evaluation.result import Result
+from czsl_core.evaluation.scored import (
+    Evaluation,
+    StandardScores,
+    answers_calibration_error,
+    pooled_metrics,
+)
+from czsl_core.evaluation.selection import ChosenPhotos
+from czsl_core.methods import ZERO_SHOT
+from czsl_core.metrics import Metrics, World
+from czsl_core.models.answers import Answer
+from czsl_core.models.field_figures import FieldJudge
+from czsl_core.models.model import Model
+from czsl_core.scoring.candidates import FilterChoice
+from czsl_core.scoring.filters import available_filters
+
+
+def measure_each(
+    models: Sequence[Model], photos: ChosenPhotos, world: World, choice: FilterChoice
+) -> list[Result]:
+    first = _Measurement(models[0], photos, world, choice)
+    results = [first.result()]
+    for model in models[1:]:
+        own, notes = choice, []
+        if choice.kind == "specificity" and choice.kind not in available_filters(model):
+            own = FilterChoice("none")
+            notes.append(f"{model.name} has no {choice.kind} filter, and is measured with none.")
+        if not model.trained and model.backbone is first.model.backbone:
+            result = first.zero_shot_result(results[0], model.name, own)
+        else:
+            result = _Measurement(model, photos, world, own).result()
+        results.append(replace(result, notes=(*notes, *result.notes)))
+    return results
+
+
+def field_judge(model: Model, data: Dataset) -> FieldJudge:
+    """A word that the model never had is in the field that the data gives it."""
+    return FieldJudge({**data.groups} | model.record.groups, model.record.object_field)
+
+
+@dataclass
+class _Measurement:
+    """Photos that the model learned have their held-out predictions, and the rest are scored."""
+
+    model: Model
+    photos: ChosenPhotos
+    world: World
+    choice: FilterChoice
+
+    def __post_init__(self) -> None:
+        chosen = self.photos.dataset.photos(self.photos.split)
+        learned = self.model.photos.trained_on if self.model in self.photos.stored else set()
+        self.learned = [photo for photo in chosen if content_hash(photo.path) in learned]
+        self.has_other_photos = len(self.learned) < len(chosen) or not chosen
+
+    def result(self) -> Result:
+        model, answers, withheld, notes = self.model, list[Answer](), list[Answer](), []
+        if self.learned:
+            recorded = held_out.recorded_predictions(model, self.choice)
+            answers = held_out.relabelled(recorded.held_out, self.learned)
+            withheld = held_out.relabelled(recorded.withheld, self._withheld_photos)
+            notes.append(held_out.how_it_was_measured(model))
+        scores, embeddings = self._restored_folds(), {}
+        if self.has_other_photos:
+            scored, fresh = _score(self._evaluator, self.world, self.choice)
+            answers, scores = answers + fresh, [*scores, scored]
+            notes += self._evaluator.cautions()
+        if not answers:
+            raise UserError(f"{model.name} learned these photos: evaluate it on others.")
+        if self.learned:
+            vocabulary = held_out.with_words_of(model.method.vocabulary, self.learned)
+            if self.has_other_photos:
+                vocabulary = held_out.with_words_of(vocabulary, self._evaluator.samples)
+            ece = answers_calibration_error(answers + withheld)
+        else:
+            vocabulary, ece = scored.vocabulary, answers_calibration_error(scored.answers)
+            branches = self._evaluator.embeddings
+            embeddings = {name: branches[name].cpu().numpy() for name in model.method.branches}
+        return Result(
+            **vars(self._metrics(scores, answers, self.world)),
+            model=model.name,
+            pairs=max((part.candidate_count for part in scores), default=len(vocabulary.seen)),
+            ece=ece,
+            answers=answers,
+            withheld=withheld,
+            vocabulary=vocabulary,
+            notes=tuple(notes),
+            fields=field_judge(model, self.photos.dataset).tallies(answers),
+            embeddings=embeddings,
+        )
+
+    def zero_shot_result(self, result: Result, name: str, choice: FilterChoice) -> Result:
+        """Zero-shot beside the model's result. It predicts among that model's candidates."""
+        answers, withheld = (
+            [_zero_shot_answer(answer) for answer in each]
+            for each in (result.answers, result.withheld)
+        )
+        scores, ece = self._restored_folds(zero_shot=True), None
+        if self.has_other_photos:
+            scored, own = _score(self._evaluator.zero_shot(name), self.world, choice)
+            scores.append(scored)
+            if not self.learned:
+                ece = answers_calibration_error(scored.answers)
+                answers = own if result.zero_shot_accuracy is None else answers
+        if result.zero_shot_accuracy is None and self.learned:
+            zero_shot = self.model.untrained(name)
+            return _Measurement(zero_shot, self.photos, self.world, choice).result()
+        return Result(
+            **vars(self._metrics(scores, answers, f"{ZERO_SHOT} {self.world}")),
+            model=name,
+            pairs=max((part.candidate_count for part in scores), default=result.pairs),
+            ece=ece,
+            answers=answers,
+            withheld=withheld,
+            vocabulary=result.vocabulary,
+        )
+
+    def _metrics(
+        self, scores: Sequence[StandardScores], answers: Sequence[Answer], key: str
+    ) -> Metrics:
+        """From the scores if they cover the photos, else as recorded under `key` if that does."""
+        if len(scores) > self.has_other_photos or not self.learned:
+            return pooled_metrics(scores)
+        is_whole = not self.has_other_photos and len(answers) == len(self.model.photos.held_out)
+        if is_whole and self.choice == FilterChoice() and key in self.model.record.validation:
+            return Metrics(**self.model.record.validation[key])  # type: ignore[arg-type]
+        return held_out.metrics_of_predictions(answers)
+
+    @cached_property
+    def _evaluator(self) -> Evaluator:
+        """Of the photos that the model did not learn."""
+        data, split = self.photos.dataset, self.photos.split
+        learned = {photo.path for photo in self.learned}
+        others = tuple(s for s in data.samples if s.split != split or s.path not in learned)
+        return Evaluator(self.model, replace(data, samples=others), split)
+
+    @cached_property
+    def _withheld_photos(self) -> list[Sample]:
+        """Those that count as unseen pairs too. In a comparison, every model withheld them."""
+        if len(stored := self.photos.stored) == 1:
+            return self.learned
+        common = set.intersection(*(set(model.photos.withheld) for model in stored))
+        return [photo for photo in self.learned if content_hash(photo.path) in common]
+
+    def _restored_folds(self, *, zero_shot: bool = False) -> list[StandardScores]:
+        if not self.learned or self.choice.kind not in ("auto", "none", "known"):
+            return []
+        only_seen = self.choice.kind == "known"
+        photos = self.learned, self._withheld_photos
+        return list(
+            held_out.restored_folds(
+                self.model, *photos, self.world, only_seen=only_seen, zero_shot=zero_shot
+            )
+        )
+
+
+def _score(
+    evaluator: Evaluator, world: World, choice: FilterChoice
+) -> tuple[Evaluation, list[Answer]]:
+    """The standard scores, and `predict`'s answers if the model has the data's words."""
+    is_default = choice == FilterChoice()
+    swept = FilterChoice("none") if is_default else evaluator.resolve(choice)
+    scored = evaluator.run(world, swept.kind, swept.low, swept.high)
+    if evaluator.can_predict_labels:
+        asked = choice if is_default else swept
+        return scored, evaluator.answers(filter=asked.kind, low=asked.low, high=asked.high)
+    if not evaluator.model.trained:
+        return scored, scored.answers
+    both = zip(scored.answers, evaluator.zero_shot().among(scored.candidates).answers, strict=True)
+    return scored, [replace(own, zero_shot=other.pair) for own, other in both]
+
+
+def _zero_shot_answer(answer: Answer) -> Answer:
+    pair = answer.zero_shot or answer.pair
+    return replace(answer, pair=pair, zero_shot=None, sure=None, fields=None)

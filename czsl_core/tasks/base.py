@@ -1,0 +1,177 @@
+"""What every task does, with the behaviour that most of them share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, ClassVar
+
+import torch
+from torch import Tensor
+
+from czsl_core.calibration.folds import Folds
+from czsl_core.data.broad_words import broad_vocabulary
+from czsl_core.data.dataset import Dataset, Sample
+from czsl_core.methods.settings import Settings
+from czsl_core.metrics import World
+from czsl_core.models.answers import Answer, FirstAnswers
+from czsl_core.models.model import TOWER, Embeddings, Model
+from czsl_core.models.record import BALANCED, Calibration, Record, TaskName
+from czsl_core.older_formats.blends import blend_formula
+from czsl_core.scoring import terms
+from czsl_core.scoring.embedded_pairs import EmbeddedPairs
+from czsl_core.scoring.fields import FieldReader
+from czsl_core.scoring.out_of_distribution import CompetingObjects, competing_objects
+from czsl_core.scoring.pair_grid import PairGrid
+from czsl_core.scoring.prior import pair_prior
+from czsl_core.scoring.scorer import Formula, Scorer
+from czsl_core.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from czsl_core.evaluation.evaluator import Evaluator
+
+PRIVATE_PHOTOS_PER_MEAN = 3
+"""The mean of fewer photos is nearly one photo's embedding, which a shared model must not hold."""
+
+
+class Task(ABC):
+    """It holds no state. Its methods are grouped by the step that calls them."""
+
+    name: ClassVar[TaskName]
+    keeps_best_epoch: ClassVar[bool] = True
+    """If not, training keeps the last epoch."""
+    worlds: ClassVar[tuple[World, ...]] = ("closed", "open")
+    """Those in which training reports the standard metrics."""
+
+    # Training
+
+    def prepare(self, dataset: Dataset) -> Dataset:
+        """The dataset as the task learns it."""
+        return dataset
+
+    def vocabulary(self, dataset: Dataset, settings: Settings) -> Vocabulary:
+        """The model's words, whose pairs are its candidates."""
+        words = dataset.vocabulary
+        if settings.as_published:
+            return words
+        # A word with no training photo could only learn to lose, so it is left to the backbone.
+        attributes, objects = (sorted(set(each)) for each in zip(*words.seen, strict=True))
+        return Vocabulary.of(attributes, objects, words.seen).with_groups(dataset.groups)
+
+    @abstractmethod
+    def auto_methods(self, photos: Sequence[Sample], shared: dict) -> list[Settings]:
+        """What `--method auto` tries on these training photos, each with the shared settings."""
+
+    def adjust(self, settings: Settings, dataset: Dataset) -> Settings:
+        """The settings that a model of this task is trained with."""
+        return settings
+
+    def initial_record(self, record: Record, dataset: Dataset) -> Record:
+        """The record of a model that is about to be trained, with the task's own entries."""
+        return replace(record, filter="known" if record.settings.new_pairs == 0 else "none")
+
+    def min_photos_per_mean(self, settings: Settings) -> int:
+        """A pair with fewer training photos is left out of the model's statistics."""
+        return PRIVATE_PHOTOS_PER_MEAN if settings.as_published else 1
+
+    def after_fit(self, model: Model, embeddings: Tensor) -> Model:
+        """Add what the task learns beside the method, from the training photos' embeddings."""
+        allowances, margin = CompetingObjects(model, model.record.objects).fit(embeddings)
+        return model.with_calibration(object_allowances=allowances, min_object_margin=margin)
+
+    def after_adding(self, model: Model, embeddings: Tensor) -> Model:
+        """Update that for the embeddings of photos that were added to a trained model."""
+        earlier = model.record.calibration.object_allowances
+        added, _ = CompetingObjects(model, model.record.objects).fit(embeddings)
+        return model.with_calibration(
+            object_allowances={w: max(earlier.get(w, 0), added.get(w, 0)) for w in earlier | added}
+        )
+
+    # Validation and calibration
+
+    @abstractmethod
+    def folds(
+        self, dataset: Dataset, seed: int, validation: "Evaluator | None"
+    ) -> Iterator[Dataset]:
+        """The cross-validation folds that are needed besides the validation split, if any."""
+
+    @abstractmethod
+    def calibrate(self, model: Model, folds: Folds) -> Model:
+        """Fit the model's calibration on held-out photos, each step under the earlier ones."""
+
+    # Scoring
+
+    def scorer(self, pairs: EmbeddedPairs, calibration: Calibration | None = None) -> Scorer:
+        """Gives the logits of `predict`, by default under the model's own calibration."""
+        calibration = calibration or pairs.model.record.calibration
+        return self._scorer(pairs, calibration, self.log_prior(pairs.grid))
+
+    def standard_scorer(self, pairs: EmbeddedPairs) -> Scorer:
+        """Leaves out the temperature, the bias and the prior, as the standard metrics require."""
+        fitted = pairs.model.record.calibration
+        neutral = replace(fitted, temperature=1.0, bias=0.0, new_pairs=BALANCED)
+        return self._scorer(pairs, neutral, prior=None)
+
+    def log_prior(self, grid: PairGrid) -> Tensor | None:
+        """The log-prior of every pair. Attributes that a user chose have none."""
+        is_built_in = grid.vocabulary.attributes == grid.model.broad_vocabulary.attributes
+        return pair_prior(grid) if is_built_in else None
+
+    def learned_terms(
+        self, pairs: EmbeddedPairs, calibration: Calibration, prior: Tensor | None
+    ) -> Iterator[terms.Term]:
+        """The terms that follow the method's branches, on the pairs of the model's own words."""
+        if calibration.unseen_offset:
+            is_unseen = pairs.tensor(~pairs.grid.vocabulary.seen_mask[pairs.learned_ids])
+            yield terms.Offset(terms.BALANCE, calibration.unseen_offset * is_unseen)
+
+    def _scorer(
+        self, pairs: EmbeddedPairs, calibration: Calibration, prior: Tensor | None
+    ) -> Scorer:
+        learned = [*self.learned_terms(pairs, calibration, prior)]
+        zero_shot = pairs.learned_zero_shot.with_prior(prior)
+        if (trained_words := pairs.grid.trained_words) is not None:
+            masks = map(pairs.tensor, trained_words)
+            weight = calibration.zero_shot_weight or 0.0
+            learned.append(terms.UntrainedWords(zero_shot, *masks, zero_shot_weight=weight))
+        candidate_terms: list[terms.Term] = []
+        if not pairs.are_all_learned:
+            columns = None if pairs.tables is None else pairs.learned_columns
+            candidate_terms.append(terms.NewWords(pairs.zero_shot.with_prior(prior), columns))
+        candidate_terms += terms.terms_of_added_photos(pairs.grid, pairs.ids)
+        formula = Formula(
+            1 / calibration.temperature,
+            calibration.branch_weights,
+            tuple(learned),
+            tuple(candidate_terms),
+        )
+        return Scorer(pairs, blend_formula(formula, zero_shot))
+
+    def own_objects(self, model: Model) -> tuple[str, ...]:
+        """The objects that the model is limited to. It is empty for a model of any photo."""
+        return model.record.objects
+
+    def shows_own_object(self, model: Model, embeddings: Embeddings) -> Tensor:
+        """A mask (B,). It reads the model's own tower, so that no frozen block has to run too."""
+        fitted, tower = model.record.calibration, embeddings[TOWER]
+        if not (objects := self.own_objects(model)):
+            return torch.ones_like(tower[:, 0], dtype=torch.bool)
+        margin = competing_objects(model, objects).margin(tower, fitted.object_allowances)
+        return margin >= fitted.min_object_margin
+
+    def field_reader(self, grid: PairGrid, *, is_own_vocabulary: bool) -> FieldReader:
+        is_broad = grid.groups.groups == grid.model.broad_vocabulary.groups
+        return FieldReader(grid.groups, is_broad=is_broad)
+
+    def field_names(self, model: Model) -> tuple[list[str], list[str]]:
+        """The fields that a table of predictions can have, and those that it has by default."""
+        groups = model.record.groups.values() if model.trained else broad_vocabulary().groups
+        return sorted(set(groups)), []
+
+    # Metrics
+
+    def is_judged_by_field(self, dataset: Dataset) -> bool:
+        return dataset.is_catalogue
+
+    def accuracy(self, record: Record, answers: Sequence[Answer]) -> float:
+        """The one figure by which `--method auto` compares models on held-out photos."""
+        return FirstAnswers.of(answers).accuracy(record.calibration.new_pairs)
