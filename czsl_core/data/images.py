@@ -51,6 +51,9 @@ PhotoSource = str | Path | bytes | IO[bytes] | Image.Image | np.ndarray
 _LARGE_PIXELS, _SHRUNK_PIXELS = 25_000_000, 8_000_000
 _large_photo = threading.RLock()
 
+SIDEWAYS = (5, 6, 7, 8)
+"""The EXIF orientations that swap a photo's width and height."""
+
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -61,7 +64,8 @@ _TO_UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
-pillow_heif.register_heif_opener()
+# With thumbnails on, `draft` would decode a HEIC's embedded thumbnail in place of the photo.
+pillow_heif.register_heif_opener(thumbnails=False)
 # Pillow's own limit would refuse the photos of a 200-megapixel phone.
 Image.MAX_IMAGE_PIXELS = MAX_PIXELS
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
@@ -112,6 +116,17 @@ def load_photo(
         raise
     except Exception as error:  # Each decoder has its own exceptions for a damaged file.
         raise PhotoError(name, _reason(error)) from error
+
+
+def photo_geometry(path: Path) -> tuple[tuple[int, int], int]:
+    """The upright photo's width and height, and the EXIF orientation that made it upright."""
+    with suppress(Exception), _open(path, path.name) as stream:
+        image = Image.open(stream, formats=FORMATS)
+        # Pillow reports a TIFF's size after turning it, and any other size as it is stored.
+        orientation = _orientation(image)
+        is_sideways = orientation in SIDEWAYS and image.format != "TIFF"
+        return (image.height, image.width) if is_sideways else image.size, orientation
+    return load_photo(path).size, 1  # This repairs a broken header, or else names the fault.
 
 
 def is_hidden(name: str) -> bool:
@@ -282,13 +297,20 @@ def _decode(
 
 def _upright_rgb(image: Image.Image, min_side: int | None = None) -> Image.Image:
     image.load()  # First, because TIFF turns itself upright while loading, and drops the tag.
-    turn = None
-    with suppress(Exception):  # Unparsable EXIF raises almost anything, and browsers ignore it.
-        # ImageOps.exif_transpose also rewrites the metadata, which fails on some cameras' tags.
-        turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    # ImageOps.exif_transpose also rewrites the metadata, which fails on some cameras' tags.
+    turn = _TO_UPRIGHT.get(_orientation(image))
+    if min_side and image.format == "HEIF":
+        # HEIC has no reduced decoding, but converting its colours costs less on fewer pixels.
+        image = image.reduce(max(1, min(8, min(image.size) // min_side)))
     rgb = to_srgb(_shrunk(image, min_side))
     rgb.info = {}
     return rgb if turn is None else rgb.transpose(turn)
+
+
+def _orientation(image: Image.Image) -> int:
+    with suppress(Exception):  # Unparsable EXIF raises almost anything, and browsers ignore it.
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return 1
 
 
 def _shrunk(image: Image.Image, min_side: int | None) -> Image.Image:

@@ -5,6 +5,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image, ImageCms, ImageOps
 
@@ -263,3 +264,32 @@ def test_a_box_is_cut_from_the_upright_full_size_picture():
 def test_a_box_with_no_pixel_of_the_photo_is_refused(box, message):
     with pytest.raises(UserError, match=message):
         load_photo(encoded(quadrants(), "PNG"), box=box)
+
+
+def heic_with_thumbnail():
+    return encoded(quadrants((512, 384)), "HEIF", thumbnails=[256], quality=50)
+
+
+def test_a_damaged_heic_is_refused_although_its_thumbnail_is_whole():
+    content = heic_with_thumbnail()
+    photo_start = content.index(b"mdat") + 4
+    damaged = content[:photo_start] + b"\xff" * 16 + content[photo_start + 16 :]
+    container = pillow_heif.open_heif(io.BytesIO(damaged))
+    assert container.size == (512, 384)
+    with pytest.raises(PhotoError, match="damaged"):
+        load_photo(damaged, min_side=1)
+
+
+def test_a_heic_is_reduced_by_a_whole_factor_and_never_replaced_by_its_thumbnail():
+    content = heic_with_thumbnail()
+    assert_looks_like(load_photo(content, min_side=120), quadrants((171, 128)))
+    assert load_photo(content, min_side=193).size == load_photo(content).size == (512, 384)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
+@pytest.mark.parametrize("orientation", [1, 3, 6, 7])
+def test_the_size_in_the_header_is_that_of_the_loaded_photo(tmp_path, format, orientation):
+    exif = Image.Exif()
+    exif[274] = orientation
+    (path := tmp_path / "photo").write_bytes(encoded(quadrants(), format, exif=exif.tobytes()))
+    assert images.photo_geometry(path)[0] == load_photo(path).size
