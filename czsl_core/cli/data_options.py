@@ -8,6 +8,7 @@ from typing import Annotated
 
 import tyro
 
+from czsl_core.data.box_formats import BoxFormat
 from czsl_core.data.checks import require_readable, unmeasurable_figures
 from czsl_core.data.dataset import SPLITS, Dataset, Split
 from czsl_core.data.loading import Columns, load_dataset
@@ -33,6 +34,10 @@ class DataOptions:
     """The folder with the table's photos, if they are not found beside the table."""
     object_words: str | None = None
     """The objects, as in 'cap,flip flops', where labels do not show which words those are."""
+    box_format: Annotated[BoxFormat | None, tyro.conf.arg(metavar="FORMAT")] = None
+    """How a table's four numbers are meant, where its headers do not settle it: xyxy (edges), xywh
+    (corner and size) or cxcywh (centre and size). These are in pixels, unless -fraction or -percent
+    follows. With none, boxes are ignored and whole photos are used."""
     skip_bad_rows: bool = False
     """Go on without the rows and folders that cannot be understood."""
     skip_bad_photos: bool = False
@@ -53,6 +58,7 @@ class DataOptions:
             label=self.label_column,
             photo_folder=self.photo_folder,
             object_words=self.object_words,
+            box_format=self.box_format,
             skip_bad_rows=self.skip_bad_rows or self.skip_bad_photos,
         )
 

@@ -1,19 +1,27 @@
 """`czsl inspect`: a dataset's pairs, splits and problems, with no model loaded."""
 
 import json
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 import tyro
 
 from czsl_core.cli.data_options import DataOptions
 from czsl_core.cli.text import aligned
+from czsl_core.data.boxes import file_and_box
 from czsl_core.data.checks import require_readable
+from czsl_core.data.dataset import Dataset
 from czsl_core.data.inspection import Inspection, inspect_dataset
 from czsl_core.data.loading import load_dataset
+from czsl_core.data.previews import contact_sheet
 from czsl_core.data.wording import as_lines, counted, printable, printable_lines, some_of
+from czsl_core.errors import UserError
 from czsl_core.vocabulary import parse_groups
+
+log = logging.getLogger(__name__)
 
 _MAX_GRID_ROWS = 40
 _MAX_GRID_WIDTH = 100
@@ -35,22 +43,57 @@ class Options(DataOptions):
     """As in training, where a later source replaces only the labels of the groups that it names."""
     json: bool = False
     """Print one JSON object, with every pair and every problem."""
+    samples: bool = False
+    """Print one JSON line for each label as it was read: image, box, attribute and object."""
+    sheet: Path | None = None
+    """Save a contact sheet of some samples, with their boxes and labels, as this PNG file."""
 
 
 def run(argv: list[str]) -> int:
     options = tyro.cli(Options, args=argv, prog="czsl inspect")
-    groups = parse_groups(options.groups)
+    if options.sheet and options.sheet.suffix.lower() != ".png":
+        raise UserError(f"The contact sheet is a PNG file, so '{options.sheet}' must end in .png.")
     dataset = load_dataset(
-        options.sources, columns=options.columns, seed=options.seed, groups=groups
+        options.sources,
+        columns=options.columns,
+        seed=options.seed,
+        groups=parse_groups(options.groups),
+        keep_whole=options.samples,
     )
     if options.skip_bad_photos:
         dataset = require_readable(dataset, skip_bad=True)
+    if options.samples:
+        _print_samples(dataset)
+        if options.sheet:
+            _save_sheet(inspect_dataset(dataset), options.sheet)
+        return 0
     inspection = inspect_dataset(dataset)
     if options.json:
         print(json.dumps(inspection.to_json()))
     else:
         print(printable_lines("\n\n".join(_report(inspection))))
+    if options.sheet:
+        _save_sheet(inspection, options.sheet)
     return 0
+
+
+def _print_samples(dataset: Dataset) -> None:
+    for note in dataset.notes:
+        log.info(note)
+    for sample in dataset.samples:
+        file, box = file_and_box(sample.path)
+        words = {"attribute": sample.attribute, "object": sample.object}
+        print(json.dumps({"image": str(file), "box": box, **words}))
+
+
+def _save_sheet(found: Inspection, path: Path) -> None:
+    if not found.previews:
+        raise UserError(f"No photo in {found.name} can be read, so there is no contact sheet.")
+    if path.exists() and any(path.samefile(file_and_box(s.path)[0]) for s in found.readable):
+        raise UserError(f"{path} is one of the dataset's photos: give the sheet another name.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    contact_sheet(found.previews).save(path)
+    log.info("Saved a contact sheet of %s as %s.", counted(len(found.previews), "sample"), path)
 
 
 def _report(found: Inspection) -> Iterator[str]:
@@ -66,7 +109,7 @@ def _report(found: Inspection) -> Iterator[str]:
             for split, counts in found.splits.items()
         ]
     )
-    remarks = [*found.notes, *found.unmeasurable]
+    remarks = [*found.remarks, *found.unmeasurable]
     if found.fields:
         filled = [f"{field} {photos:,}" for field, photos in found.fields.items()]
         remarks.append(f"Photos with a value in each field: {some_of(filled, 20)}.")

@@ -144,7 +144,7 @@ def _read_folder(folder: Path, within: Path | None, folder_labels: bool) -> Cont
     try:
         tables += find_tables(folder, [f for f in files if f not in tables], photos, within)
         if not tables:
-            columns = Columns(folder_labels=folder_labels, skip_bad_rows=True)
+            columns = Columns(folder_labels=folder_labels, skip_bad_rows=True, box_format="none")
             listing = read_listing(folder, columns=columns, confine_to=within)
             contents.add(_listed(listing, folder, _FOLDER_NAMES), _same_path)
     except UserError as error:

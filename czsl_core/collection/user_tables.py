@@ -7,13 +7,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
 from czsl_core.collection.csv_export import photo_cell
-from czsl_core.data.boxes import crop_path
 from czsl_core.data.readers.cells import attributes_in, objects_in, photos_in
 from czsl_core.data.readers.columns import Columns, MissingColumnError, locate_columns
 from czsl_core.data.readers.directory import _open_tables, _table_levels
 from czsl_core.data.readers.manifest import Manifest, open_manifests
 from czsl_core.data.readers.names import split_of
 from czsl_core.data.readers.photo_paths import as_written, find_listed_photos
+from czsl_core.data.readers.table_boxes import read_boxes
 from czsl_core.data.readers.tables import SheetRow, read_tables
 from czsl_core.errors import UserError
 from czsl_core.vocabulary import Pair, normalise
@@ -39,17 +39,21 @@ class UserTable:
         rows: list[tuple[SheetRow, Path | None]] = []
         for row in manifest.table.rows:
             listed = names[row[column]]
-            try:
-                box = manifest.layout.box_in(row)
-            except UserError:
-                listed = ()
             if not listed:
                 rows.append((row, None))
             for name in listed:
                 paths = found.get(name, [])
                 photo = paths[0] if len(paths) == 1 else as_written(folder, name)
                 own_row = _with_cell(row, column, photo_cell(name)) if len(listed) > 1 else row
-                rows.append((own_row, crop_path(photo, box)))
+                rows.append((own_row, photo))
+        with_photos = [(row, photo) for row, photo in rows if photo]
+        boxes = read_boxes(
+            file.name, manifest.table, manifest.layout.boxes, with_photos, None, within
+        )
+        rows = [
+            (row, boxes.crop(row, photo) if photo and not boxes.fault(row, photo) else None)
+            for row, photo in rows
+        ]
         return cls(file, manifest, rows)
 
     def cell(self, row: SheetRow, role: str) -> str:

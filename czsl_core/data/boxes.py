@@ -20,7 +20,10 @@ def as_box(edges: Sequence[float] | Sequence[str]) -> Box:
         left, top, right, bottom = (math.floor(float(edge) + 0.5) for edge in edges)
     except (TypeError, ValueError, OverflowError):
         raise UserError("A box is four numbers: LEFT,TOP,RIGHT,BOTTOM, in pixels.") from None
-    if right <= left or bottom <= top:
+    if right == left or bottom == top:
+        side = "width" if right == left else "height"
+        raise UserError(f"The box {left},{top},{right},{bottom} is empty: its {side} is 0.")
+    if right < left or bottom < top:
         raise UserError(
             f"The box {left},{top},{right},{bottom} is empty: give LEFT,TOP,RIGHT,BOTTOM."
         )

@@ -9,6 +9,7 @@ from pathlib import Path
 from czsl_core.data.dataset import SPLITS, Dataset, Sample, Split
 from czsl_core.data.images import PhotoError, load_photo, map_photos
 from czsl_core.data.listing import count_photos
+from czsl_core.data.spellings import similar_words
 from czsl_core.data.wording import as_lines, counted, some_of
 from czsl_core.errors import UserError
 
@@ -35,7 +36,7 @@ def require_readable(
 ) -> Dataset:
     """The dataset with only readable photos in `splits`. Bad ones stop it, unless skipped."""
     if "train" in splits:
-        for sentence in numeric_words(dataset):
+        for sentence in (*numeric_words(dataset), *similar_words(dataset)):
             log.warning(sentence)
     checked = [sample for sample in dataset.samples if sample.split in splits]
     bad = find_unreadable(checked)
@@ -50,7 +51,7 @@ def require_readable(
         )
     if not skip_bad:
         raise UserError(
-            f"{count} in {dataset.name} cannot be read. Mend or remove them:{lines}",
+            f"{count} in {dataset.name} cannot be read. Fix or remove them:{lines}",
             hint="\nAdd --skip-bad-photos to go on without them.",
         )
     log.warning("Skipping %s that cannot be read:%s", count, lines)

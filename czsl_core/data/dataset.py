@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
+from czsl_core.data.problems import Problem
 from czsl_core.vocabulary import Pair, Vocabulary, plain_word, qualified_word
 
 Split = Literal["train", "val", "test"]
@@ -50,6 +51,8 @@ class Dataset:
     """Each attribute's column, where the table has a column a field."""
     object_field: str = ""
     """The name of such a table's column of objects."""
+    problems: tuple[Problem, ...] = ()
+    """The notes that report something wrong, such as photos that were left out."""
 
     @property
     def is_catalogue(self) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from czsl_core.data.listing import Entry, Listing
-from czsl_core.data.readers.tables import heading
+from czsl_core.data.readers.cells import heading
 from czsl_core.vocabulary import plain_word, qualified_word
 
 

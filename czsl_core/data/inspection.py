@@ -3,7 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any
 
 from czsl_core.data.boxes import file_of
 from czsl_core.data.checks import (
@@ -15,29 +16,13 @@ from czsl_core.data.checks import (
 from czsl_core.data.dataset import SPLITS, Dataset, Sample, Split
 from czsl_core.data.duplicates import hash_files, hash_photos
 from czsl_core.data.listing import count_photos
+from czsl_core.data.previews import Preview, make_previews
+from czsl_core.data.problems import Problem
+from czsl_core.data.spellings import similar_words
 from czsl_core.data.wording import counted, some_of
 from czsl_core.vocabulary import Pair, Vocabulary
 
 RARE_PAIR_PHOTOS = 3
-
-ProblemKind = Literal[
-    "unreadable",
-    "leak",
-    "conflict",
-    "duplicate",
-    "untrained-word",
-    "one-word",
-    "numbers",
-    "rare-pair",
-]
-
-
-@dataclass(frozen=True)
-class Problem:
-    """`message` names the rows or files. Only an unreadable photo stops training."""
-
-    kind: ProblemKind
-    message: str
 
 
 @dataclass(frozen=True)
@@ -65,6 +50,17 @@ class Inspection:
     """How many photos have a value in each field, where the table has a column a field."""
     vocabulary: Vocabulary
     grid: dict[Pair, Counter[Split]]
+    readable: tuple[Sample, ...]
+
+    @property
+    def remarks(self) -> list[str]:
+        """The notes that are not also listed as problems."""
+        listed = {problem.message for problem in self.problems}
+        return [note for note in self.notes if note not in listed]
+
+    @cached_property
+    def previews(self) -> list[Preview]:
+        return make_previews(self.readable)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -115,11 +111,13 @@ def inspect_dataset(dataset: Dataset) -> Inspection:
         split_was_made=dataset.split_was_made,
         problems=(
             *(Problem("unreadable", line) for line in dict.fromkeys(unreadable.values())),
+            *dataset.problems,
             *_copies(readable),
             *_divided_crops(readable),
             *_shared_unseen_pairs((pairs["val"] & pairs["test"]) - vocabulary.seen),
             *_word_problems(dataset),
             *(Problem("numbers", sentence) for sentence in numeric_words(dataset)),
+            *(Problem("similar-words", sentence) for sentence in similar_words(dataset)),
             *_rare_pairs(by_pair),
         ),
         unmeasurable=tuple(unmeasurable_figures(dataset)),
@@ -127,6 +125,7 @@ def inspect_dataset(dataset: Dataset) -> Inspection:
         fields={field: count_photos(samples) for field, samples in by_field.items()},
         vocabulary=vocabulary,
         grid={pair: Counter(s.split for s in by_pair[pair]) for pair in sorted(by_pair)},
+        readable=tuple(readable),
     )
 
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 from czsl_core.data.boxes import file_of
 from czsl_core.data.dataset import Sample, Split
+from czsl_core.data.problems import Problem
 from czsl_core.data.wording import as_lines, counted, some_of
 from czsl_core.errors import UserError
 from czsl_core.vocabulary import Pair
@@ -41,7 +42,7 @@ class Entry:
 class Fault:
     """A row or a folder that cannot be understood. `hint` names a flag that would help."""
 
-    kind: Literal["row", "folder"]
+    kind: Literal["row", "annotation", "folder"]
     message: str
     hint: str = ""
 
@@ -60,9 +61,15 @@ class Listing:
     object_field: str = ""
     partial: Sequence[Entry] = ()
     """Filled cells of rows that lack the object, or all attributes. That word is blank."""
+    problems: tuple[Problem, ...] = ()
+    """The notes that report something wrong."""
 
     def noted(self, *notes: str) -> "Listing":
         return replace(self, notes=(*self.notes, *notes))
+
+    def left_out(self, note: str) -> "Listing":
+        """Add a note on photos or rows that are not used, which is also a problem."""
+        return replace(self, problems=(*self.problems, Problem("left-out", note))).noted(note)
 
     def with_splits(self, split_of: Callable[[Entry], Split | None]) -> "Listing":
         return replace(self, entries=[replace(e, split=split_of(e)) for e in self.entries])
@@ -74,7 +81,7 @@ class Listing:
         if not names:
             return self
         note = f"Left out {counted(len(names), 'photo')} {why}: {some_of([*names.values()], 4)}."
-        return replace(self, unlabelled=(*self.unlabelled, *names)).noted(note)
+        return replace(self, unlabelled=(*self.unlabelled, *names)).left_out(note)
 
 
 def joined(listings: Sequence[Listing]) -> Listing:
@@ -87,6 +94,7 @@ def joined(listings: Sequence[Listing]) -> Listing:
         fields=tuple(dict.fromkeys(name for listing in listings for name in listing.fields)),
         object_field=next((one.object_field for one in listings if one.object_field), ""),
         partial=[entry for listing in listings for entry in listing.partial],
+        problems=tuple(dict.fromkeys(each for listing in listings for each in listing.problems)),
     )
 
 

@@ -12,11 +12,12 @@ from czsl_core.data.fields import spell_fields
 from czsl_core.data.images import PHOTO_SUFFIXES
 from czsl_core.data.listing import Listing, confine, joined
 from czsl_core.data.readers.archives import unpack_zip
+from czsl_core.data.readers.cells import heading
 from czsl_core.data.readers.columns import Columns, MissingColumnError, locate_columns
 from czsl_core.data.readers.directory import read_directory
 from czsl_core.data.readers.manifest import Manifest, list_photos, read_manifest
 from czsl_core.data.readers.names import split_of
-from czsl_core.data.readers.tables import frame_table, heading
+from czsl_core.data.readers.tables import frame_table
 from czsl_core.data.sources import combine
 from czsl_core.data.splits import complete_split
 from czsl_core.data.wording import as_lines, counted
@@ -80,6 +81,13 @@ def load_dataset(
         notes=(*dataset.notes, *corrections),
         groups={entry.attribute: entry.field for entry in whole.entries if entry.field},
         object_field=whole.object_field,
+        problems=tuple(
+            problem
+            if len(listings) == 1
+            else replace(problem, message=f"{name}: {problem.message}")
+            for name, listing in listings.items()
+            for problem in listing.problems
+        ),
     )
 
 
@@ -146,12 +154,12 @@ def _without_faults(name: str, listing: Listing, *, skip: bool) -> Listing:
     lines = [fault.message for fault in listing.faults]
     if skip and listing.entries:
         note = f"Left out {count} that cannot be understood:{as_lines(lines, 5)}"
-        return replace(listing, faults=()).noted(note)
+        return replace(listing, faults=()).left_out(note)
     hints = [*dict.fromkeys(fault.hint for fault in listing.faults if fault.hint)]
     if listing.entries:
         hints.append("Add --skip-bad-rows to go on without them.")
     raise BadRowsError(
-        f"{name} has {count} to mend or remove:{as_lines(lines)}",
+        f"{name} has {count} to fix or remove:{as_lines(lines)}",
         hint="".join(f"\n{hint}" for hint in hints),
     )
 

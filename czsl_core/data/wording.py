@@ -1,7 +1,7 @@
 """Counts, lists and names in messages, kept short and harmless whatever is wrong."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 # With those that break a line or turn the direction of the text after them.
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -14,6 +14,11 @@ def counted(count: int, noun: str) -> str:
 def some_of(items: Sequence[str], limit: int = 8, separator: str = ", ") -> str:
     rest = [f"and {len(items) - limit:,} more"] if len(items) > limit else []
     return separator.join([*map(printable, items[:limit]), *rest])
+
+
+def quoted(cells: Iterable[str]) -> str:
+    """Some of the cells that are not blank, each in quotation marks."""
+    return some_of([repr(cell[:40]) for cell in cells if cell], limit=12)
 
 
 def as_lines(items: Sequence[str], limit: int = 20) -> str:

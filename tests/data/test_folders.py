@@ -84,7 +84,10 @@ def test_other_files_are_named_and_clutter_is_not(tmp_path, photo, table):
     listing = read_listing(tmp_path)
     assert len(listing.entries) == 2
     assert listing.notes[1].startswith("Left out prices.csv")
-    assert listing.notes[2:] == ("Left out 2 other files: red hat/a.json, red hat/b.cr2.",)
+    (problem,) = listing.problems
+    assert problem.message.startswith("Left out 1 photo in a format that is not read")
+    assert "red hat/b.cr2" in problem.message
+    assert listing.notes[2:] == (problem.message, "Left out 1 other file: red hat/a.json.")
 
 
 def test_folder_names_need_not_be_labels(tmp_path, photo):

@@ -2,7 +2,9 @@ import json
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from czsl_core.cli import main
 from czsl_core.cli.data_options import DataOptions
@@ -104,3 +106,32 @@ def test_skipping_warns_of_a_word_that_loses_its_last_photo(faulty, caplog):
     faulty.write_text(faulty.read_text().replace("e.png,old,cup", "e.png,wet,car"))
     DataOptions(data=[[faulty]], skip_bad_photos=True).load()
     assert "no training photo of the attribute 'wet'" in caplog.text
+
+
+def test_photos_that_were_left_out_are_a_problem_and_are_named_once(grid, photo, table, czsl):
+    assert "No problems found" in czsl("inspect", "--data", grid).out
+    photo("grid/unsorted/1.png")
+    report = czsl("inspect", "--data", grid).out
+    assert "No problems found" not in report and "Warning, left-out (1)" in report
+    assert report.count("unsorted/1.png") == 1
+    other = table(f"image,attr,obj\n{photo('a.png')},red,cap")
+    assert czsl("inspect", "--data", grid, other).out.count("grid: Left out 1 photo") == 1
+
+
+def test_samples_and_the_sheet_show_what_was_read(tmp_path, table, czsl):
+    Image.new("RGB", (1024, 512), "blue").save(photo := tmp_path / "1.png")
+    path = table("image,attr,obj,bbox\n1.png,red,cap,.5 .5 .5 .5\n1.png,wet,cup,")
+    sheet = tmp_path / "out/sheet.png"
+    flags = "--box-format", "cxcywh-fraction", "--samples", "--sheet", sheet
+    assert list(map(json.loads, czsl("inspect", "--data", path, *flags).out.splitlines())) == [
+        {"image": str(photo), "box": [256, 128, 768, 384], "attribute": "red", "object": "cap"},
+        {"image": str(photo), "box": None, "attribute": "wet", "object": "cup"},
+    ]
+    rows, columns = np.nonzero((np.asarray(Image.open(sheet)) == (255, 255, 0)).all(axis=2))
+    assert (np.ptp(columns), np.ptp(rows)) == (128, 64)  # The photo is drawn at a quarter size.
+
+
+def test_the_sheet_never_replaces_a_photo_of_the_dataset(grid, capsys):
+    before = (photo := grid / "red car/0.png").read_bytes()
+    assert main(["inspect", "--data", str(grid), "--sheet", str(photo)]) == 1
+    assert photo.read_bytes() == before and "another name" in capsys.readouterr().err

@@ -273,7 +273,7 @@ def test_bad_rows_are_counted_and_can_be_left_out(table):
         "d.png,#N/A,cap,Cap\n"
         "e.png"
     )
-    with pytest.raises(BadRowsError, match=r"1 row to mend.*\n  row 4: more cells") as caught:
+    with pytest.raises(BadRowsError, match=r"1 row to fix.*\n  row 4: more cells") as caught:
         read_listing(path)
     assert "--skip-bad-rows" in caught.value.hint
     listing = read_listing(path, columns=Columns(skip_bad_rows=True))

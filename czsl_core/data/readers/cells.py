@@ -2,6 +2,7 @@
 
 import ast
 import json
+import math
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -17,15 +18,41 @@ FORMULA_START = r"['\s]*[=+\-@＝＋－＠]"
 
 _QUOTED = r"'(?:[^'\\]|\\.)*'|" r'"(?:[^"\\]|\\.)*"'
 _PYTHON_LIST = re.compile(rf"[\[({{]\s*(?:(?:{_QUOTED})[,\s]*)+[\])}}]")
-# Not the comma of "1,5 cm", nor of "wool (merino, fine)".
-_COMMA = rf"(?:(?<!\d),|,(?!\d)|[{COMMAS}])(?![^()]{{0,100}}\))"
+# Not the comma of "1,5 cm" or "wool (merino, fine)", nor one that a backslash escapes.
+_COMMA = rf"(?<!\\)(?:(?<!\d),|,(?!\d)|[{COMMAS}])(?![^()]{{0,100}}\))"
 _BETWEEN_ATTRIBUTES = re.compile(rf"[;；|\n]|{_COMMA}")
 _BETWEEN_OBJECTS = re.compile(r"[;；|]")
 _BETWEEN_TAGS = re.compile(r"[;；]")
 _AFTER_PHOTO = "|".join(f"(?<={re.escape(suffix)})" for suffix in sorted(PHOTO_SUFFIXES))
 _BETWEEN_PHOTOS = re.compile(rf"(?:{_AFTER_PHOTO}) *[,;|\n]|[,;|\s](?=https?://)", re.IGNORECASE)
 _BLANK = re.compile(rf"[-–?: ]*|{NO_LABEL}")
+_PLACEHOLDER = re.compile(r"n/a|n a|nan|null|<na>|\\n|not (applicable|available)")
+_BETWEEN_NUMBERS = re.compile(r"""[\s,;|()\[\]'"]+""")
 _TRUE, _FALSE = re.compile(r"true|yes|1(\.0*)?"), re.compile(r"false|no|(0|-1)(\.0*)?")
+
+
+def heading(cell: str) -> str:
+    """The spelling under which column names are compared: "File name" is "file_name"."""
+    return re.sub(r"[ -]", "", normalise(cell))
+
+
+def is_placeholder(cell: str) -> bool:
+    """Whether this is what a person, a database or pandas writes for a missing value."""
+    return bool(_PLACEHOLDER.fullmatch(normalise(cell)))
+
+
+def number_in(cell: str) -> float | None:
+    """The cell's one finite number, which may have an exponent or a decimal comma."""
+    with suppress(ValueError):
+        number = float(cell.replace(",", ".").removesuffix("px"))
+        return number if math.isfinite(number) else None
+    return None
+
+
+def numbers_in(cell: str) -> list[float]:
+    """The numbers of a cell that holds a list of them and nothing else."""
+    numbers = [number_in(part) for part in _BETWEEN_NUMBERS.split(cell) if part]
+    return [] if None in numbers else [number for number in numbers if number is not None]
 
 
 def is_blank(label: str) -> bool:
@@ -81,7 +108,7 @@ def _values(cell: str, separator: re.Pattern[str]) -> list[str]:
                 return items
     if cell.startswith("[") and cell.endswith("]") and cell.count("]") == 1:
         cell = cell[1:-1]
-    return [part.strip() for part in separator.split(cell)]
+    return [part.strip().replace("\\,", ",") for part in separator.split(cell)]
 
 
 def _items(cell: str) -> list[str]:

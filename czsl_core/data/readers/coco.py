@@ -1,77 +1,166 @@
-"""COCO's JSON with attributes, as CVAT exports it, and the formats that should be exported so."""
+"""COCO's JSON with attributes, as CVAT, Fashionpedia and FiftyOne write it."""
 
-from pathlib import Path
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
+from czsl_core.data.box_formats import UnreadBoxesError, bounding_xywh
+from czsl_core.data.broad_words import broad_vocabulary
+from czsl_core.data.readers.box_headers import (
+    CORNER_BOX,
+    IMAGE_SIZE,
+    ROTATION_ABOUT_CENTRE,
+    UNREAD_SHAPE,
+)
+from czsl_core.data.readers.cells import number_in
 from czsl_core.data.readers.labels import words_of
 from czsl_core.data.readers.records import JsonRecord
-from czsl_core.errors import UserError
+from czsl_core.data.wording import quoted
+from czsl_core.vocabulary import normalise
 
-# CVAT adds these to every shape, and writes the last for a choice that was not made.
-_NOT_LABELS, _NOT_CHOSEN = ("occluded", "rotation", "track_id", "keyframe"), "__undefined__"
-_XML_FORMATS = {b"<annotations>": "CVAT's XML", b"<annotation": "Pascal VOC"}
+_NOT_CHOSEN = "__undefined__"  # CVAT writes this for a choice that was not made.
+_STANDARD_KEYS = re.compile(
+    r"bbox( mode)?|area|segmentation|(num )?keypoints|attributes|attribute ids|rotation"
+    r"|(super)?category( name)?|label|name|file ?name|image|object|width|height|(.* )?(uu)?ids?"
+)
+_BOOKKEEPING = re.compile(
+    r"(is ?)?(occluded|truncated|difficult|crowd|group ?of|depiction|inside|outside|keyframe"
+    r"|ignored?|verified|reviewed|approved|generated|interpolated|bbox)"
+    r"|rotation|occlusion|truncation|score|conf(idence)?|z order|source|annotator|user(name)?"
+    r"|split|subset|comments?|notes?|(.* )?(uu)?ids?|(created|updated|modified)( .*)?"
+    r"|date.*|timestamp"
+)
+
+
+@dataclass(frozen=True)
+class CocoRecords:
+    records: list[JsonRecord]
+    """One for each annotation, and then one for each photo that has none."""
+    names: list[str]
+    """What messages call each record."""
+    fields: tuple[str, ...]
+    notes: tuple[str, ...]
 
 
 def is_coco(value: object) -> bool:
     return isinstance(value, dict) and {"images", "annotations"} <= value.keys()
 
 
-def coco_records(coco: dict[str, Any], name: str) -> tuple[list[JsonRecord], tuple[str, ...]]:
-    """A record for each annotation and for each photo with none, and the attributes' names."""
+def read_coco(coco: dict[str, Any], name: str) -> CocoRecords:
     try:
-        images = {image["id"]: image for image in coco["images"]}
-        categories = {category["id"]: category["name"] for category in coco["categories"]}
-        attributes = [_attributes(annotation) for annotation in coco["annotations"]]
-        fields = tuple(dict.fromkeys(field for own in attributes for field in own))
-        role = "object" if fields else "label"
-        records = []
-        for annotation, own in zip(coco["annotations"], attributes, strict=True):
-            image, category = images[annotation["image_id"]], categories[annotation["category_id"]]
-            box = _box(annotation, image)
-            records.append(own | {"image": image["file_name"], role: category, "box": box})
+        images, categories = _by_id(coco["images"]), _by_id(coco["categories"])
+        known_attributes = _by_id(coco.get("attributes") or ())
+        annotations = coco["annotations"]
+        photos = [images[_id(each["image_id"])] for each in annotations]
+        words = [str(categories[_id(each["category_id"])]["name"]) for each in annotations]
+        declared = [_declared_attributes(each, known_attributes) for each in annotations]
+        loose = [_without(each, _STANDARD_KEYS) for each in annotations]
+        regions = [
+            {"image": photo["file_name"]} | _region(each, photo)
+            for each, photo in zip(annotations, photos, strict=True)
+        ]
     except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise UserError(
+        raise UnreadBoxesError(
             f"{name} is COCO's JSON, but not whole ({type(error).__name__}: {error}): export its "
             "images, categories and annotations again."
         ) from None
-    if not fields and not all(words_of(str(record["label"]))[1:] for record in records):
-        raise UserError(
+
+    fields = _fields(declared, loose, words)
+    if not fields and sum(len(words_of(word)) > 1 for word in words) < len(words) / 2:
+        raise UnreadBoxesError(
             f"{name} is COCO's JSON with objects but no attributes: give its labels an attribute "
             "in CVAT and export again, or name its categories as in 'red cap'."
         )
-    annotated = {annotation["image_id"] for annotation in coco["annotations"]}
-    records += [{"image": images[key].get("file_name")} for key in images if key not in annotated]
-    return records, fields
+    records = []
+    for top_level, own, word, region in zip(loose, declared, words, regions, strict=True):
+        # A ticked checkbox gives its own name as the word.
+        cells = {key: key if value is True else value for key, value in (top_level | own).items()}
+        records.append(cells | {"object" if fields else "label": word} | region)
+    names = [f"annotation {each.get('id', at)}" for at, each in enumerate(annotations, 1)]
+    for key in sorted(images.keys() - {_id(photo["id"]) for photo in photos}):
+        records.append({"image": images[key].get("file_name")})
+        names.append(f"image {key}")
+    unused = [key for key in dict.fromkeys(chain(*declared, *loose)) if key not in fields]
+    notes = (f"These are not read as attributes by default: {quoted(unused)}.",) if unused else ()
+    return CocoRecords(records, names, fields, notes)
 
 
-def xml_refusal(path: Path) -> UserError | None:
-    """Names the format, if the file holds annotations."""
-    with path.open("rb") as stream:
-        start = stream.read(1_000)
-    for mark, title in _XML_FORMATS.items():
-        if mark in start:
-            return UserError(
-                f"{path.name} is {title}, which is not read: export the labels as COCO's JSON, "
-                "as CVAT can."
-            )
-    return None
+def _id(value: object) -> str:
+    """One file may write the same id as 1, 1.0 and "1"."""
+    return str(value).removesuffix(".0")
 
 
-def _attributes(annotation: JsonRecord) -> JsonRecord:
-    """A box that is ticked gives its own name as the word."""
-    given = annotation.get("attributes") or {}
-    if isinstance(given, list):
-        return {"attribute": given}
+def _by_id(items: Any) -> dict[str, JsonRecord]:
+    return {_id(item["id"]): item for item in items if isinstance(item, dict)}
+
+
+def _without(values: JsonRecord, keys: re.Pattern[str]) -> JsonRecord:
+    """The values that are set and could be words, apart from those under the given keys."""
     return {
-        field: field if value is True else value
-        for field, value in given.items()
-        if field not in _NOT_LABELS and value not in (False, None, "", _NOT_CHOSEN)
+        key: value
+        for key, value in values.items()
+        if not keys.fullmatch(normalise(key)) and not isinstance(value, dict)
+        if value is not False and value not in (None, "", [], _NOT_CHOSEN)
     }
 
 
-def _box(annotation: JsonRecord, image: JsonRecord) -> list[float]:
-    whole = [0, 0, image.get("width"), image.get("height")]
-    if annotation.get("bbox") in (None, [], whole):
-        return []
-    x, y, width, height = annotation["bbox"]
-    return [x, y, x + width, y + height]
+def _declared_attributes(annotation: JsonRecord, known: Mapping[str, JsonRecord]) -> JsonRecord:
+    """CVAT's are by name. Fashionpedia's are ids, and a supercategory is their field."""
+    given = annotation.get("attributes") or {}
+    if isinstance(given, dict):
+        named, listed = _without(given, re.compile("rotation")), []
+    else:
+        named, listed = {}, [known.get(_id(item), item) for item in given]
+    listed += [known[_id(key)] for key in annotation.get("attribute_ids") or ()]
+    for item in listed:
+        if not isinstance(item, dict):
+            item = {"name": item}
+        if "value" in item:
+            named[item["name"]] = item["value"]
+        else:
+            named.setdefault(item.get("supercategory") or "attribute", []).append(item["name"])
+    return named
+
+
+def _fields(
+    declared: list[JsonRecord], loose: list[JsonRecord], categories: list[str]
+) -> tuple[str, ...]:
+    """The keys that hold labels: those declared as attributes, or else FiftyOne's loose ones."""
+
+    def keys(records: list[JsonRecord], is_label: Callable[[object], bool]) -> tuple[str, ...]:
+        used = dict.fromkeys(key for one in records for key in one if is_label(one[key]))
+        return tuple(key for key in used if not _BOOKKEEPING.fullmatch(normalise(key)))
+
+    def is_word(value: object) -> bool:
+        return number_in(str(value)) is None
+
+    names = [words_of(category) for category in set(categories)]
+    pairs = [two for two in names if len(two) == 2 and (two[0], two[1]) in broad_vocabulary()]
+    choices = keys(declared, lambda value: is_word(value) and value is not True)
+    # Categories such as "red cap" are whole labels, and a stray key or checkbox leaves them so.
+    if len(pairs) > len(names) / 2 and not choices:
+        return ()
+    # A number is more often a score or an index than a label, so numbers count only by themselves.
+    return keys(declared, is_word) or keys(loose, is_word) or keys(declared, bool)
+
+
+def _region(annotation: JsonRecord, image: JsonRecord) -> JsonRecord:
+    """The cells of the annotation's box. One that covers the whole photo has none."""
+    size = [image.get("width"), image.get("height")]
+    box, outline = annotation.get("bbox"), annotation.get("segmentation")
+    if not box and outline and isinstance(outline, list):
+        box = bounding_xywh([*chain(*outline)] if isinstance(outline[0], list) else outline)
+    if not box:
+        return {UNREAD_SHAPE: "mask"} if outline else {}
+    if not isinstance(box, list) or len(box) != 4:
+        return {UNREAD_SHAPE: f"bbox {box}"}
+    attributes = annotation.get("attributes")
+    rotation = (annotation | attributes if isinstance(attributes, dict) else annotation).get(
+        "rotation"
+    )
+    if box == [0, 0, *size] and not rotation:
+        return {}
+    cells = dict(zip((*CORNER_BOX, *IMAGE_SIZE), (*box, *size), strict=True))
+    return cells | ({ROTATION_ABOUT_CENTRE: rotation} if rotation else {})

@@ -1,15 +1,14 @@
 """Which column of a table holds what."""
 
-import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from czsl_core.data.boxes import Box, as_box
-from czsl_core.data.readers.cells import truth_of
+from czsl_core.data.box_formats import BOX_FORMATS, BoxFormat, UnreadBoxesError
+from czsl_core.data.readers.box_columns import BoxColumns, locate_boxes
+from czsl_core.data.readers.cells import heading, truth_of
 from czsl_core.data.readers.names import parse_split
-from czsl_core.data.readers.tables import Sheet, SheetRow, heading
-from czsl_core.data.wording import some_of
+from czsl_core.data.readers.tables import Sheet
+from czsl_core.data.wording import quoted
 from czsl_core.errors import UserError
 from czsl_core.vocabulary import clean_words, normalise
 
@@ -28,24 +27,14 @@ _RARER_NAMES = {
     "image": ("imageid", "fname", "filenames", "filepaths", "imgpath", "picture", "imageurl"),
     "label": ("category", "tags", "choice"),
 }
-# A box's columns: its four edges, one column with them all, or a corner and the box's size.
-_BOX_EDGES = (
-    ("left", "top", "right", "bottom"),
-    ("boxleft", "boxtop", "boxright", "boxbottom"),
-    ("xmin", "ymin", "xmax", "ymax"),
-    ("x1", "y1", "x2", "y2"),
-    ("box",),
-)
-_BOX_SIZES = (
-    ("x", "y", "width", "height"),
-    ("left", "top", "width", "height"),
-    ("x", "y", "w", "h"),
-)
-_NUMBER = re.compile(r"-?\d+(?:\.\d*)?(?:e-?\d+)?")
 
 
 class MissingColumnError(UserError):
     """The table is not a list of labelled photos, or its columns have unusual names."""
+
+
+class _UnlabelledBoxesError(MissingColumnError, UnreadBoxesError):
+    """The table lists photos and boxes, but its labels were not found."""
 
 
 @dataclass(frozen=True)
@@ -57,6 +46,7 @@ class Columns:
     photos are. `object_words` lists the objects, with commas between them, for labels that do not
     show which words those are. `skip_bad_rows` leaves out the rows and folders that cannot be
     understood. Without `folder_labels`, folders' names are never taken for labels.
+    `box_format` says how a box's four numbers are meant, where the headers do not settle it.
     """
 
     image: str | None = None
@@ -68,6 +58,13 @@ class Columns:
     object_words: str | tuple[str, ...] | None = None
     skip_bad_rows: bool = False
     folder_labels: bool = True
+    box_format: BoxFormat | None = None
+
+    def __post_init__(self) -> None:
+        if self.box_format not in (None, *BOX_FORMATS):
+            raise UserError(
+                f"There is no box format {self.box_format!r}: choose one of {quoted(BOX_FORMATS)}."
+            )
 
     @property
     def objects(self) -> frozenset[str]:
@@ -114,24 +111,12 @@ class Layout:
     """The columns of attributes by their names. A lone one that is not a field has the name ""."""
     one_hot: tuple[int, ...] = ()
     """Columns of 0 and 1, named after words."""
-    box: tuple[int, ...] = ()
-    box_has_size: bool = False
+    boxes: BoxColumns = field(default_factory=BoxColumns)
 
     @property
     def labels(self) -> tuple[int, ...]:
         words = (self.at[role] for role in ("object", "label") if role in self.at)
         return (*self.fields.values(), *words, *self.one_hot)
-
-    def box_in(self, row: SheetRow) -> Box | None:
-        """None where its cells are blank, for the whole photo."""
-        if not any(row[at].strip("[]") for at in self.box):
-            return None
-        edges = _numbers(row, self.box)
-        if len(edges) == 4 and max(edges) <= 1 and not all(edge.is_integer() for edge in edges):
-            raise UserError("The box is in fractions of the photo: give it in pixels.")
-        if len(edges) == 4 and self.box_has_size:
-            edges[2:] = edges[0] + edges[2], edges[1] + edges[3]
-        return as_box(edges)
 
 
 def locate_columns(name: str, table: Sheet, columns: Columns) -> Layout:
@@ -149,9 +134,9 @@ def locate_columns(name: str, table: Sheet, columns: Columns) -> Layout:
         found["attribute"] = fields[:1]
     if not columns.split:
         found["split"] = _split_columns(table, found)
-    box, box_has_size = _box_columns(table)
+    boxes = locate_boxes(table)
     has_words = found["attribute"] or found["object"] or columns.attribute or columns.object
-    taken = [*found["image"], *found["split"], *box]
+    taken = [*found["image"], *found["split"], *boxes.columns, *boxes.image_size]
     one_hot: tuple[int, ...] = ()
     if columns.label or (found["label"] and not has_words):
         roles = ["image", "label"]
@@ -166,24 +151,25 @@ def locate_columns(name: str, table: Sheet, columns: Columns) -> Layout:
         if not found[role]:
             if role == "attribute" and not has_words:
                 hint += " If one column has both words, name that with --label-column."
-            raise MissingColumnError(
+            has_regions = found["image"] and (boxes.box or boxes.unread)
+            raise (_UnlabelledBoxesError if has_regions else MissingColumnError)(
                 f"{name} has no '{getattr(columns, role) or role}' column; its header has "
-                f"{_quoted(table.header)}. The usual header is image,attribute,object.",
+                f"{quoted(table.header)}. The usual header is image,attribute,object.",
                 hint=hint,
             )
         if len(found[role]) > 1:
             raise UserError(
                 f"{name} has several columns that could be the {role} "
-                f"({_quoted(table.header[at] for at in found[role])}): keep one.",
+                f"({quoted(table.header[at] for at in found[role])}): keep one.",
                 hint=f"Or choose one with --{role}-column.",
             )
     at = {role: found[role][0] for role in roles}
     named = {table.header[column]: column for column in fields}
     if len(set(map(heading, named))) < len(fields):
-        titles = _quoted(table.header[column] for column in fields)
+        titles = quoted(table.header[column] for column in fields)
         raise UserError(f"{name} has two columns for one field ({titles}): keep one.")
     attributes = (named or {"": at["attribute"]}) if "attribute" in at else {}
-    return Layout(at, attributes, one_hot, box, box_has_size)
+    return Layout(at, attributes, one_hot, boxes)
 
 
 def is_true_or_false(table: Sheet, column: int) -> bool:
@@ -223,23 +209,6 @@ def _object_field(
     return [at for at in fields if repeats_objects(at)][:1] or by_name
 
 
-def _box_columns(table: Sheet) -> tuple[tuple[int, ...], bool]:
-    """And whether the last two are a size. A column "box" that holds no box is something else."""
-    headings = list(map(heading, table.header))
-    for names in (*_BOX_EDGES, *_BOX_SIZES):
-        if set(names) <= set(headings):
-            box = tuple(map(headings.index, names))
-            if any(len(_numbers(row, box)) == 4 for row in table.rows):
-                return box, names in _BOX_SIZES
-    return (), False
-
-
-def _numbers(row: SheetRow, columns: tuple[int, ...]) -> list[float]:
-    """A number's own cell may have a decimal comma."""
-    cells = [row[at].replace(",", ".") if columns[1:] else row[at] for at in columns]
-    return [float(number) for cell in cells for number in _NUMBER.findall(cell)]
-
-
 def _split_columns(table: Sheet, found: dict[str, list[int]]) -> list[int]:
     """A column called "set" may be about something else, and one called "usage" may be a split."""
     if named := [
@@ -271,7 +240,3 @@ def _one_hot_columns(table: Sheet, taken: list[int]) -> tuple[int, ...]:
     cells = {row[at] for row in table.rows for at in others} - {""}
     is_one_hot = len(others) > 1 and cells and all(truth_of(cell) is not None for cell in cells)
     return others if is_one_hot else ()
-
-
-def _quoted(cells: Iterable[str]) -> str:
-    return some_of([repr(cell[:40]) for cell in cells if cell], limit=12)

@@ -2,20 +2,21 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from czsl_core.data.box_formats import WHOLE_PHOTOS_HINT, UnreadBoxesError
 from czsl_core.data.boxes import file_of
-from czsl_core.data.images import PHOTO_SUFFIXES, find_files, is_hidden
+from czsl_core.data.images import PHOTO_SUFFIXES, UNREAD_PHOTO_SUFFIXES, find_files, is_hidden
 from czsl_core.data.listing import Listing, confine, limited_files
 from czsl_core.data.readers.benchmarks import find_pair_lists, read_benchmark
-from czsl_core.data.readers.coco import xml_refusal
 from czsl_core.data.readers.columns import Columns, MissingColumnError
 from czsl_core.data.readers.folders import read_folders
 from czsl_core.data.readers.labels import UnclearLabelsError
 from czsl_core.data.readers.manifest import Manifest, list_photos, open_manifests
 from czsl_core.data.readers.names import split_of
+from czsl_core.data.readers.sidecars import SIDECAR_SUFFIXES, unread_format
 from czsl_core.data.readers.tables import MANIFEST_SUFFIXES, TABLE_SUFFIXES, UNREAD_SUFFIXES
 from czsl_core.data.wording import counted, some_of
 from czsl_core.errors import UserError
@@ -32,7 +33,8 @@ def read_directory(root: Path, columns: Columns, within: Path | None) -> Listing
     files = limited_files(find_files(root))
     photos = [file for file in files if file.suffix.lower() in PHOTO_SUFFIXES]
     tables, refusals = _open_tables(root, _table_levels(files, photos), columns, within)
-    refusals = _xml_annotations(files, within) | refusals
+    unread = {} if columns.box_format == "none" else _unread_boxes(files, refusals, within)
+    refusals = unread | {file: why for file, why in refusals.items() if file not in unread}
 
     def name(file: Path) -> str:
         return file.relative_to(root).as_posix()
@@ -45,6 +47,11 @@ def read_directory(root: Path, columns: Columns, within: Path | None) -> Listing
     else:
         listing = Listing([])
     paths = {*(entry.path for entry in listing.entries), *listing.unlabelled}
+    if unread and paths and all(file_of(path) == path for path in paths):
+        file, refusal = next(iter(unread.items()))
+        raise UserError(
+            f"The annotations in {name(file)} are not used. {refusal}", hint=WHOLE_PHOTOS_HINT
+        )
     listed = {os.path.normpath(file_of(path)) for path in paths}
     unlisted = {photo: name(photo) for photo in photos if os.path.normpath(photo) not in listed}
     why = "that no row labels" if tables else "in no labelled folder"
@@ -52,7 +59,12 @@ def read_directory(root: Path, columns: Columns, within: Path | None) -> Listing
     # Most JSON files are settings, and need no explanation.
     explained = [file for file in refusals if file.suffix.lower() != ".json"][:_MAX_EXPLAINED]
     listing = listing.noted(*(f"Left out {name(file)}: {refusals[file]}" for file in explained))
-    used = {*photos, *tables, *explained}
+    if raw := [file for file in files if file.suffix.lower() in UNREAD_PHOTO_SUFFIXES]:
+        listing = listing.left_out(
+            f"Left out {counted(len(raw), 'photo')} in a format that is not read, such as RAW or "
+            f"JPEG XL: {some_of([*map(name, raw)], 4)}. Save as JPEG."
+        )
+    used = {*photos, *tables, *explained, *raw}
     if others := [name(file) for file in files if file not in used]:
         return listing.noted(
             f"Left out {counted(len(others), 'other file')}: {some_of(others, 4)}."
@@ -78,13 +90,17 @@ def _read_folders_beside(
     return listing
 
 
-def _xml_annotations(files: Sequence[Path], within: Path | None) -> dict[Path, UserError]:
-    """The first file of annotations in XML, of which there may be one for each photo."""
-    for file in [file for file in files if file.suffix.lower() == ".xml"][:_MAX_TABLES]:
+def _unread_boxes(
+    files: Sequence[Path], refusals: Mapping[Path, UserError], within: Path | None
+) -> dict[Path, UserError]:
+    """The first file of boxes that is not read, and why. There may be one for each photo."""
+    for file in [file for file in files if file.suffix.lower() in SIDECAR_SUFFIXES][:_MAX_TABLES]:
         confine([(file, file.name)], within)
-        if file.is_file() and (refusal := xml_refusal(file)):
+        if file.is_file() and (refusal := unread_format(file)):
             return {file: refusal}
-    return {}
+    return next(
+        ({file: why} for file, why in refusals.items() if isinstance(why, UnreadBoxesError)), {}
+    )
 
 
 def _benchmark(folder: Path) -> Path | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from czsl_core.data.boxes import crop_path, file_of
+from czsl_core.data.boxes import file_of
 from czsl_core.data.dataset import Split
 from czsl_core.data.listing import Entry, Fault, Listing, check_photo_count, joined
 from czsl_core.data.readers.cells import (
@@ -25,6 +25,7 @@ from czsl_core.data.readers.columns import (
     is_true_or_false,
     locate_columns,
 )
+from czsl_core.data.readers.label_cells import with_plain_labels
 from czsl_core.data.readers.labels import OBJECTS_HINT, Reading, read_tags, whole_pairs
 from czsl_core.data.readers.names import Names, parse_split, split_of, splits_in_paths
 from czsl_core.data.readers.photo_paths import (
@@ -33,6 +34,7 @@ from czsl_core.data.readers.photo_paths import (
     find_listed_photos,
     is_folder_in,
 )
+from czsl_core.data.readers.table_boxes import read_boxes
 from czsl_core.data.readers.tables import Sheet, SheetRow, read_tables
 from czsl_core.data.readers.votes import by_vote
 from czsl_core.data.wording import counted, printable, some_of
@@ -40,6 +42,7 @@ from czsl_core.errors import UserError
 from czsl_core.vocabulary import Pair, normalise
 
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1b]")
+_JSON_RECORD = re.compile(r"""\[?\s*\{\s*["'](?!choices["'])\w[\w ]*["']\s*:""")
 
 
 @dataclass(frozen=True)
@@ -125,7 +128,7 @@ class _RowReader:
         self, manifest: Manifest, columns: Columns, within: Path | None, *, is_alone: bool
     ) -> None:
         self.manifest, self.layout = manifest, manifest.layout
-        self.table = by_vote(manifest.table, manifest.layout)
+        self.table = by_vote(with_plain_labels(manifest.table, self.layout), self.layout)
         self.at, self.objects = manifest.layout.at, columns.objects
         self.prefix = "" if is_alone else f"{manifest.name} "
         self.folder = _photo_folder(columns.photo_folder, manifest.folder, within)
@@ -135,6 +138,10 @@ class _RowReader:
         names = dict.fromkeys(name for names in self._names.values() for name in names)
         self.photos = find_listed_photos(names, self.folder, manifest.split, within)
         self.contested = contested(self.photos, self.folder)
+        listed = ((row, self._photo(name)) for row in self.rows for name in self.names(row))
+        self.boxes = read_boxes(
+            manifest.name, self.table, self.layout.boxes, listed, columns.box_format, within
+        )
 
     def names(self, row: SheetRow) -> Names:
         return self._names[row[self.at["image"]]]
@@ -142,13 +149,18 @@ class _RowReader:
     def listing(self, reading: Reading) -> Listing:
         entries, partial, unlabelled, faults = [], [], {}, []
         for row in self.rows:
-            place, labels = f"{self.prefix}row {row.number}", self._labels(row, reading)
+            place, labels = (
+                self.prefix + (row.name or f"row {row.number}"),
+                self._labels(row, reading),
+            )
             if fault := self._fault(row, reading, is_labelled=bool(labels)):
-                faults.append(Fault("row", f"{place}: {fault}", self._hint(row, reading)))
+                where = f"{place} of {printable(self.names(row)[0])}" if row.name else place
+                hint = self._hint(row, reading)
+                faults.append(Fault("annotation" if row.name else "row", f"{where}: {fault}", hint))
                 continue
-            split, box = self._split(row), self.layout.box_in(row)
+            split = self._split(row)
             for name in self.names(row):
-                path = crop_path(self.photos.get(name, [as_written(self.folder, name)])[0], box)
+                path = self.boxes.crop(row, self._photo(name))
                 origin = f"{place} ({printable(name)})"
                 entries += [Entry(path, *pair, split, origin, field) for pair, field in labels]
                 if not labels:
@@ -163,7 +175,11 @@ class _RowReader:
             fields=fields,
             object_field=self.table.header[self.at["object"]] if fields else "",
             partial=partial,
+            problems=self.table.problems,
         )
+        if no_photo := [str(row.number) for row in self.table.rows if not self.names(row)]:
+            count = counted(len(no_photo), f"{self.prefix}row")
+            listing = listing.left_out(f"Left out {count} with no photo: {some_of(no_photo)}.")
         why = "with no object or no attribute" if fields else "with no label"
         return listing.with_unlabelled(unlabelled, why)
 
@@ -176,6 +192,9 @@ class _RowReader:
             return tuple(part for tag in tags for part in whole_pairs(tag, self.objects))
         ticked = (self.table.header[at] for at in self.layout.one_hot if truth_of(row[at]))
         return tuple(word for word in ticked if not is_blank(word))
+
+    def _photo(self, name: str) -> Path:
+        return self.photos.get(name, [as_written(self.folder, name)])[0]
 
     def _photo_names(self, cell: str) -> Names:
         """A file may be called what looks like a list of files."""
@@ -220,6 +239,8 @@ class _RowReader:
         roles |= {at: role for role, at in self.at.items() if at not in roles}
         if garbled := [role for at, role in roles.items() if _CONTROL.search(row[at])]:
             return f"the {garbled[0]} holds an invisible control character; type it again"
+        if any(_JSON_RECORD.match(row[at]) for at in self.layout.labels):
+            return "the label is a JSON record, and not words; give each word a column"
         for name in self.names(row):
             if (paths := self.photos.get(name, []))[1:]:
                 shared = os.path.commonpath(paths[:3])
@@ -235,11 +256,8 @@ class _RowReader:
         if is_labelled and "split" in self.at and not self._split(row):
             split = row[self.at["split"]][:40]
             return f"the split '{split}' is not train, val or test" if split else "no split"
-        try:
-            self.layout.box_in(row)
-        except UserError as error:
-            return str(error)
-        return None
+        box_faults = (self.boxes.fault(row, self._photo(name)) for name in self.names(row))
+        return next(filter(None, box_faults), None)
 
     def _hint(self, row: SheetRow, reading: Reading) -> str:
         if any(self.photos.get(name, [])[1:] for name in self.names(row)):
@@ -262,17 +280,14 @@ class _RowReader:
 
     @cached_property
     def _last_column(self) -> int:
-        return max((*self.at.values(), *self.layout.labels, *self.layout.box))
+        return max((*self.at.values(), *self.layout.labels, *self.layout.boxes.columns))
 
     @cached_property
     def _regular_cells(self) -> set[str]:
         return {row[self._last_column] for row in self.rows if not self._is_ragged(row)}
 
     def _notes(self) -> Iterator[str]:
-        """What was left out, and each reading that a user could have meant otherwise."""
-        if no_photo := [str(row.number) for row in self.table.rows if not self.names(row)]:
-            count = counted(len(no_photo), f"{self.prefix}row")
-            yield f"Left out {count} with no photo: {some_of(no_photo)}."
+        """Each reading that a user could have meant otherwise."""
         for name, (path, *_) in self.photos.items():
             if as_written(self.folder, name) not in (path, path.with_suffix("")):
                 example = os.path.relpath(file_of(path), self.folder)
@@ -284,10 +299,7 @@ class _RowReader:
             yield from self._unread_objects(objects)
         if self.layout.fields:
             yield from self._comma_notes()
-        if self.layout.box:
-            yield "Each box is cut out, and counts as a photo."
-        elif "bbox" in self.table.header:
-            yield "The column 'bbox' is not used. If it is LEFT,TOP,RIGHT,BOTTOM, name it 'box'."
+        yield from self.boxes.notes
         for at, title in enumerate(self.table.header if "split" not in self.at else ()):
             if parse_split(title) == "val" and is_true_or_false(self.table, at):
                 yield f"The column '{title}' is not used as the split unless it is named as that."

@@ -8,6 +8,7 @@ from typing import Any
 
 from czsl_core.data.readers.cells import is_photo_name
 from czsl_core.data.readers.label_studio import with_plain_annotations
+from czsl_core.data.readers.nested_regions import has_region, with_plain_regions
 from czsl_core.errors import UserError
 
 MAX_ANNOTATIONS = 10_000
@@ -64,7 +65,7 @@ def parquet_records(path: Path, max_rows: int) -> list[JsonRecord]:
 
 def flattened(record: JsonRecord, score: HeaderScore) -> list[JsonRecord]:
     """A flat record for each annotation. An outer field hides an inner one of its name."""
-    record = with_plain_annotations(record)
+    record = with_plain_regions(with_plain_annotations(record))
     nested = {name: value for name, value in record.items() if _is_nested(value)}
     rows = [{name: value for name, value in record.items() if name not in nested}]
     for value in nested.values():
@@ -73,7 +74,7 @@ def flattened(record: JsonRecord, score: HeaderScore) -> list[JsonRecord]:
         fields = [name for row in inner for name in row]
         merged = {name: cell for row in reversed(inner) for name, cell in row.items()}
         # Items are annotations if they repeat a field, and matter. Others are parts of one.
-        if len(fields) == len(merged) or not score([*merged]):
+        if len(fields) == len(merged) or not (score([*merged]) or has_region(merged)):
             inner = [merged]
         if len(rows) * len(inner) > MAX_ANNOTATIONS:
             raise UserError(f"A record is past the limit of {MAX_ANNOTATIONS:,} annotations.")
@@ -83,5 +84,5 @@ def flattened(record: JsonRecord, score: HeaderScore) -> list[JsonRecord]:
 
 def _is_nested(value: object) -> bool:
     if isinstance(value, list):
-        return any(isinstance(item, dict | list) for item in value)
+        return any(isinstance(item, dict) for item in value)
     return isinstance(value, dict)

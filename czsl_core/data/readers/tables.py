@@ -14,8 +14,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from czsl_core.data.problems import Problem
 from czsl_core.data.readers.cells import FORMULA_START, cell_of, is_photo_name
-from czsl_core.data.readers.coco import coco_records, is_coco, xml_refusal
+from czsl_core.data.readers.cells import heading as heading
+from czsl_core.data.readers.coco import is_coco, read_coco
 from czsl_core.data.readers.records import (
     HeaderScore,
     JsonRecord,
@@ -24,9 +26,9 @@ from czsl_core.data.readers.records import (
     json_values,
     parquet_records,
 )
+from czsl_core.data.readers.sidecars import unread_format
 from czsl_core.data.readers.text import decode, guess_notes
 from czsl_core.errors import UserError
-from czsl_core.vocabulary import normalise
 
 if TYPE_CHECKING:
     from openpyxl.worksheet._read_only import ReadOnlyWorksheet
@@ -53,6 +55,8 @@ class SheetRow:
 
     number: int
     cells: list[str]
+    name: str = ""
+    """What messages call it, where the format has no rows."""
 
     def __getitem__(self, column: int) -> str:
         return self.cells[column] if column < len(self.cells) else ""
@@ -69,11 +73,12 @@ class Sheet:
     fields: tuple[str, ...] = ()
     """The columns that its format says are attributes."""
     notes: tuple[str, ...] = ()
+    problems: tuple[Problem, ...] = ()
 
-
-def heading(cell: str) -> str:
-    """The spelling under which column names are compared: "File name" is "file_name"."""
-    return re.sub(r"[ -]", "", normalise(cell))
+    def warned(self, *problems: Problem) -> "Sheet":
+        """Each problem is also a note, since training reports only those."""
+        notes = (*self.notes, *(problem.message for problem in problems))
+        return replace(self, notes=notes, problems=(*self.problems, *problems))
 
 
 def read_text(path: Path) -> tuple[str, tuple[str, ...]]:
@@ -93,7 +98,7 @@ def read_tables(path: Path, score: HeaderScore) -> list[Sheet]:
     suffix = path.suffix.lower()
     if suffix in UNREAD_SUFFIXES:
         raise UserError(f"{path.name} is in a format that is not read: save it as .xlsx or CSV.")
-    if suffix == ".xml" and (refusal := xml_refusal(path)):
+    if suffix == ".xml" and (refusal := unread_format(path)):
         raise refusal
     if suffix == ".parquet":
         _check_size(path, path.stat().st_size)
@@ -103,7 +108,8 @@ def read_tables(path: Path, score: HeaderScore) -> list[Sheet]:
     else:
         text, notes = read_text(path)
         if suffix in _JSON_SUFFIXES:
-            return [replace(_from_json(path, text, score), notes=notes)]
+            table = _from_json(path, text, score)
+            return [replace(table, notes=(*notes, *table.notes))]
         rows = _delimited(path, text, score)
         tables = [_under_header(path.stem, rows, score)] if rows else []
         tables = [replace(table, is_delimited=True, notes=notes) for table in tables]
@@ -131,8 +137,10 @@ def _under_header(name: str, rows: list[SheetRow], score: HeaderScore) -> Sheet:
 def _from_json(path: Path, text: str, score: HeaderScore) -> Sheet:
     values = json_values(text, path.name)
     if len(values) == 1 and is_coco(values[0]):
-        records, fields = coco_records(values[0], path.name)
-        return replace(_from_records(path, records, score), fields=fields)
+        coco = read_coco(values[0], path.name)
+        table = _from_records(path, coco.records, score)
+        rows = [replace(row, name=coco.names[row.number - 1]) for row in table.rows]
+        return replace(table, rows=rows, fields=coco.fields, notes=coco.notes)
     return _from_records(path, json_records(values, path.name), score)
 
 

@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+from czsl_core.data.problems import Problem
+from czsl_core.data.readers.box_headers import PERCENT_BOX
 from czsl_core.data.readers.cells import tags_in
 from czsl_core.data.readers.columns import Layout
 from czsl_core.data.readers.label_studio import ANNOTATION_COLUMNS
@@ -15,7 +17,9 @@ def by_vote(table: Sheet, layout: Layout) -> Sheet:
     """Keep the rows of each photo's commonest answer, and none in a tie."""
     if not set(ANNOTATION_COLUMNS) <= set(table.header):
         return table
-    annotation = table.header.index(ANNOTATION_COLUMNS[0])
+    # Other tools give each box an annotation_id, so an annotator's boxes make one answer.
+    has_other_boxes = layout.boxes.box and PERCENT_BOX[0] not in table.header
+    annotation = table.header.index(ANNOTATION_COLUMNS[1 if has_other_boxes else 0])
     photos: dict[str, dict[str, list[SheetRow]]] = defaultdict(lambda: defaultdict(list))
     for row in table.rows:
         if any(row[at] for at in layout.labels):
@@ -35,10 +39,12 @@ def by_vote(table: Sheet, layout: Layout) -> Sheet:
         rows += next(own for own in annotations.values() if answer(own) == best)
         if others:
             outvoted.append(photo)
-    notes = [
-        f"Annotations conflict for {counted(len(names), 'photo')}, {outcome}: {some_of(names, 4)}."
-        for names, outcome in ((outvoted, "and the commonest counts"), (tied, "left out in a tie"))
-        if names
-    ]
+
+    def conflict(names: list[str], outcome: str) -> str:
+        count = counted(len(names), "photo")
+        return f"Annotations conflict for {count}, {outcome}: {some_of(names, 4)}."
+
+    notes = [conflict(outvoted, "and the commonest counts")] if outvoted else []
     rows.sort(key=lambda row: row.number)
-    return replace(table, rows=rows, notes=(*table.notes, *notes))
+    table = replace(table, rows=rows, notes=(*table.notes, *notes))
+    return table.warned(Problem("left-out", conflict(tied, "left out in a tie"))) if tied else table

@@ -7,6 +7,7 @@ from typing import Any
 
 import gradio as gr
 
+from czsl_core.data.box_formats import BOX_FORMATS, describe_format
 from czsl_core.data.loading import Columns
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
@@ -31,6 +32,10 @@ _TYPED = {
     "photo_folder": ("Folder of the table’s photos", "images"),
 }
 _AUTOMATIC = ("Found by its name", "")
+_BOX_FORMATS = [
+    ("Found from the headers", ""),
+    *((f"{name}: {describe_format(name)}", name) for name in BOX_FORMATS),
+]
 _FORMS = (
     "A zip of folders named like ", tag("code", "sliced apple"), ", a table together with its "
     "photos, or just a few photos of one product.",
@@ -70,6 +75,7 @@ class DatasetPanel:
                     gr.Textbox(label=label, placeholder=example, max_lines=1)
                     for label, example in _TYPED.values()
                 ]
+                self._box_format = gr.Dropdown(_BOX_FORMATS, value="", label="Box format")
                 skip_rows = gr.Checkbox(label="Go on without rows that cannot be understood")
                 again = gr.Button("Read it again")
             self.version = hidden_text()
@@ -77,6 +83,7 @@ class DatasetPanel:
 
         self.outputs = [
             self.message, self.skip_bad, self.version, self._naming, self._reading, *self._columns,
+            self._box_format,
         ]  # fmt: skip
         """What `current` updates."""
         commands: list[tuple[list, Callable, list]] = [
@@ -84,7 +91,7 @@ class DatasetPanel:
             ([upload.upload], _use_files, [upload]),
             ([path.submit], datasets.use_path, [path]),
             ([name_them.click, pair[1].submit], datasets.label_loose_photos, pair),
-            ([again.click], _read_again, [skip_rows, *self._columns, *typed]),
+            ([again.click], _read_again, [skip_rows, *self._columns, *typed, self._box_format]),
         ]
         for triggers, use, given in commands:
             frame.wiring.on(
@@ -119,6 +126,7 @@ class DatasetPanel:
         updates = {
             self._naming: gr.update(visible=source.loose_photos),
             self._reading: gr.update(visible=not source.loose_photos, **reading),
+            self._box_format: source.columns.box_format or "",
         }
         names = [(name, name) for name in datasets.column_names(source)]
         for field, picker in zip(_COLUMNS, self._columns, strict=True):
@@ -169,7 +177,7 @@ def _use_files(workspace: Workspace, limits: Limits, payloads: Any) -> None:
 
 def _read_again(workspace: Workspace, limits: Limits, skip_rows: bool, *given: Any) -> None:
     named: dict[str, Any] = {}
-    for field, value in zip([*_COLUMNS, *_TYPED], given, strict=True):
+    for field, value in zip([*_COLUMNS, *_TYPED, "box_format"], given, strict=True):
         text = ",".join(value) if isinstance(value, list) else value
         if text and text.strip():
             named[field] = text.strip()

@@ -1,14 +1,16 @@
-"""How a dataset looks before training: its counts, its split, its grid and its problems."""
+"""How a dataset looks before training: its counts, its split, grid, samples and problems."""
 
 from markupsafe import Markup
 
-from czsl_core.data.inspection import Inspection, Problem
+from czsl_core.data.inspection import Inspection
+from czsl_core.data.problems import Problem
 from czsl_core.data.wording import counted
 from czsl_core.evaluation import plots
 from czsl_core.ui.components.markup import (
     card,
     chart,
     columns,
+    image_uri,
     note,
     notice,
     stack,
@@ -39,13 +41,14 @@ def describe_dataset(found: Inspection, service: Service, *, adding: bool = Fals
                 f"Loaded: {found.name}",
                 tag(".statistics", *(statistic(f"{n:,}", label) for label, n in counts.items())),
                 *(_split(found) if has_split else [note(_LEARNS_FROM_ALL)]),
-                *(note(service.without_paths(remark)) for remark in found.notes),
+                *(note(service.without_paths(remark)) for remark in found.remarks),
                 None if problems else note(f"No problems found in {found.name}."),
             ),
             card(None, chart(plots.pair_grid_counts(found), "The photos of each pair")),
         ),
         *(notice(sentence, "warning") for sentence in found.unmeasurable if has_split),
         _problems(problems, service) if problems else None,
+        _previews(found),
     )
 
 
@@ -56,10 +59,23 @@ def _one_product(found: Inspection, problems: list[Problem], service: Service) -
         card(
             f"Loaded: {found.name}",
             tag("p.summary", said),
-            *(note(service.without_paths(remark)) for remark in found.notes),
+            *(note(service.without_paths(remark)) for remark in found.remarks),
         ),
         _problems(problems, service) if problems else None,
+        _previews(found),
     )
+
+
+def _previews(found: Inspection) -> Markup | None:
+    tiles = [
+        tag(
+            "figure",
+            tag("img", src=image_uri(preview.image), alt=f"{preview.name}: {preview.label}"),
+            tag("figcaption", preview.label, tag("small", preview.name)),
+        )
+        for preview in found.previews
+    ]
+    return card("Some samples, as they were read", tag(".previews", *tiles)) if tiles else None
 
 
 def _split(found: Inspection) -> list[Markup]:

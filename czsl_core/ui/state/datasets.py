@@ -102,7 +102,7 @@ def read_again(workspace: Workspace, limits: Limits, columns: Columns) -> None:
 
 
 def refresh(workspace: Workspace, limits: Limits) -> None:
-    """Catch up with a dataset on this machine, which its owner may have mended meanwhile."""
+    """Catch up with a dataset on this machine, which its owner may have fixed meanwhile."""
     data = workspace.data
     if data is None or data.source.folder is not None:
         return
@@ -143,7 +143,7 @@ def require_readable_photos(data: Data, skip_bad: bool) -> None:
     bad = sum(problem.kind == "unreadable" for problem in data.inspection.problems)
     if bad and not skip_bad:
         raise UserError(
-            f"{counted(bad, 'photo')} of the dataset cannot be read: mend them, or tick “Skip "
+            f"{counted(bad, 'photo')} of the dataset cannot be read: fix them, or tick “Skip "
             "unreadable photos”."
         )
 
