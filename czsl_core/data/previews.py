@@ -3,6 +3,7 @@
 import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, zip_longest
 from pathlib import Path
@@ -11,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from czsl_core.data.boxes import file_and_box
 from czsl_core.data.dataset import Sample
-from czsl_core.data.images import load_photo, photo_geometry
+from czsl_core.data.images import PhotoError, load_photo, photo_geometry
 from czsl_core.data.wording import printable
 from czsl_core.vocabulary import Pair
 
@@ -35,11 +36,13 @@ def make_previews(samples: Iterable[Sample], count: int = PREVIEWS) -> list[Prev
         labels[sample.path][sample.pair] = None
         by_pair[sample.pair].append(sample.path)
     pairs = sorted(by_pair)
-    spread = pairs[:: max(1, len(pairs) // count)]
+    spread = dict.fromkeys(pairs[step * len(pairs) // count] for step in range(count) if pairs)
     in_turn = chain(*zip_longest(*(by_pair[pair] for pair in spread)), labels)
-    return [
-        _preview(path, labels[path]) for path in [*dict.fromkeys(filter(None, in_turn))][:count]
-    ]
+    previews = []
+    for path in [*dict.fromkeys(filter(None, in_turn))][:count]:
+        with suppress(PhotoError):  # It may have been moved since it was checked.
+            previews.append(_preview(path, labels[path]))
+    return previews
 
 
 def contact_sheet(previews: Sequence[Preview]) -> Image.Image:
@@ -75,8 +78,8 @@ def _preview(path: Path, pairs: Iterable[Pair]) -> Preview:
             for edge, limit in zip(box, image.size * 2, strict=True)
         ]
         # Two colours, so that the outline shows on any background.
-        ImageDraw.Draw(image).rectangle(edges, outline="black", width=3)
-        ImageDraw.Draw(image).rectangle(edges, outline="yellow", width=2)
+        ImageDraw.Draw(image).rectangle(edges, outline="black", width=4)
+        ImageDraw.Draw(image).rectangle(edges, outline="yellow", width=3)
     attributes: dict[str, list[str]] = defaultdict(list)
     for attribute, object_ in pairs:
         attributes[object_].append(attribute)

@@ -78,6 +78,7 @@ def test_each_convention_gives_the_same_boxes(boxes, header, cap, belt, box_form
         ("x,y,w,h", ["200,100,200,100", "450,150,100,100", "60,60,99,99"], "the centre"),
         ("x1,y1,x2,y2", ["9,9,900,90", "9,9,90,400", "9,9,90,90"], "resized"),
         ("x1,y1,x2,y2,x3,y3,x4,y4", ["9,9,200,9,200,90,9,90"], "cannot be read as boxes"),
+        ("left,top,right", ["9,9,200"], "regions in 'left', 'top', 'right'"),
         ("shape", ['"{""x"": 9, ""y"": 9, ""width"": 20, ""height"": 20}"'], "regions in 'shape'"),
     ],
 )
@@ -117,9 +118,7 @@ def test_a_row_with_only_another_kind_of_region_is_not_the_whole_photo(boxes):
 
 def test_a_catalogues_measurements_are_not_boxes(boxes):
     header = "top,bottom,width,height,box_width,box_height,box_size,location"
-    assert read(boxes(header, "shirt,jeans,30,20,32,22,30 x 20 x 10,48.1 11.5")) == [
-        ("red cap", None)
-    ]
+    assert read(boxes(header, "8,6,30,20,32,22,30 x 20 x 10,48.1 11.5")) == [("red cap", None)]
 
 
 def test_a_missing_photo_keeps_its_box(tmp_path, boxes):

@@ -25,9 +25,10 @@ _IMAGE_SIZES = (
 )
 # The words of a header such as "TopLeftX", "x_norm" or "bbox_0".
 _HEADER_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
-_POSITION_WORD = re.compile(r"c?[xy]|[xy](min|max|mid|cent(er|re))|left|top|right|bottom")
+_ACROSS_WORD = re.compile(r"c?x|x(min|max|mid|cent(er|re))|left|right")
+_DOWN_WORD = re.compile(r"c?y|y(min|max|mid|cent(er|re))|top|bottom")
 _SIZE_WORD = re.compile(r"w|h|width|height")
-_NUMBERED_BOX = re.compile(r"b?box\d")
+_NUMBERED_BOX = re.compile(r"b?box[ _.]?\d")
 _JSON_REGION = re.compile(
     r"""["'](c?x|x_?min|x1|left|b?box|points|all_points_x)["']\s*:\s*["'\[\s]*-?\d"""
 )
@@ -109,16 +110,18 @@ def _holds_regions(table: Sheet, column: int, title: str) -> bool:
 
 
 def _coordinate_columns(table: Sheet) -> list[int]:
-    """Columns of numbers that are named like coordinates, if there are enough for a box."""
-    positions, sizes = list[int](), list[int]()
-    for at, title in enumerate(table.header):
-        words = [word.lower() for word in _HEADER_WORD.findall(title)]
-        is_position = any(map(_POSITION_WORD.fullmatch, words)) or _NUMBERED_BOX.match(
-            heading(title)
-        )
-        is_size = any(map(_SIZE_WORD.fullmatch, words))
-        if (is_position or is_size) and any(numbers_in(row[at]) for row in table.rows):
-            (positions if is_position else sizes).append(at)
-    if len(positions) >= 4:
-        return positions
-    return sorted(positions + sizes) if len(positions) >= 2 and len(sizes) >= 2 else []
+    """Three or more columns of numbers that are named like coordinates, along both axes."""
+
+    def named(word: re.Pattern[str]) -> set[int]:
+        return {
+            at
+            for at, title in enumerate(table.header)
+            if any(word.fullmatch(each.lower()) for each in (title, *_HEADER_WORD.findall(title)))
+            if any(numbers_in(row[at]) for row in table.rows)
+        }
+
+    across, down = named(_ACROSS_WORD), named(_DOWN_WORD)
+    found = across | down if across and down else named(_NUMBERED_BOX)
+    if 2 <= len(found) < 4:
+        found |= named(_SIZE_WORD)
+    return sorted(found) if len(found) >= 3 else []

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import unicodedata
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -44,7 +45,7 @@ def is_placeholder(cell: str) -> bool:
 def number_in(cell: str) -> float | None:
     """The cell's one finite number, which may have an exponent or a decimal comma."""
     with suppress(ValueError):
-        number = float(cell.replace(",", ".").removesuffix("px"))
+        number = float(unicodedata.normalize("NFKC", cell).replace(",", ".").removesuffix("px"))
         return number if math.isfinite(number) else None
     return None
 
