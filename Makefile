@@ -4,14 +4,18 @@ PYTHON ?= python3
 TORCH_BUILD ?=
 
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
 
-.PHONY: app test lint install install-dev
+.PHONY: app test test-all lint install install-dev
 
 app: install
 	$(BIN)/python app.py
 
 test: install-dev
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n 2 --dist loadfile
+	$(PYTEST) -m "not slow"
+
+test-all: test
+	$(PYTEST) -m slow
 
 lint: install-dev
 	$(BIN)/ruff check .

@@ -97,6 +97,7 @@ def test_the_deletion_test_hides_the_patches_that_it_is_told_to():
     assert changed.sum() == 400
 
 
+@pytest.mark.slow
 def test_on_real_weights_the_evidence_peaks_in_the_objects_corner():
     predictor = czsl_core.load("cams")
     for _, _, corner, scene in list(checks.scenes(predictor, "blue-cap.png"))[::5]:

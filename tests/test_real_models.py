@@ -11,6 +11,8 @@ from czsl_core.models.lookup import GENERAL_MODELS, SHIPPED, SHOE_MODELS, find_c
 from czsl_core.publishing.onnx_export import export_onnx
 from czsl_core.runtime.paths import assets_dir
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = assets_dir() / "examples"
 
 

@@ -12,11 +12,11 @@ from typing import TextIO
 from czsl_core.data.readers.cells import (
     FORMULA_START,
     cell_of,
+    heading,
     is_photo_name,
     objects_in,
     photos_in,
 )
-from czsl_core.data.readers.tables import heading
 from czsl_core.data.wording import printable, some_of
 from czsl_core.errors import UserError
 from czsl_core.prediction import Prediction

@@ -9,7 +9,7 @@ from czsl_core.calibration.confidence import fit_confidence, fit_field_threshold
 from czsl_core.calibration.folds import Folds
 from czsl_core.calibration.probabilities import fit_branch_weights, fit_temperature
 from czsl_core.data.dataset import Dataset, Sample
-from czsl_core.data.readers.tables import heading
+from czsl_core.data.readers.cells import heading
 from czsl_core.methods import FEW_SHOT, PROBE
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import ClosedFormSettings, Settings

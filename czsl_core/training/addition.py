@@ -15,7 +15,7 @@ from czsl_core.calibration.folds import Folds
 from czsl_core.data.dataset import Dataset
 from czsl_core.data.images import content_hash
 from czsl_core.data.listing import count_photos
-from czsl_core.data.readers.tables import heading
+from czsl_core.data.readers.cells import heading
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
 from czsl_core.evaluation.evaluator import Evaluator

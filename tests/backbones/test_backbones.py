@@ -98,11 +98,13 @@ def test_untrained_prompts_equal_the_librarys_text_encoding(real, tiny_settings,
     assert_close(prompts("pair", PAIRS), expected, atol=1e-5 if words == "soft" else 1e-3, rtol=0)
 
 
+@pytest.mark.slow
 @given(st.text("aeilnrst ÉÖßñ猫AB19-/'.,&\t", max_size=90))
 def test_siglips_tokens_equal_the_librarys(text):
     assert load_backbone(DEFAULT_BACKBONE, "cpu").tokenize(text) == siglip_ids([text])[0]
 
 
+@pytest.mark.slow
 def test_a_first_answer_needs_no_text_tower_and_no_slow_import():
     script = (
         "import sys, czsl_core.cli, czsl_core.backbones.siglip as siglip;"

@@ -84,6 +84,7 @@ def test_skipping_cannot_leave_nothing(table):
         DataOptions(data=[[table("image,attr,obj\nx.png,red,hat")]], skip_bad_photos=True).load()
 
 
+@pytest.mark.slow
 def test_inspecting_imports_no_model_library(grid):
     script = (
         "import sys; from czsl_core.cli import main; main(['inspect', '--data', sys.argv[1]]);"

@@ -151,6 +151,7 @@ def test_an_interrupted_run_goes_on_to_the_same_figures(benchmark, tmp_path):
     assert resumed.summary == benchmark(*ONE_RUN, "--out", tmp_path / "unbroken").summary
 
 
+@pytest.mark.slow
 def test_processes_share_the_runs_and_take_over_from_a_killed_one(
     benchmark, arguments, tiny_data, tmp_path
 ):

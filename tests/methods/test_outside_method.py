@@ -56,6 +56,7 @@ print(json.dumps([best.name, model.model.method.adapter[0].out_features]))
 """
 
 
+@pytest.mark.slow
 def test_an_installed_method_trains_and_loads(tmp_path, tiny_data):
     (tmp_path / "bottleneck.py").write_text(METHOD)
     (info := tmp_path / "bottleneck-1.0.dist-info").mkdir()

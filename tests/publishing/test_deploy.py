@@ -100,6 +100,7 @@ def test_a_folder_named_like_a_shipped_model_does_not_replace_it(czsl, own):
     assert "CZSL_MODEL=my-cams" in result.err
 
 
+@pytest.mark.slow
 def test_the_models_backbone_is_preloaded_too(hub, czsl, own):
     hub.repos["model", "google/siglip-large-patch16-256"] = Repo()
     rename_backbone(own, "google/siglip-large-patch16-256")

@@ -41,6 +41,7 @@ def assert_same_scores(folder, expected, photos, tolerance):
 
 
 # Tracing takes seconds, so these stand for the rest: the other methods are parts of CAMS.
+@pytest.mark.slow
 @pytest.mark.parametrize(("method", "settings"), [("cds", {}), ("cams", {"words": "composed"})])
 def test_it_gives_the_scores_of_predict(trained, photos, tmp_path, method, settings):
     predictor = czsl_core.load(trained(method, **settings))
@@ -52,6 +53,7 @@ def test_it_gives_the_scores_of_predict(trained, photos, tmp_path, method, setti
     )
 
 
+@pytest.mark.slow
 def test_a_model_of_ones_own_photos_exports_with_its_classifier(tiny_data, photos, tmp_path):
     table = pd.read_csv(tiny_data).drop(columns="split")
     table["image"] = [tiny_data.with_name(name) for name in table.image]
@@ -62,6 +64,7 @@ def test_a_model_of_ones_own_photos_exports_with_its_classifier(tiny_data, photo
     assert_same_scores(tmp_path / "out", soft.scores(photos), photos, 1e-4)
 
 
+@pytest.mark.slow
 def test_a_blended_model_exports_with_its_added_words(photos, tmp_path):
     stored = czsl_core.load(Path(__file__).parents[1] / "fixtures/format-2/from-classifier-blend")
     model = Predictor(stored.model.with_record(added_objects=("teapot",)))
@@ -69,6 +72,7 @@ def test_a_blended_model_exports_with_its_added_words(photos, tmp_path):
     assert_same_scores(tmp_path, model.scores(photos), photos, 1e-4)
 
 
+@pytest.mark.slow
 def test_int8_is_close_and_its_example_needs_no_torch(czsl, trained, photos, tmp_path):
     folder, out = trained("cams", **CLIP_WITH_LORA), tmp_path / "out"
     words = {"attributes": "red,blue,green,café"}
@@ -147,6 +151,7 @@ def test_a_full_disk_leaves_the_earlier_export(tmp_path, monkeypatch, files_that
     assert len(list(tmp_path.iterdir())) == 3
 
 
+@pytest.mark.slow
 def test_it_replaces_no_file_of_the_users(trained, tmp_path):
     (tmp_path / "example.py").write_text("mine")
     with pytest.raises(UserError, match="holds files that an export would replace"):
@@ -154,6 +159,7 @@ def test_it_replaces_no_file_of_the_users(trained, tmp_path):
     assert (tmp_path / "example.py").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_fast_model_is_refused(trained, tmp_path):
     with pytest.raises(UserError, match="export it as int8 instead"):
         export_onnx(czsl_core.load(trained("cams"), fast=True), tmp_path)

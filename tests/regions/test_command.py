@@ -49,6 +49,7 @@ def test_the_table_has_a_row_a_box_and_reads_back_as_crops(predict, shelf, tmp_p
     assert crops == {name: load_photo(shelf, box=box) for name, box in ON_THE_SHELF.items()}
 
 
+@pytest.mark.slow
 def test_only_a_detection_imports_transformers():
     check = "import sys, czsl_core.regions.naming; sys.exit('transformers' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check]).returncode == 0

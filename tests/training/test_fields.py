@@ -94,6 +94,7 @@ def test_the_threshold_is_the_lowest_that_keeps_nine_in_ten_with_room_to_spare()
     assert fill_threshold(scores / 2, np.ones(100, dtype=bool)) == 0.9
 
 
+@pytest.mark.slow
 def test_an_export_gives_the_answers_of_predict(shop, catalogue, tmp_path):
     model = czsl_core.load(shop)
     export_onnx(model, tmp_path)

@@ -11,6 +11,8 @@ from czsl_core.training.jobs.estimate import Estimate, estimate
 from czsl_core.training.jobs.job import Job, Status
 from czsl_core.training.trainer import train
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def start(tiny_dataset, tiny_settings, tmp_path):

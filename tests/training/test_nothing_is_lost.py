@@ -139,6 +139,7 @@ main(sys.argv[2:])
 """
 
 
+@pytest.mark.slow
 def test_a_kill_in_the_middle_of_a_write_loses_nothing(
     tmp_path, tiny_data, tiny_dataset, tiny_settings, trained
 ):

@@ -15,6 +15,8 @@ from czsl_core.models.card import training_command
 from czsl_core.models.record import read_record
 from czsl_core.training.run import Run
 
+pytestmark = pytest.mark.slow
+
 RUN_EACH = """
 import json, sys
 from czsl_core.cli import main

@@ -65,6 +65,7 @@ def test_the_owner_widens_or_turns_off_training(monkeypatch):
         Options()
 
 
+@pytest.mark.slow
 def test_gradio_is_imported_only_once_its_folder_is_set():
     check = "import sys, czsl_core.cli.app; assert 'gradio' not in sys.modules"
     subprocess.run([sys.executable, "-c", check], check=True)

@@ -16,7 +16,6 @@ import numpy as np
 
 from czsl_core.data.problems import Problem
 from czsl_core.data.readers.cells import FORMULA_START, cell_of, is_photo_name
-from czsl_core.data.readers.cells import heading as heading
 from czsl_core.data.readers.coco import is_coco, read_coco
 from czsl_core.data.readers.records import (
     HeaderScore,
