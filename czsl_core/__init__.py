@@ -33,12 +33,12 @@ def load(
     *,
     backbone: str | None = None,
     device: str | None = None,
-    fast: bool = False,
+    fast: bool | None = None,
 ) -> "Predictor":
     """Load `zero-shot`, a shipped model, a checkpoint folder or a Hub repo.
 
-    `backbone` chooses zero-shot's backbone, or says where a trained model's is. `fast` runs
-    the image tower in int8 on a CPU, where a close answer may change.
+    `backbone` chooses zero-shot's backbone, or says where a trained model's is. On an x86
+    processor the frozen blocks run in int8, unless `fast` is False, which gives float32.
     """
     from czsl_core.models.lookup import load_model
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Set
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 import torch
@@ -18,7 +18,6 @@ from czsl_core.scoring.out_of_distribution import (
     competing_objects,
     in_distribution,
 )
-from czsl_core.scoring.pair_grid import PairGrid
 from czsl_core.scoring.scorer import Scorer
 from czsl_core.scoring.shortlist import needs_shortlist, shortlist
 from czsl_core.scoring.terms import detector_term
@@ -29,7 +28,7 @@ _TYPED_OBJECTS_MAY_TRAIL = 3.5
 
 Of three sets of real photos with their own objects typed, 94% or more of each stayed within this.
 """
-# With the largest vocabulary, a batch of this many photos has 16 million scores.
+# With the largest vocabulary that is allowed, this many photos have 16 million scores.
 _BATCH = 16
 
 
@@ -39,6 +38,7 @@ class Classifier:
     def __init__(self, model: Model) -> None:
         self.model, self.task, self.resolver = model, task_of(model), Resolver(model)
         self._scorers = lru_cache(maxsize=4)(self._make_scorer)
+        self._learned = lru_cache(maxsize=2)(_learned_candidates)
         self._field_readers = lru_cache(maxsize=4)(self.task.field_reader)
 
     def rankings(
@@ -50,7 +50,7 @@ class Classifier:
         detected_objects: Set[str] = frozenset(),
     ) -> Iterator[Ranking]:
         """Each photo's candidates with their probabilities, in the order of the photos."""
-        choose = lru_cache(lambda suits_own: self.resolver.choose(request, suits_own))
+        choose = lru_cache(partial(self.resolver.choose, request))
         for start in range(0, len(embeddings[TOWER]), _BATCH):
             batch = select_photos(embeddings, slice(start, start + _BATCH))
             found: dict[int, Ranking] = {}
@@ -85,7 +85,7 @@ class Classifier:
 
     def scorer(self, candidates: Candidates, new_pairs: float | None = None) -> Scorer:
         """The last few are kept, since making one embeds its pairs."""
-        return self._scorers(candidates.grid, candidates.ids.tobytes(), new_pairs)
+        return self._scorers(candidates, new_pairs)
 
     @torch.no_grad()
     def in_distribution(self, embeddings: Embeddings) -> InDistribution:
@@ -108,17 +108,15 @@ class Classifier:
         if not (self.model.trained and grid.is_learned(listed.ids).any()):
             return listed
         # Zero-shot decides whether a pair of the model's words is listed, and the model which one.
-        learned = replace(candidates, ids=candidates.ids[grid.is_learned(candidates.ids)])
+        learned = self._learned(candidates)
         best = int(self.scorer(learned, request.new_pairs).score(photo).logits.argmax())
         return replace(listed, ids=np.union1d(listed.ids, learned.ids[best]))
 
-    def _make_scorer(self, grid: PairGrid, ids: bytes, new_pairs: float | None) -> Scorer:
+    def _make_scorer(self, candidates: Candidates, new_pairs: float | None) -> Scorer:
         calibration = self.model.record.calibration
         if new_pairs is not None:
             calibration = replace(calibration, new_pairs=new_pairs)
-        return self.task.scorer(
-            EmbeddedPairs(grid, np.frombuffer(ids, dtype=np.int64)), calibration
-        )
+        return self.task.scorer(EmbeddedPairs(candidates.grid, candidates.ids), calibration)
 
     def _criteria(
         self, embeddings: Embeddings, candidates: Candidates, request: Request
@@ -144,3 +142,7 @@ class Classifier:
             # Where the user chose the words, the backbone knows more than the training photos.
             trusts_new_words=not (is_own or request.leaves_words_open),
         )
+
+
+def _learned_candidates(candidates: Candidates) -> Candidates:
+    return replace(candidates, ids=candidates.ids[candidates.grid.is_learned(candidates.ids)])

@@ -1,11 +1,11 @@
 """The predictor, which names the attribute and the object in a photo."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 import torch
@@ -13,23 +13,28 @@ from numpy.typing import NDArray
 
 from czsl_core.backbones.base import POOLED
 from czsl_core.classifier import Classifier
+from czsl_core.data.boxes import Box
 from czsl_core.data.images import PhotoError, find_photos
 from czsl_core.data.wording import encodable
+from czsl_core.embedding_cache import EmbeddingCache
 from czsl_core.errors import UserError
 from czsl_core.methods.base import unit
 from czsl_core.models.answers import Tally
-from czsl_core.models.model import FROZEN, Model, collect_embeddings
+from czsl_core.models.model import FROZEN, TOWER, Embeddings, Model, collect_embeddings
 from czsl_core.photo import Photo, Source, encode_together
 from czsl_core.prediction import Prediction
 from czsl_core.ranking import Ranking
 from czsl_core.regions import naming, owl_vit
 from czsl_core.regions.detection import Detector
+from czsl_core.runtime.workers import in_parallel
 from czsl_core.scoring.candidates import Request
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-_BATCH = 8
+# A worker takes a few photos, so that the heads' weights are read from memory once for them all.
+_BATCH, _WORKER_BATCH = 8, 4
+T = TypeVar("T")
 
 Photos = Iterable[Source | Photo] | Source | Photo
 """Several photos, a folder of them, or one."""
@@ -41,6 +46,7 @@ class Predictor:
     def __init__(self, model: Model) -> None:
         self.model, self.classifier = model, Classifier(model)
         self.task, self.resolver = self.classifier.task, self.classifier.resolver
+        self._cache = EmbeddingCache(model)
         self.own_objects = self.task.own_objects(model)
 
     @property
@@ -81,8 +87,9 @@ class Predictor:
 
         `box` asks about a part: left, top, right and bottom, in pixels of the full-size photo.
         """
-        photo = self.encode(photo, box)
-        return replace(self.rank(photo, **options).top(top_k), box=photo.box)
+        return self._predict(
+            _PhotoEmbeddings.of(self._open(photo, box), self.model), top_k, options
+        )
 
     def detect(
         self,
@@ -107,8 +114,7 @@ class Predictor:
         """The parts of a photo that a detector found, each with its prediction."""
 
         def predict_each(parts: Sequence[Photo]) -> list[Prediction]:
-            encode_together(parts, self.model.method)
-            return [self.predict(part, top_k, **options) for part in parts]
+            return [*_readable(self.predict_many(parts, top_k, **options))]
 
         in_own_words = naming.uses_own_words(self.own_objects, options)
         return naming.name_things(things, predict_each, max_regions, in_own_words=in_own_words)
@@ -124,15 +130,11 @@ class Predictor:
         self, sources: Photos, top_k: int = 5, **options: Any
     ) -> Iterator[tuple[Source | Photo, Prediction | PhotoError]]:
         """Each photo in order with its answer or its error, in memory that does not grow."""
-        for source, photo in self._encode_many(sources):
-            if isinstance(photo, PhotoError):
-                yield source, photo
-            else:
-                yield source, self.predict(photo, top_k, **options)
+        return self._map(lambda photo: self._predict(photo, top_k, options), sources)
 
     def embed(self, photos: Photos) -> NDArray[np.float32]:
         """The image tower's unit embeddings, (photos, width)."""
-        rows = [photo.encoding(self.model.method).pooled.cpu() for photo in self._readable(photos)]
+        rows = _readable(self._map(lambda photo: photo[TOWER].cpu(), photos))
         return torch.cat([torch.empty(0, self.model.backbone.embedding_width), *rows]).numpy()
 
     def scores(self, photos: Photos, **options: Any) -> "DataFrame":
@@ -148,12 +150,12 @@ class Predictor:
             options["vocabulary"] = "model" if self.model.trained else "broad"
         rows, names = [], []
         pairs: list[tuple[str, str]] = []
-        for position, photo in enumerate(self._readable(photos)):
-            ranking = self.rank(photo, **options)
+        rankings = _readable(self._map(lambda photo: self._rank(photo, options), photos))
+        for position, ranking in enumerate(rankings):
             row = np.zeros(len(ranking.kept), dtype=np.float32)
             row[ranking.ids] = ranking.probabilities
             rows.append(row[ranking.kept])
-            names.append(encodable(photo.name) if photo.name else position)
+            names.append(encodable(ranking.image) if ranking.image else position)
             pairs = pairs or ranking.grid.vocabulary.pairs(np.flatnonzero(ranking.kept))
         return DataFrame(np.stack(rows) if rows else None, names, map(" ".join, pairs))
 
@@ -162,12 +164,19 @@ class Predictor:
 
         A photo is a path, bytes, an open file, a PIL image, an array, or what `encode` gave.
         """
-        request, photo = Request(**options), self._open(photo)
+        return self._rank(_PhotoEmbeddings.of(self._open(photo), self.model), options)
+
+    def _rank(self, photo: "_PhotoEmbeddings", options: dict[str, Any]) -> Ranking:
         detected = naming.objects_meant_by(photo.detected_as) if photo.detected_as else set()
         (ranking,) = self.classifier.rankings(
-            _PhotoEmbeddings(photo, self.model), request, explain=True, detected_objects=detected
+            photo, Request(**options), explain=True, detected_objects=detected
         )
         return replace(ranking, image=photo.name)
+
+    def _predict(
+        self, photo: "_PhotoEmbeddings", top_k: int, options: dict[str, Any]
+    ) -> Prediction:
+        return replace(self._rank(photo, options).top(top_k), box=photo.box)
 
     def _open(self, source: Source | Photo, box: Sequence[float] | None = None) -> Photo:
         if isinstance(source, Photo):
@@ -180,33 +189,78 @@ class Predictor:
         except PhotoError as error:
             return error
 
-    def _encode_many(self, photos: Photos) -> Iterator[tuple[Source | Photo, Photo | PhotoError]]:
-        remaining = _each_photo(photos)
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            while batch := list(islice(remaining, _BATCH)):
-                opened = list(pool.map(self._open_or_error, batch))
-                if readable := [photo for photo in opened if isinstance(photo, Photo)]:
-                    encode_together(readable, self.model.method)
-                yield from zip(batch, opened, strict=True)
+    def _map(
+        self, work: "Callable[[_PhotoEmbeddings], T]", photos: Photos
+    ) -> Iterator[tuple[Source | Photo, T | PhotoError]]:
+        """Each photo in order, with the result of the work on its embeddings or with its error."""
 
-    def _readable(self, photos: Photos) -> Iterator[Photo]:
-        for _, photo in self._encode_many(photos):
+        def run(batch: list[Source | Photo]) -> list[tuple[Source | Photo, T | PhotoError]]:
+            both = zip(batch, self._embeddings(batch), strict=True)
+            return [(s, each if isinstance(each, PhotoError) else work(each)) for s, each in both]
+
+        remaining = _each_photo(photos)
+        size = _WORKER_BATCH if self.model.backbone.runtime else _BATCH
+        batches = iter(lambda: list(islice(remaining, size)), [])
+        # The first batch runs alone, since it embeds the words that all the others need.
+        yield from run(next(batches, []))
+        for results in (in_parallel if self.model.backbone.runtime else map)(run, batches):
+            yield from results
+
+    def _embeddings(self, batch: list[Source | Photo]) -> "list[_PhotoEmbeddings | PhotoError]":
+        """A file whose embeddings are cached is not decoded. The others are encoded together."""
+        model, keys = self.model, [self._cache.key(source) for source in batch]
+        found: dict[int, _PhotoEmbeddings | PhotoError] = {}
+        for row, (source, key) in enumerate(zip(batch, keys, strict=True)):
+            if cached := key and self._cache.get(key):
+                found[row] = _PhotoEmbeddings(
+                    cached, model, partial(self._open, source), str(source)
+                )
+        missing = [row for row in range(len(batch)) if row not in found]
+        opened = list(in_parallel(self._open_or_error, (batch[row] for row in missing)))
+        encode_together([photo for photo in opened if isinstance(photo, Photo)], model.method)
+        for row, photo in zip(missing, opened, strict=True):
             if isinstance(photo, PhotoError):
-                raise photo
-            yield photo
+                found[row] = photo
+                continue
+            found[row] = embeddings = _PhotoEmbeddings.of(photo, model)
+            if key := keys[row]:
+                self._cache.put(key, embeddings)
+        return [found[row] for row in range(len(batch))]
 
 
 class _PhotoEmbeddings(dict):
-    """Computes the FROZEN embedding only if it is read: with LoRA, it costs more blocks."""
+    """One photo's embeddings. FROZEN is computed only if it is read: with LoRA, it costs blocks."""
 
-    def __init__(self, photo: Photo, model: Model) -> None:
-        super().__init__(collect_embeddings(photo.encoding(model.method), {}))
-        self.photo, self.backbone = photo, model.backbone
+    box: Box | None = None
+    detected_as: str | None = None
+
+    def __init__(
+        self, embeddings: Embeddings, model: Model, photo: Callable[[], Photo], name: str | None
+    ) -> None:
+        super().__init__(embeddings)
+        self.model, self.photo, self.name = model, photo, name
+
+    @classmethod
+    def of(cls, photo: Photo, model: Model) -> "_PhotoEmbeddings":
+        own = collect_embeddings(photo.encoding(model.method), {})
+        embeddings = cls(own, model, lambda: photo, photo.name)
+        embeddings.box, embeddings.detected_as = photo.box, photo.detected_as
+        return embeddings
 
     def __missing__(self, name: str) -> torch.Tensor:
         if name != FROZEN:
             raise KeyError(name)
-        return unit(self.photo.features(self.backbone, [POOLED])[POOLED])
+        if POOLED in self.model.method.reads:  # The method leaves the tower as it is.
+            return self[TOWER]
+        self[FROZEN] = unit(self.photo().features(self.model.backbone, [POOLED])[POOLED])
+        return self[FROZEN]
+
+
+def _readable(results: Iterable[tuple[Any, T | PhotoError]]) -> Iterator[T]:
+    for _, result in results:
+        if isinstance(result, PhotoError):
+            raise result
+        yield result
 
 
 def _each_photo(photos: Any) -> Iterator[Source | Photo]:

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 from czsl_core.errors import UserError
 from czsl_core.prediction import PairScore, Prediction, WordScore
@@ -72,17 +73,21 @@ class Ranking:
     def top(self, top_k: int = 5) -> Prediction:
         if top_k < 1:
             raise UserError(f"top-k is {top_k}: ask for at least 1.")
-        vocabulary, kept = self.grid.vocabulary, int(self.kept.sum())
-        attributes, objects = vocabulary.indices(self.ids)
+        vocabulary, kept = self.grid.vocabulary, int(np.count_nonzero(self.kept))
+        attributes, objects = self.candidates.words
         has_attribute, has_object = self.grid.photographed_words
         pairs = [self._pair(column) for column in _highest(self.probabilities, top_k)]
-        best_objects = self._words(vocabulary.objects, objects, has_object, top_k)
+        best_objects = self._words(
+            vocabulary.objects, objects, self.decisions.objects, has_object, top_k
+        )
         criteria, reading = self.decisions.criteria, self.decisions.fields
         checks, is_recognised = self.checks, bool(self.checks.is_recognised)
         return Prediction(
             self.image,
             pairs,
-            self._words(vocabulary.attributes, attributes, has_attribute, top_k),
+            self._words(
+                vocabulary.attributes, attributes, self.decisions.attributes, has_attribute, top_k
+            ),
             best_objects,
             self.candidates.vocabulary_name,
             kept,
@@ -111,10 +116,9 @@ class Ranking:
         )
 
     def _words(
-        self, words: tuple[str, ...], word_of: Ids, has_photos: Mask, top_k: int
+        self, words: tuple[str, ...], present: Ids, of_batch: Tensor, has_photos: Mask, top_k: int
     ) -> list[WordScore]:
-        totals = np.bincount(word_of, self.probabilities)
-        present = np.flatnonzero(np.bincount(word_of))
+        totals = of_batch[self.row].numpy()
         best = present[_highest(totals[present], top_k)]
         return [
             WordScore(words[at], min(1.0, float(totals[at])), not has_photos[at]) for at in best

@@ -24,7 +24,7 @@ class Teacher:
         self.model = BlipForQuestionAnswering.from_pretrained(REPO).eval().requires_grad_(False)
         blocks = self.model.vision_model.encoder.layers
         for index, block in enumerate(blocks):
-            blocks[index] = Unmasked(runtime.convert(_layers_of(block)))
+            blocks[index] = Unmasked(runtime.convert(_layers_of(block), None))
 
     @torch.no_grad()
     def ask(self, picture: Image.Image, questions: Sequence[str]) -> list[Answer]:

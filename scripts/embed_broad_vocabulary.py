@@ -20,7 +20,7 @@ from czsl_core.methods.zero_shot import ZeroShot
 
 
 def main(*datasets: str) -> None:
-    backbone, broad = load_backbone(DEFAULT_BACKBONE), broad_vocabulary()
+    backbone, broad = load_backbone(DEFAULT_BACKBONE, fast=False), broad_vocabulary()
     prompts = ZeroShot.of(backbone).prompts
     attributes = [(word,) for word in broad.attributes]
     words = prompts.stored("object", [(word,) for word in broad.objects])

@@ -25,7 +25,7 @@ def load_backbone(
     source: str,
     device: "torch.device | str | None" = None,
     *,
-    fast: bool = False,
+    fast: bool | None = None,
     fingerprint: str | None = None,
     image_size: int = 0,
 ) -> "Backbone":
@@ -34,11 +34,13 @@ def load_backbone(
     Args:
         source: a SigLIP or CLIP repo or folder in transformers' format, an open_clip
             `NAME[:TAG|FILE]`, `tiny-siglip` or `tiny-clip`.
-        fast: on a CPU, run the image blocks in int8. On a GPU it changes nothing.
+        fast: whether to run the frozen blocks in int8, which needs an x86 processor. By default
+            they do wherever that is faster.
         fingerprint: that of a model trained on this source. Some were trained before CLIP's
             activation or SigLIP 2's input was corrected, and they get what they trained on.
         image_size: the side in pixels at which photos are read, if not the backbone's own.
     """
+    from czsl_core.backbones.fast import in_runtime
     from czsl_core.runtime.device import pick_device
 
     device = str(pick_device(device))
@@ -46,11 +48,7 @@ def load_backbone(
         backbone = _load(source, device)
         if fingerprint not in (None, backbone.fingerprint):
             backbone = _as_trained(source, device, fingerprint) or backbone
-        if fast and backbone.device.type == "cpu":
-            from czsl_core.backbones.fast import in_int8
-
-            backbone = in_int8(backbone)
-        return _at_size(backbone, image_size)
+        return _at_size(in_runtime(backbone, fast), image_size)
 
 
 def _as_trained(source: str, device: str, fingerprint: str | None) -> "Backbone | None":

@@ -3,9 +3,8 @@
 import copy
 import hashlib
 import math
-import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import chain
@@ -18,13 +17,13 @@ from torch.nn.functional import interpolate
 
 from czsl_core.backbones.layers import copy_sharing_weights
 from czsl_core.errors import UserError
-from czsl_core.runtime import progress
+from czsl_core.runtime.workers import in_parallel
 
 Features = dict[int, Tensor]
 """Frozen outputs: the tokens (B, T, W) after so many blocks, and the embedding (B, D) at POOLED."""
 POOLED = -1
-BlockRun = Callable[[Tensor], Features]
-"""Takes tokens through some blocks, and gives the outputs that are to be kept."""
+# Few enough for a block's intermediate values to stay in the processor's cache.
+_TOKENS_PER_PART = 256
 
 Box = tuple[float, float, float, float]
 
@@ -45,14 +44,18 @@ class BlockLayers:
 
 @dataclass(frozen=True)
 class Runtime:
-    """Something other than torch that runs the image blocks."""
+    """Runs transformer blocks in another precision than float32."""
 
     name: str
-    convert: Callable[[BlockLayers], nn.Module]
-    blocks: list[nn.Module]
-    """The frozen blocks, converted."""
-    share_out: Callable[[BlockRun, Tensor], Features]
-    """Does a run on a batch, perhaps in parts."""
+    convert: Callable[[BlockLayers, str | None], nn.Module]
+    """Given a key that identifies the block's weights, it may store what it converted."""
+
+    def convert_all(self, blocks: Sequence[BlockLayers], key: str) -> list[nn.Module]:
+        """`key` identifies the weights of the whole tower."""
+        converted = in_parallel(
+            lambda at: self.convert(blocks[at], f"{key}:{at}"), range(len(blocks))
+        )
+        return list(converted)
 
 
 class Backbone(ABC):
@@ -79,6 +82,7 @@ class Backbone(ABC):
     word_gap = ""
     """What goes before a word within a text, if the tokenizer does not put it there itself."""
     runtime: Runtime | None = None
+    _converted_blocks: Sequence[nn.Module] = ()
 
     def __init__(
         self,
@@ -90,7 +94,7 @@ class Backbone(ABC):
         """`weights` are all the model's tensors, if `model` does not hold them all."""
         self.name = name
         self.model = model.eval().requires_grad_(False)
-        self.fingerprint = _fingerprint(weights or model.parameters(), architecture)
+        self.fingerprint = fingerprint_of(weights or model.parameters(), architecture)
         self.logit_scale = float(model.get_parameter("logit_scale").exp())
         self.word_tokens = lru_cache(maxsize=2**14)(self._word_tokens)
 
@@ -103,6 +107,11 @@ class Backbone(ABC):
         """Everything but the photo that the frozen outputs depend on."""
         key = f"{self.fingerprint}:{self.preprocessing}"
         return f"{key}:{self.runtime.name}" if self.runtime else key
+
+    @property
+    def text_runtime_name(self) -> str:
+        """What `embed_prompts` depends on besides the weights. It is empty in float32."""
+        return ""
 
     @property
     def depth(self) -> int:
@@ -166,21 +175,16 @@ class Backbone(ABC):
     def for_inference(self, block: nn.Module) -> nn.Module:
         """A copied block whose weights are final, converted to this backbone's runtime."""
         layers = self.layers_of(block)
-        return self.runtime.convert(layers) if self.runtime and layers else block
+        return self.runtime.convert(layers, None) if self.runtime and layers else block
 
-    def with_runtime(
-        self,
-        name: str,
-        convert: Callable[[BlockLayers], nn.Module],
-        share_out: Callable[[BlockRun, Tensor], Features] = operator.call,
-    ) -> Self:
-        """A twin with the same weights and fingerprint, whose image blocks are converted."""
+    def with_runtime(self, runtime: Runtime | None) -> Self:
+        """A twin with the same weights and fingerprint, in this runtime or else in float32."""
         twin = copy.copy(self)
-        twin.runtime = Runtime(name, convert, [], share_out)
-        with progress.stage(f"converting to {name}", self.depth, "block") as advance:
-            for index in range(self.depth):
-                twin.runtime.blocks.append(twin.for_inference(self.copy_block(index)))
-                advance(1)
+        twin.runtime, twin._converted_blocks = runtime, ()
+        layers = [self.layers_of(self.copy_block(index)) for index in range(self.depth)]
+        if runtime and all(layers):
+            key = f"{self.fingerprint}:image"
+            twin._converted_blocks = runtime.convert_all([*filter(None, layers)], key)
         return twin
 
     def at_image_size(self, size: int) -> Self:
@@ -219,26 +223,41 @@ class Backbone(ABC):
 
     def lower(self, pixels: Tensor, wanted: Collection[int]) -> Features:
         """The wanted frozen outputs, running no more blocks than they need."""
-        return self.resume(self.embed_patches(pixels.to(self.device)), 0, wanted)
+        return self._by_photo(
+            lambda part: self._run_blocks(self.embed_patches(part), 0, wanted),
+            pixels.to(self.device),
+        )
 
     def resume(self, tokens: Tensor, depth: int, wanted: Collection[int]) -> Features:
         """As `lower`, from the tokens after `depth` blocks."""
-        blocks = self.runtime.blocks if self.runtime else self.blocks
+        size = max(1, _TOKENS_PER_PART // tokens.shape[1])
+        return self._by_photo(lambda part: self._run_blocks(part, depth, wanted), tokens, size)
+
+    def _run_blocks(self, tokens: Tensor, depth: int, wanted: Collection[int]) -> Features:
+        blocks = self._converted_blocks or self.blocks
         last = self.depth if POOLED in wanted else max(wanted)
-
-        def run(tokens: Tensor) -> Features:
-            kept = {}
-            for done in range(depth + 1, last + 1):
-                tokens = self.run_block(blocks[done - 1], tokens)
-                if done in wanted or done == last:
-                    kept[done] = tokens
-            return kept
-
-        features = {depth: tokens}
-        features |= self.runtime.share_out(run, tokens) if self.runtime else run(tokens)
+        features = {depth: tokens} if depth in wanted else {}
+        for done in range(depth + 1, last + 1):
+            tokens = self.run_block(blocks[done - 1], tokens)
+            if done in wanted:
+                features[done] = tokens
         if POOLED in wanted:
-            features[POOLED] = self.pool(features[last])
-        return {at: values for at, values in features.items() if at in wanted}
+            features[POOLED] = self.pool(tokens)
+        return features
+
+    def _by_photo(
+        self, run: Callable[[Tensor], Features], batch: Tensor, size: int = 1
+    ) -> Features:
+        """In a runtime, each thread takes `size` of the batch's photos through the whole run."""
+        if self.runtime is None:
+            return run(batch)
+        with torch.autocast("cpu", enabled=False):
+            parts = list(in_parallel(run, batch.split(size)))
+        return {depth: torch.cat([part[depth] for part in parts]) for depth in parts[0]}
+
+    def embed_prompts(self, ids: Tensor) -> Tensor:
+        """The text tower's output (N, D) for plain token ids (N, L), with no gradient."""
+        return self.encode_text(ids, self.token_embedding(ids))
 
     @cached_property
     def _frame(self) -> tuple[list[int], list[int], int, int]:
@@ -291,7 +310,7 @@ class Backbone(ABC):
         return torch.tensor(padded, device=self.device)
 
 
-def _fingerprint(weights: Iterable[Tensor], architecture: str) -> str:
+def fingerprint_of(weights: Iterable[Tensor], architecture: str) -> str:
     """Identifies the weights from a sample of each tensor, whatever their names or precision."""
     digests = []
     for tensor in weights:

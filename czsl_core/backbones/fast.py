@@ -1,81 +1,73 @@
-"""The fast runtime: a backbone whose image blocks run in int8, in ONNX Runtime."""
+"""The default runtime on x86 processors: int8 blocks on oneDNN's kernels, which torch includes."""
 
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
-from typing import TypeVar
+from functools import cache
 
-import numpy as np
-import onnxruntime
+import safetensors.torch
 import torch
-from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
-from czsl_core.backbones.base import Backbone, BlockLayers, BlockRun, Features
-from czsl_core.backbones.int8_graph import int8_block
+from czsl_core.backbones.base import Backbone, BlockLayers, Runtime
+from czsl_core.backbones.int8 import Activation, Int8Block, quantise
+from czsl_core.runtime import caches
 from czsl_core.runtime.device import cpu_has
+from czsl_core.runtime.paths import cache_dir
 
-T = TypeVar("T")
-
-# Few enough for a block's intermediate values to stay in the CPU's cache.
-_TOKENS_A_RUN = 256
-# Threads that each take a photo never wait for one another, so a run is divided among threads
-# only if there are more of them than a batch has photos.
-_RUNS_AT_ONCE = 8
-# Every block has a session, so an idle one must hold neither working memory nor a core.
-_SHARING = ("use_env_allocators", "use_device_allocator_for_initializers", "force_spinning_stop")
-
-
-class Int8Block(nn.Module):
-    """Stands in for a block whose weights are final. It passes no gradient."""
-
-    def __init__(self, layers: BlockLayers, has_vnni: bool) -> None:
-        super().__init__()
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = max(1, torch.get_num_threads() - _RUNS_AT_ONCE + 1)
-        _register_arena()
-        for setting in _SHARING:
-            options.add_session_config_entry(f"session.{setting}", "1")
-        model = int8_block(layers, has_vnni=has_vnni).SerializeToString()
-        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        # Joined by NumPy, since torch would start threads of its own inside each of ours.
-        return torch.from_numpy(np.concatenate(_in_parts(self._run, tokens)))
-
-    def _run(self, tokens: Tensor) -> NDArray[np.float32]:
-        return self._session.run(None, {"tokens": tokens.float().numpy()})[0]
+_VERSION = 2
+"""Part of every cache key. Raise it whenever the runtime's arithmetic changes."""
+# In a narrower tower, converting the activations costs more than the products save.
+_MIN_WIDTH = 256
+_POST_OPERATIONS = {
+    "none": ("none", ""),
+    "gelu": ("gelu", "none"),
+    "gelu_tanh": ("gelu", "tanh"),
+    "silu": ("swish", ""),
+}
 
 
-def _in_parts(work: Callable[[Tensor], T], tokens: Tensor) -> list[T]:
-    parts = tokens.split(max(1, _TOKENS_A_RUN // tokens.shape[1]))
-    if len(parts) == 1:
-        return [work(tokens)]
-    with ThreadPoolExecutor(min(torch.get_num_threads(), _RUNS_AT_ONCE)) as pool:
-        return [*pool.map(work, parts)]
+class OneDnnProduct:
+    """It adds the bias and applies the activation while each result is still in a register."""
+
+    def __init__(self, levels: Tensor, steps: Tensor, bias: Tensor | None) -> None:
+        self.weights = torch.ops.onednn.qlinear_prepack(levels, [196, levels.shape[1]])
+        self.steps, self.bias = steps, bias
+        self.zero_points = torch.zeros(len(steps), dtype=torch.long)
+
+    def __call__(self, levels: Tensor, activation: Activation, dtype: torch.dtype) -> Tensor:
+        # Signed inputs fall back to a kernel that is thousands of times slower, so 128 is zero.
+        unsigned = levels.to(torch.int8).view(torch.uint8).bitwise_xor_(128)
+        operation, algorithm = _POST_OPERATIONS[activation]
+        return torch.ops.onednn.qlinear_pointwise.default(
+            unsigned, 1.0, 128, self.weights, self.steps, self.zero_points, self.bias,
+            1.0, 0, dtype, operation, [], algorithm,
+        )  # fmt: skip
 
 
-def _share_out(run: BlockRun, tokens: Tensor) -> Features:
-    """Each thread takes its own photos through all the blocks, and so waits for no other."""
-    outputs = _in_parts(run, tokens)
-    return {depth: torch.cat([output[depth] for output in outputs]) for depth in outputs[0]}
-
-
-@cache
-def _register_arena() -> None:
-    """Working memory for all the blocks. With none, every run would fault its pages in anew."""
-    arena, plain = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
-    onnxruntime.create_and_register_allocator(
-        onnxruntime.OrtMemoryInfo("Cpu", arena, 0, plain),
-        onnxruntime.OrtArenaCfg({"arena_extend_strategy": 1}),  # It grows by what is asked for.
+def in_runtime(backbone: Backbone, fast: bool | None) -> Backbone:
+    """The backbone in int8 if that is asked for or, with None, if it is faster on this machine."""
+    if fast is None:
+        fast = backbone.width >= _MIN_WIDTH
+    can_run = (
+        backbone.device.type == "cpu" and cpu_has("avx2") and torch.backends.mkldnn.is_available()
     )
+    return _in_int8(backbone) if fast and can_run else backbone
 
 
 @cache
-def in_int8(backbone: Backbone) -> Backbone:
+def _in_int8(backbone: Backbone) -> Backbone:
     if backbone.layers_of(backbone.copy_block(0)) is None:
         return backbone
-    onnxruntime.disable_telemetry_events()
     has_vnni = cpu_has("avx512_vnni") or cpu_has("avx_vnni")
-    name = "int8-vnni" if has_vnni else "int8"
-    return backbone.with_runtime(name, partial(Int8Block, has_vnni=has_vnni), _share_out)
+    dtype = torch.bfloat16 if cpu_has("avx512_bf16") else torch.float32
+    weights_name = f"int8-v{_VERSION}" + "-vnni" * has_vnni
+
+    def convert(layers: BlockLayers, key: str | None) -> Int8Block:
+        if stored := key and caches.get("weights", f"{weights_name}:{key}"):
+            return Int8Block(layers, safetensors.torch.load(stored), OneDnnProduct, dtype)
+        tensors = quantise(layers, has_vnni=has_vnni)
+        if key:
+            # They hold nothing of any visitor, so a public app shares them too.
+            with caches.private(cache_dir()):
+                caches.put("weights", {f"{weights_name}:{key}": safetensors.torch.save(tensors)})
+        return Int8Block(layers, tensors, OneDnnProduct, dtype)
+
+    return backbone.with_runtime(Runtime(f"{weights_name}-{dtype}", convert))

@@ -11,12 +11,14 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from czsl_core.backbones.base import Backbone, BlockLayers, Box
+from czsl_core.backbones.base import Backbone, BlockLayers, Box, Runtime
 from czsl_core.backbones.layers import copy_sharing_weights
 from czsl_core.backbones.pretrained import Pretrained
 from czsl_core.backbones.siglip_towers import Block, ImageTower, TextTower, TowerConfig
+from czsl_core.runtime.workers import in_parallel
 
 Tower = TypeVar("Tower", ImageTower, TextTower)
+_PROMPTS_PER_PART = 4
 _NO_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
@@ -57,6 +59,7 @@ class Siglip(Backbone):
         self.pixel_mean, self.pixel_std = pixels.mean, pixels.std
         self._vision, self._tokenize, self.word_gap = image_tower, tokenize, word_gap
         self._text = cache(lambda device: load_text_tower().to(device).requires_grad_(False))
+        self._converted_text_blocks = cache(self._convert_text_blocks)
         config = image_tower.config
         self.blocks = image_tower.encoder.layers
         self.width = self.embedding_width = config.hidden_size
@@ -114,6 +117,22 @@ class Siglip(Backbone):
     def encode_text(self, ids: Tensor, embeddings: Tensor) -> Tensor:
         # The tower is bidirectional and reads its padding, so the context cannot be cut.
         return self._text(self.device)(embeddings)
+
+    @property
+    def text_runtime_name(self) -> str:
+        return self.runtime.name if self.runtime else ""
+
+    def embed_prompts(self, ids: Tensor) -> Tensor:
+        """A prompt costs a third of a photo, so the runtime takes this tower too."""
+        if self.runtime is None:
+            return super().embed_prompts(ids)
+        tower, blocks = self._text(self.device), self._converted_text_blocks(self.runtime)
+        parts = self.token_embedding(ids).split(_PROMPTS_PER_PART)
+        return torch.cat([*in_parallel(lambda part: tower(part, blocks), parts)])
+
+    def _convert_text_blocks(self, runtime: Runtime) -> list[nn.Module]:
+        layers = map(self.layers_of, self._text(self.device).encoder.layers[:-1])
+        return runtime.convert_all([*filter(None, layers)], f"{self.fingerprint}:text")
 
 
 def load_siglip(

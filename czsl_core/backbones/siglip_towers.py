@@ -4,6 +4,7 @@ Importing transformers takes twice as long as importing torch, so it is not used
 check that these towers give its outputs.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -144,11 +145,14 @@ class TextTower(nn.Module):
         self.final_layer_norm = config.norm()
         self.head = Linear(width, config.projection_size or width)
 
-    def forward(self, embeddings: Tensor) -> Tensor:
-        """Token embeddings (N, L, W) to (N, D), which is read from the last position."""
+    def forward(self, embeddings: Tensor, converted: Sequence[nn.Module] = ()) -> Tensor:
+        """Token embeddings (N, L, W) to (N, D), which is read from the last position.
+
+        `converted` stand in for all the blocks but the last, which computes only that position.
+        """
         tokens = embeddings + self.embeddings.position_embedding.weight
         *blocks, last = self.encoder.layers
-        for block in blocks:
+        for block in converted or blocks:
             tokens = block(tokens)
         return self.head(self.final_layer_norm(last(tokens, last_only=True)[:, 0]))
 

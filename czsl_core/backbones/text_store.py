@@ -25,15 +25,17 @@ def embed_once(
     width: int,
     chunk: int,
     saved_text: Mapping[str, NDArray[np.float16]],
+    runtime: str = "",
 ) -> Tensor:
     """The embedding of each key, (N, D) in float16. `embed` is given the rows not yet known.
 
     Fresh rows are rounded as stored ones are, so a first run sees what later ones will. A row's
     last bit can depend on the batch that it was first computed in, and so on earlier jobs.
+    Each `runtime` has its own entries in the cache, but all read the saved and the shipped rows.
     """
     table, missing = np.empty((len(keys), width), dtype=np.float16), []
     for row, key in enumerate(keys):
-        if (known := recall(key, saved_text)) is None:
+        if (known := recall(key, saved_text, runtime)) is None:
             missing.append(row)
         else:
             table[row] = known
@@ -42,16 +44,18 @@ def embed_once(
             for start in range(0, len(missing), chunk):
                 rows = missing[start : start + chunk]
                 table[rows] = embed(rows).cpu().numpy()
-                caches.put("text", {keys[row]: table[row].tobytes() for row in rows})
+                caches.put("text", {runtime + keys[row]: table[row].tobytes() for row in rows})
                 advance(len(rows))
     return torch.from_numpy(table)
 
 
-def recall(key: str, saved_text: Mapping[str, NDArray[np.float16]]) -> NDArray[np.float16] | None:
+def recall(
+    key: str, saved_text: Mapping[str, NDArray[np.float16]], runtime: str
+) -> NDArray[np.float16] | None:
     for source in (saved_text, _shipped()):
         if key in source:
             return source[key]
-    stored = caches.get("text", key)
+    stored = caches.get("text", runtime + key)
     return None if stored is None else np.frombuffer(stored, dtype=np.float16)
 
 

@@ -10,6 +10,7 @@ from typing import Literal, TypeVar
 import tyro
 
 from czsl_core.cli.data_options import DataOptions
+from czsl_core.cli.fast_flag import Fast
 from czsl_core.data.wording import printable_lines
 from czsl_core.errors import UserError
 from czsl_core.experiments.markdown import to_markdown
@@ -54,8 +55,7 @@ class Options(DataOptions):
     """The --out folders of finished benchmarks on other datasets. Adds the mean differences."""
     split_seed: int = 0
     """Seeds a split that has to be made. All the runs share that one split."""
-    fast: bool = False
-    """On a CPU, encode the photos in int8, which is faster and a little less exact."""
+    fast: Fast = None
     json: bool = False
     """Print JSON, not Markdown."""
 

@@ -21,8 +21,8 @@ class Options:
     """List or clear what is kept to save time. All of it can be made again."""
 
     action: tyro.conf.Positional[Literal["list", "clear"]] = "list"
-    only: Literal["activations", "text", "index", "datasets"] | None = None
-    """Clear just the photos' activations, the text embeddings, the search index or the zips."""
+    only: Literal["activations", "text", "index", "weights", "datasets"] | None = None
+    """Clear just the activations, the text embeddings, the search index, int8 weights or zips."""
 
 
 def run(argv: list[str]) -> int:

@@ -33,7 +33,7 @@ class Options:
 
 def run(argv: list[str]) -> int:
     options = tyro.cli(Options, args=argv, prog="czsl export")
-    predictor = czsl_core.load(options.model, backbone=options.backbone, device="cpu")
+    predictor = czsl_core.load(options.model, backbone=options.backbone, device="cpu", fast=False)
 
     from czsl_core.publishing.onnx_export import export_onnx
 

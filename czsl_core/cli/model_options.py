@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from czsl_core.cli.fast_flag import Fast
 from czsl_core.models.lookup import DEFAULT_MODEL
 
 
@@ -17,7 +18,6 @@ class ModelOptions:
     """Drop unseen pairs above this, in place of the filter's validated threshold."""
     min_score: float | None = None
     """The least score of a sure answer, from 0 to 1, in place of the validated one."""
-    fast: bool = False
-    """On a CPU, run the image tower in int8: it is faster, and a close answer may change."""
+    fast: Fast = None
     json: bool = False
     """Print JSON, not tables."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import tyro
 
 from czsl_core.cli.data_options import DataOptions
+from czsl_core.cli.fast_flag import Fast
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
 from czsl_core.evaluation.result import percent
@@ -37,8 +38,7 @@ class Options(DataOptions):
     """The model whose view of the words is consulted. Not one trained on these labels."""
     backbone: str | None = None
     """zero-shot's backbone, or where a trained model's is on this machine."""
-    fast: bool = False
-    """On a CPU, index with the image tower in int8."""
+    fast: Fast = None
     json: bool = False
     """Print one JSON line a label or, with --duplicates, a group."""
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import tyro
 
 import czsl_core
+from czsl_core.cli.fast_flag import Fast
 from czsl_core.data.wording import printable
 from czsl_core.evaluation.result import percent
 from czsl_core.models.lookup import DEFAULT_MODEL
@@ -33,8 +34,7 @@ class Options:
     """zero-shot, baseline, cams, cds, shoes-baseline, shoes-cams, a folder or a Hub repo."""
     backbone: str | None = None
     """zero-shot's backbone, or where a trained model's is on this machine."""
-    fast: bool = False
-    """On a CPU, index with the image tower in int8."""
+    fast: Fast = None
     json: bool = False
     """Print one JSON line a photo."""
 

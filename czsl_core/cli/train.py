@@ -11,6 +11,7 @@ import tyro
 
 import czsl_core
 from czsl_core.cli.data_options import DataOptions
+from czsl_core.cli.fast_flag import Fast
 from czsl_core.cli.setting_flags import as_flags, given_settings
 from czsl_core.cli.text import describe_training
 from czsl_core.data.wording import printable_lines
@@ -33,8 +34,7 @@ class Options(DataOptions):
     """Go on with the stopped run in --out, with its settings."""
     overwrite: bool = False
     """Replace the run in --out."""
-    fast: tyro.conf.DisallowNone[bool | None] = None
-    """On a CPU, encode the photos in int8, which is faster and a little less exact."""
+    fast: Fast = None
     json: bool = False
     """Print the result as JSON."""
     settings: tyro.conf.OmitArgPrefixes[Settings]

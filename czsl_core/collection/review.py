@@ -121,7 +121,7 @@ def review_dataset(
     columns: Columns | None = None,
     model: str | Path | Predictor = ZERO_SHOT,
     backbone: str | None = None,
-    fast: bool = False,
+    fast: bool | None = None,
 ) -> Review:
     """Review anything that training reads. A `model` trained on these labels would defend them."""
     sources = data if isinstance(data, list | tuple) else [data]

@@ -43,7 +43,7 @@ def search(
     model: str | Path | Predictor = DEFAULT_MODEL,
     top_k: int | None = None,
     backbone: str | None = None,
-    fast: bool = False,
+    fast: bool | None = None,
 ) -> "DataFrame":
     """The folder's photos with the best first, as a frame with the columns `image` and `score`.
 

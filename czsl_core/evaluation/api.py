@@ -96,4 +96,4 @@ def _model(model: AnyModel, beside: Model | None = None) -> Model:
         return model.model
     if beside and model == ZERO_SHOT:
         return Model.zero_shot(beside.backbone)
-    return load_model(model, fast=bool(beside and beside.backbone.runtime))
+    return load_model(model, fast=None if beside is None else beside.backbone.runtime is not None)

@@ -33,7 +33,7 @@ class Recipe:
     tuned: tuple[str, ...] = ()
     tuned_on: tuple[World, ...] = ()
     """The linear probe's settings that validation chooses, and the worlds whose AUC counts."""
-    fast: bool = False
+    fast: bool | None = None
     image_size: int = 0
 
 
@@ -67,7 +67,7 @@ class Plan:
     overrides: Overrides = field(default_factory=dict)
     ablations: tuple[Ablation, ...] = ()
     photos_per_pair: tuple[int, ...] = ()
-    fast: bool = False
+    fast: bool | None = None
 
     def __post_init__(self) -> None:
         if unknown := [method for method in self.methods if method not in METHODS]:

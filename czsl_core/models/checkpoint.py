@@ -107,7 +107,7 @@ def load_checkpoint(
     *,
     backbone: str | None = None,
     device: torch.device | str | None = None,
-    fast: bool = False,
+    fast: bool | None = None,
 ) -> Model:
     record = read_record(folder)
     weights, text = read_tensors(folder, record)
@@ -155,6 +155,15 @@ def build_model(
         method.statistics = statistics
     method.to(backbone.device).freeze()
     return Model(record.method, method, record, statistics=statistics, weights=weights)
+
+
+def with_backbone(model: Model, backbone: Backbone) -> Model:
+    """The same model on a twin of its backbone, such as one in another runtime."""
+    if not model.trained:
+        return replace(Model.zero_shot(backbone), name=model.name)
+    text = model.method.prompts.saved_text
+    rebuilt = build_model(backbone, model.record, model.weights, text, model.statistics)
+    return replace(model, method=rebuilt.method)
 
 
 def _read_statistics(folder: Path, record: Record, width: int) -> PairStatistics | None:

@@ -55,7 +55,7 @@ def load_model(
     *,
     backbone: str | None = None,
     device: str | None = None,
-    fast: bool = False,
+    fast: bool | None = None,
 ) -> "Model":
     folder = None if model == ZERO_SHOT else find_checkpoint(model)
 

@@ -12,10 +12,12 @@ from torch import Tensor
 from czsl_core.backbones.base import POOLED, Backbone
 from czsl_core.errors import UserError
 from czsl_core.methods.base import Method
+from czsl_core.models.checkpoint import with_backbone
 from czsl_core.models.model import collect_embeddings
 from czsl_core.predictor import Predictor
 from czsl_core.publishing.export_folder import check_free, write_export
-from czsl_core.publishing.onnx_graph import Int8Blocks, over_a_batch, trace
+from czsl_core.publishing.onnx_graph import over_a_batch, trace
+from czsl_core.publishing.onnx_int8 import ONNX_INT8
 from czsl_core.runtime import progress
 from czsl_core.scoring.candidates import Candidates, Request, Words
 
@@ -38,6 +40,9 @@ def export_onnx(
         attributes, objects: words to use in place of the model's own, as in `Predictor.rank`.
     """
     out, model = Path(out), predictor.model
+    if model.backbone.runtime:
+        model = with_backbone(model, model.backbone.with_runtime(None))
+        predictor = Predictor(model)
     _check(model.backbone, int8=int8)
     check_free(out)
     own = "model" if model.trained else "broad"
@@ -49,13 +54,14 @@ def export_onnx(
     # A first real run fills the lazy tables, which would otherwise be traced too.
     outputs = list(answer(model.method, image))
 
-    blocks = Int8Blocks()
-    method = blocks.stand_in(model.method) if int8 else model.method
+    method = model.method
+    if int8:
+        method = with_backbone(model, model.backbone.with_runtime(ONNX_INT8)).method
     with progress.stage("exporting", 3, "step") as advance:
         advance(0)
         graph = trace(lambda image: tuple(answer(method, image).values()), image)
         advance(1)
-        graph = over_a_batch(blocks.fill_in(graph), "image", outputs)
+        graph = over_a_batch(graph, "image", outputs)
         advance(1)
         labels = _labels(predictor, candidates)
         metadata = {"name": model.name, "version": labels["version"], "labels": json.dumps(labels)}
@@ -103,8 +109,6 @@ def _labels(predictor: Predictor, candidates: Candidates) -> dict[str, Any]:
 
 
 def _check(backbone: Backbone, *, int8: bool) -> None:
-    if backbone.runtime:
-        raise UserError("A model loaded as fast cannot be exported: export it as int8 instead.")
     if sum(p.numel() for p in backbone.blocks.parameters()) * (1 if int8 else 4) > _MOST_BYTES:
         raise UserError(
             f"{backbone.name} is too large for one ONNX file, which holds 2 GB.",

@@ -1,21 +1,15 @@
 """Tracing a function of one photo into an ONNX graph, and reshaping that graph."""
 
-import copy
 import logging
 import warnings
 from collections.abc import Callable, Sequence
 
 import onnx
 import torch
-from onnx import compose, helper
+from onnx import helper
 from torch import Tensor, nn
 
-from czsl_core.backbones.base import BlockLayers
-from czsl_core.backbones.int8_graph import OPSET, RUNTIME_DOMAIN, int8_block
-from czsl_core.backbones.layers import replace_layers
-from czsl_core.methods.base import Method
-
-_PLACEHOLDER_DOMAIN = "czsl"
+OPSET = 20
 
 Traced = Callable[[Tensor], Sequence[Tensor]]
 
@@ -68,58 +62,3 @@ def over_a_batch(model: onnx.ModelProto, input_name: str, names: Sequence[str]) 
         ir_version=model.ir_version,
         producer_name="czsl",
     )
-
-
-class _Placeholder(nn.Module):
-    def __init__(self, number: int) -> None:
-        super().__init__()
-        self.number = number
-
-    def forward(self, tokens: Tensor) -> Tensor:
-        name = f"{_PLACEHOLDER_DOMAIN}::Block{self.number}"
-        marked = torch.onnx.ops.symbolic(
-            name, [tokens], dtype=tokens.dtype, shape=tokens.shape, version=1
-        )
-        return marked.to(tokens.device)
-
-
-class Int8Blocks:
-    """Each image block is traced as a placeholder, which its int8 graph then replaces."""
-
-    def __init__(self) -> None:
-        self._layers: dict[str, BlockLayers] = {}
-
-    def stand_in(self, method: Method) -> Method:
-        """A copy of the method in which every image block, frozen or its own, is a placeholder."""
-        backbone = method.backbone.with_runtime("placeholders", self._placeholder)
-        copied = copy.deepcopy(method, {id(method.backbone): backbone})
-        return replace_layers(copied, lambda _, layer: backbone.for_inference(layer))
-
-    def fill_in(self, model: onnx.ModelProto) -> onnx.ModelProto:
-        if not self._layers:
-            return model
-        nodes = []
-        for position, node in enumerate(model.graph.node):
-            if node.domain != _PLACEHOLDER_DOMAIN:
-                nodes.append(node)
-                continue
-            # The file may run on any CPU, so it cannot count on VNNI.
-            block = int8_block(self._layers[node.op_type], has_vnni=False)
-            graph = compose.add_prefix_graph(block.graph, f"block{position}_")
-            model.graph.initializer.extend(graph.initializer)
-            nodes += [
-                helper.make_node("Identity", node.input, [graph.input[0].name]),
-                *graph.node,
-                helper.make_node("Identity", [graph.output[0].name], node.output),
-            ]
-        model.graph.ClearField("node")
-        model.graph.node.extend(nodes)
-        for opset in model.opset_import:
-            if opset.domain == _PLACEHOLDER_DOMAIN:
-                opset.domain = RUNTIME_DOMAIN
-        return model
-
-    def _placeholder(self, layers: BlockLayers) -> nn.Module:
-        number = len(self._layers)
-        self._layers[f"Block{number}"] = layers
-        return _Placeholder(number)

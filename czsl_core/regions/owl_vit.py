@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from czsl_core.backbones.base import Backbone, BlockLayers
+from czsl_core.backbones.base import Backbone, BlockLayers, fingerprint_of
 from czsl_core.backbones.layers import linear_from, replace_layers
 from czsl_core.backbones.pretrained import Pretrained
 from czsl_core.backbones.text_store import Embeddings, embed_once
@@ -68,14 +68,13 @@ class OwlVit:
         return self.model.image_embedder(pixels, interpolate_pos_encoding=True)[0]
 
     def convert_blocks(self, backbone: Backbone) -> None:
-        """Run the image blocks as the backbone runs its own: with `fast`, in int8."""
+        """Run the image blocks in the backbone's runtime."""
         if backbone.runtime is None:
             return
         blocks = self.model.owlvit.vision_model.encoder.layers
-        with progress.stage(f"converting to {backbone.runtime.name}", len(blocks), "block") as step:
-            for index, block in enumerate(blocks):
-                blocks[index] = Unmasked(backbone.runtime.convert(_layers_of(block)))
-                step(1)
+        key = fingerprint_of(blocks.parameters(), "owl-vit")
+        converted = backbone.runtime.convert_all([*map(_layers_of, blocks)], key)
+        self.model.owlvit.vision_model.encoder.layers = nn.ModuleList(map(Unmasked, converted))
 
     def _queries(self, names: Sequence[str]) -> Tensor:
         prompts, towers = [_PROMPT.format(name) for name in names], self.model.owlvit

@@ -25,12 +25,13 @@ from czsl_core.runtime.paths import cache_dir
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-StoreName = Literal["activations", "text", "index"]
+StoreName = Literal["activations", "text", "index", "weights"]
 GB = 10**9
 _LIMITS: dict[StoreName, tuple[str, str]] = {
     "activations": ("CZSL_ACTIVATION_CACHE_GB", "20"),
     "text": ("CZSL_TEXT_CACHE_GB", "1"),
     "index": ("CZSL_INDEX_CACHE_GB", "10"),
+    "weights": ("CZSL_WEIGHT_CACHE_GB", "3"),
 }
 STORES = tuple(_LIMITS)
 

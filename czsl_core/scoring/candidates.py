@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 import numpy as np
+import torch
 
 from czsl_core.data.word_lists import read_vocabulary
 from czsl_core.errors import UserError
@@ -51,7 +52,7 @@ class FilterChoice:
         return self.kind not in ("auto", *WITHOUT_THRESHOLDS) and not self.has_thresholds
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Candidates:
     vocabulary_name: VocabularyName
     grid: PairGrid
@@ -59,7 +60,21 @@ class Candidates:
     kept: Mask
     """Over all the grid's pair ids: what the filter left."""
     ids: Ids
-    """The pairs to score: the kept ones, or their shortlist."""
+    """The pairs to score: the kept ones, or their shortlist. They are in ascending order."""
+
+    @cached_property
+    def words(self) -> tuple[Ids, Ids]:
+        """The attributes and the objects that are in some candidate."""
+        attributes, objects = self.grid.vocabulary.indices(self.ids)
+        return np.unique(attributes), np.unique(objects)
+
+    def on_grid(self, values: torch.Tensor) -> torch.Tensor:
+        """From values (B, candidates) to (B, attributes, objects), where other pairs have 0."""
+        words = self.grid.vocabulary
+        if len(self.ids) < len(words):
+            columns = torch.tensor(self.ids).expand_as(values)
+            values = values.new_zeros(len(values), len(words)).scatter(1, columns, values)
+        return values.view(len(values), len(words.attributes), len(words.objects))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +116,7 @@ class Resolver:
         self.model = model
         self.grid = lru_cache(maxsize=8)(lambda words: PairGrid(model, words))
         self.filter = lru_cache(maxsize=8)(lambda kind, words: make_filter(kind, model, words))
+        self._candidates = lru_cache(maxsize=8)(self._make_candidates)
 
     def choose(self, request: Request, suits_own_words: bool = True) -> Candidates:
         """The pairs that the request leaves, for a photo that suits the model's words or not."""
@@ -118,7 +134,13 @@ class Resolver:
         name, words = self._words(request, keeps_own_words)
         if is_default and request.new_pairs and record.filter == "known":
             asked = FilterChoice("none")
-        choice, grid = self.resolve(asked, on_own_words=name == "model"), self.grid(words)
+        choice = self.resolve(asked, on_own_words=name == "model")
+        return self._candidates(name, words, choice, is_default)
+
+    def _make_candidates(
+        self, name: VocabularyName, words: Vocabulary, choice: FilterChoice, is_default: bool
+    ) -> Candidates:
+        grid = self.grid(words)
         kept = self.kept(words, choice)
         if is_default and name == "model" and not grid.needs_no_text_tower:
             # Each added product multiplies the grid with pairs that are held back anyway.

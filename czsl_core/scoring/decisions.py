@@ -34,37 +34,33 @@ class Decisions:
     scores: Scores
     probabilities: Tensor
     """(photos, candidates)"""
+    attributes: Tensor
+    """(photos, attributes): the sum of the probabilities of each word's pairs."""
+    objects: Tensor
     checks: Checks
     fields: FieldReading
 
 
 def decide(candidates: Candidates, scores: Scores, criteria: Criteria) -> Decisions:
-    words, ids = candidates.grid.vocabulary, candidates.ids
-    probabilities = scores.logits.softmax(1).cpu()
-    attribute_of, object_of = map(torch.tensor, words.indices(ids))
-    score, best = probabilities.max(1)
+    probabilities, grid = scores.logits.softmax(1).cpu(), candidates.grid
+    on_grid = candidates.on_grid(probabilities)  # (B, A, O)
+    # Two steps, since finding the position of a maximum is many times slower than its value.
+    score, best_object = on_grid.amax(1).max(1)
+    of_best_object = on_grid.take_along_dim(best_object[:, None, None], 2)[..., 0]  # (B, A)
+    best = of_best_object.argmax(1) * on_grid.shape[2] + best_object
+    attributes, objects = on_grid.sum(2), on_grid.sum(1)
 
-    is_seen = torch.tensor(words.seen_mask[ids])[best]
+    is_seen = torch.tensor(grid.vocabulary.seen_mask)[best]
     as_seen, as_unseen, _ = (mask.cpu() for mask in criteria.in_distribution)
     is_in_distribution = (is_seen & as_seen) | (~is_seen & as_unseen)
     if criteria.trusts_new_words:
-        has_new_word = torch.tensor(candidates.grid.has_unphotographed_word[ids])[best]
-        is_in_distribution = is_in_distribution | has_new_word
-    object_score = _sum_by(object_of, probabilities, len(words.objects)).amax(1)
+        is_in_distribution = is_in_distribution | torch.tensor(grid.has_unphotographed_word)[best]
     checks = Checks(
         is_in_distribution,
         criteria.is_in_vocabulary.cpu(),
-        *reaches_thresholds(criteria.thresholds, score, is_seen, object_score),
+        *reaches_thresholds(criteria.thresholds, score, is_seen, objects.amax(1)),
     )
-
-    best_object = object_of[best]
-    of_best_object = probabilities * (object_of == best_object[:, None])
-    attributes = _sum_by(attribute_of, of_best_object, len(words.attributes))
-    fields = criteria.fields.read(best_object, attributes)
-    return Decisions(candidates, criteria, scores, probabilities, checks, fields)
-
-
-def _sum_by(word_of: Tensor, probabilities: Tensor, words: int) -> Tensor:
-    """From probabilities (B, N) and each pair's word (N,) to each word's total (B, words)."""
-    totals = probabilities.new_zeros(len(probabilities), words)
-    return totals.scatter_add(1, word_of.expand_as(probabilities), probabilities)
+    fields = criteria.fields.read(best_object, of_best_object)
+    return Decisions(
+        candidates, criteria, scores, probabilities, attributes, objects, checks, fields
+    )

@@ -46,11 +46,12 @@ _DISTANCE_OF_ONE_PHOTO = 0.08
 class AddedPhotos:
     """The trainer's job for `--from`. It has the same steps as `NewModel`."""
 
-    def __init__(self, dataset: Dataset, start: str, backbone: str, *, fast: bool) -> None:
+    def __init__(self, dataset: Dataset, start: str, backbone: str, *, fast: bool | None) -> None:
         folder, given = find_checkpoint(start), None if backbone == DEFAULT_BACKBONE else backbone
         self.base, self.dataset = load_checkpoint(folder, backbone=given, fast=fast), dataset
         source = given or backbone_source(folder, self.base.record)
         self.settings = replace(self.base.record.settings, backbone=source)
+        self.backbone = self.base.backbone
         self._name = self.base.name if Path(start).is_dir() else start
 
     def prepare(self) -> None:

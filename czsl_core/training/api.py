@@ -45,7 +45,7 @@ def train(
         start_from: a model to add these photos to. It keeps its own settings and weights.
         resume: go on with the stopped run in `out`, with its settings.
         overwrite: replace the run in `out`.
-        fast: on a CPU, encode the photos in int8.
+        fast: whether to encode the photos in int8. By default they are on an x86 processor.
         columns: the table's columns, if they have unusual names.
         skip_bad_photos: go on without the photos that cannot be read.
         settings: `method`, `preset`, `epochs`, or any other setting of `czsl train`.

@@ -40,29 +40,24 @@ def check_pair_limit(pairs: Set[Pair]) -> None:
 
 class NewModel:
     def __init__(
-        self, dataset: Dataset, settings: Settings, *, fast: bool, fingerprint: str | None
+        self, dataset: Dataset, settings: Settings, *, fast: bool | None, fingerprint: str | None
     ) -> None:
         """`fingerprint` is that of the backbone on which a resumed run's epochs were trained."""
         self.task, self.settings = choose_task(dataset, settings), settings
         self.dataset = with_shown_photos(self.task.prepare(dataset), settings)
         self.protocol = choose_protocol(self.dataset, settings)
-        self._fast, self._fingerprint = fast, fingerprint
-
-    def prepare(self) -> None:
-        """Find any mistake in the data or the settings before anything is written."""
-        dataset, settings = self.dataset, self.settings
-        if len({sample.pair for sample in dataset.split("train")}) < 2:
+        if len({sample.pair for sample in self.dataset.split("train")}) < 2:
             raise UserError(
                 f"'{dataset.name}' has training photos of fewer than two pairs: add more."
             )
-        check_pair_limit(dataset.pairs("train"))
+        check_pair_limit(self.dataset.pairs("train"))
         self.backbone = load_backbone(
-            settings.backbone,
-            fast=self._fast,
-            fingerprint=self._fingerprint,
-            image_size=settings.image_size,
+            settings.backbone, fast=fast, fingerprint=fingerprint, image_size=settings.image_size
         )
-        self.untrained = [self._untrained(each) for each in contenders(settings, dataset)]
+
+    def prepare(self) -> None:
+        """Find any mistake in the data or the settings before anything is written."""
+        self.untrained = [self._untrained(each) for each in contenders(self.settings, self.dataset)]
 
     def train(self, run: Run) -> Model:
         log.info("The model will be measured %s.", self.protocol.description)

@@ -46,7 +46,10 @@ def train(
     """
     run = Run(Path(out))
     run.check_free(resume=resume, overwrite=overwrite)
-    fast = run.resumed_runtime(fast) if resume else bool(fast)
+    if resume and run.plan():
+        fast = run.resumed_runtime(fast)
+    elif fast is None and settings.precision == "fp32":
+        fast = False
     job: NewModel | AddedPhotos
     if start_from:
         job = AddedPhotos(dataset, start_from, settings.backbone, fast=fast)
@@ -59,6 +62,7 @@ def train(
         if processes.state().is_main_process:
             # Another run may have finished into this folder while this one was preparing.
             run.check_free(resume=resume, overwrite=overwrite)
+            fast = job.backbone.runtime is not None
             run.begin(job.settings, job.dataset, resume=resume, start_from=start_from, fast=fast)
         processes.state().wait_for_everyone()
         if run.finished:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
+import tyro
+
 from czsl_core.errors import UserError
 from czsl_core.methods.presets import PRESETS
 from czsl_core.models.lookup import DEFAULT_MODEL
@@ -65,8 +67,8 @@ class Options:
     """The model selected first: a shipped one, a checkpoint folder or a Hub repo (CZSL_MODEL)."""
     backbone: str | None = None
     """zero-shot's backbone, or where that model's is on this machine."""
-    fast: bool = False
-    """On a CPU, run the image tower in int8, in training too. A close answer may change."""
+    fast: tyro.conf.DisallowNone[bool | None] = None
+    """Run the frozen blocks in int8, as is the default on x86 processors, or else in float32."""
     host: str = _from_environment("GRADIO_SERVER_NAME", "127.0.0.1")
     """The address to listen on. Any but loopback makes the app public (GRADIO_SERVER_NAME)."""
     port: int | None = None

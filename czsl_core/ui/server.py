@@ -33,7 +33,9 @@ def serve(options: Options, scratch: Path) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     options.limits()  # A bad limit is refused before the models take seconds to load.
     log.info("Loading the model '%s'.", options.model)
-    registry = ModelRegistry.shipped(options.model, options.backbone, fast=options.fast)
+    # The int8 runtime runs only on a CPU, so it would leave a ZeroGPU Space's GPU unused.
+    fast = False if options.fast is None and zero_gpu.ACTIVE else options.fast
+    registry = ModelRegistry.shipped(options.model, options.backbone, fast=fast)
     with running(options, registry, scratch) as (service, _):
         registry.load_all()
         while True:

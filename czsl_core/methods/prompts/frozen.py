@@ -66,7 +66,7 @@ class Prompts(nn.Module):
         def embed(rows: list[int]) -> Tensor:
             ids = backbone.prompt_ids([prompts[row] for row in rows])
             with torch.autocast(backbone.device.type, enabled=False):
-                return normalize(backbone.encode_text(ids, backbone.token_embedding(ids)), dim=-1)
+                return normalize(backbone.embed_prompts(ids), dim=-1)
 
         table = text_store.embed_once(
             Prompts.keys(self, kind, items),
@@ -74,6 +74,7 @@ class Prompts(nn.Module):
             width=backbone.embedding_width,
             chunk=self.chunk,
             saved_text=self.saved_text,
+            runtime=backbone.text_runtime_name,
         ).to(backbone.device)
         by_item = table.view(len(items), len(self.settings.templates), backbone.embedding_width)
         return normalize(by_item.sum(1, dtype=torch.float32), dim=-1)
@@ -86,12 +87,15 @@ class Prompts(nn.Module):
     def stored(self, kind: Kind, items: Sequence[Words]) -> text_store.Embeddings:
         """Those embeddings themselves, for a file that spares its reader the text tower."""
         self.table(kind, items)
-        rows = {key: text_store.recall(key, self.saved_text) for key in self.keys(kind, items)}
+        rows = {key: self._recall(key) for key in self.keys(kind, items)}
         return {key: row for key, row in rows.items() if row is not None}
 
     def is_embedded(self, kind: Kind, words: Words) -> bool:
         keys = self.keys(kind, [words])
-        return all(text_store.recall(key, self.saved_text) is not None for key in keys)
+        return all(self._recall(key) is not None for key in keys)
+
+    def _recall(self, key: str) -> NDArray[np.float16] | None:
+        return text_store.recall(key, self.saved_text, self.backbone.text_runtime_name)
 
     def phrasings(self, kind: Kind, words: Words) -> list[Words]:
         suffix = self.attribute_suffix if kind == "attribute" else ()

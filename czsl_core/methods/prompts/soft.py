@@ -55,6 +55,7 @@ class SoftPrompts(LearnedPrompts):
             width=self.backbone.embedding_width,
             chunk=self.chunk,
             saved_text=self.saved_text,
+            runtime=self.backbone.text_runtime_name,
         ).to(self.backbone.device, torch.float32)
 
     def keys(self, kind: Kind, items: Sequence[Words]) -> list[str]:

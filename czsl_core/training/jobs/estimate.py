@@ -65,11 +65,11 @@ class Estimate:
 
 
 @torch.no_grad()
-def estimate(dataset: Dataset, settings: Settings) -> Estimate:
+def estimate(dataset: Dataset, settings: Settings, fast: bool | None = None) -> Estimate:
     """Time one small batch through each part of the model, and count the batches of the run."""
     dataset = with_shown_photos(dataset, settings)
     settings = contenders(settings, dataset)[-1]
-    backbone = load_backbone(settings.backbone, image_size=settings.image_size)
+    backbone = load_backbone(settings.backbone, fast=fast, image_size=settings.image_size)
     device, dtype = backbone.device, pick_dtype(settings.precision, backbone.device)
     method = method_class(settings.method)(backbone, dataset.vocabulary, settings).to(device).eval()
     batch = 2 if device.type == "cpu" else 32
@@ -79,7 +79,11 @@ def estimate(dataset: Dataset, settings: Settings) -> Estimate:
         features = backbone.lower(pixels, method.reads)  # Also warms the kernels.
         photo = _time(lambda: backbone.lower(pixels, method.reads)[method.reads[-1]]) / batch
         heads = _time(lambda: method(features).pooled) / batch
-    prompt = _time(lambda: backbone.encode_text(ids, backbone.token_embedding(ids))) / len(ids)
+    if settings.words == "soft":
+        prompt = _time(lambda: backbone.encode_text(ids, backbone.token_embedding(ids))) / len(ids)
+    else:
+        backbone.embed_prompts(ids[:1])  # A runtime converts the tower when it is first used.
+        prompt = _time(lambda: backbone.embed_prompts(ids)) / len(ids)
 
     training, validation = len(dataset.split("train")), len(dataset.split("val"))
     passes = 0.0 if method.has_closed_form else _TRAINED

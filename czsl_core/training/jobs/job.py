@@ -44,7 +44,7 @@ class JobRequest:
     start_from: Path | None = None
     """A model to add the photos to."""
     rival: Rival | None = None
-    fast: bool = False
+    fast: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Job:
         *,
         start_from: Path | None = None,
         rival: Rival | None = None,
-        fast: bool = False,
+        fast: bool | None = None,
         max_seconds: float | None = None,
     ) -> "Job":
         """Return at once. Past `max_seconds` the job stops itself, and can be resumed."""

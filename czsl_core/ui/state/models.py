@@ -63,7 +63,7 @@ class ModelRegistry:
         first: str,
         backbone: str | None = None,
         *,
-        fast: bool = False,
+        fast: bool | None = None,
     ):
         self.fast = fast
         self.folders, self.first, self._backbone = dict(folders), first, backbone
@@ -73,7 +73,7 @@ class ModelRegistry:
 
     @classmethod
     def shipped(
-        cls, model: str, backbone: str | None = None, *, fast: bool = False
+        cls, model: str, backbone: str | None = None, *, fast: bool | None = None
     ) -> "ModelRegistry":
         """Every model in the assets, and the owner's choice, which may come from elsewhere."""
         configs = sorted((assets_dir() / "models").glob(f"*/{CONFIG_FILE}"))

@@ -120,7 +120,9 @@ def _build_form(
             return note(f"A paper’s recipe: it downloads {runs[0].backbone}, and needs a GPU.")
         with workspace.reading() as data:
             dataset = datasets.for_training(data, skip_bad)
-            time = Estimate.of_several([estimate(dataset, settings) for settings in runs])
+            time = Estimate.of_several(
+                [estimate(dataset, settings, service.registry.fast) for settings in runs]
+            )
         remarks = [f"It is measured {choose_protocol(dataset, runs[0]).description}."]
         if limits.job_seconds:
             remarks.append(f"A job stops after {limits.job_seconds / 60:g} minutes here.")
