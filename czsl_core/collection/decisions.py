@@ -1,5 +1,9 @@
 """What someone decided about one photo, and whether their table has since said otherwise."""
 
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
+
 from pydantic import BaseModel
 
 from czsl_core.collection.contents import Label, is_whole
@@ -13,10 +17,39 @@ class Decision(BaseModel, frozen=True):
     reviewed: bool = False
     left_out: tuple[str, ...] = ()
     """The names of exact copies that go without the label, so that training has the photo once."""
+    kept: tuple[str, ...] = ()
+    """If any copy is left out, the names of the others."""
     seen: dict[str, Label] = {}
     """What each table, by its name, said of the photo when this was decided or last agreed with."""
     earlier: tuple[Label, ...] = ()
     """The decisions that it replaced, which an old download may still hold."""
+    by_path: tuple[tuple[str, Label], ...] = ()
+    """The label that each copy had in format 1, until the photo is labelled again."""
+
+    @property
+    def conflicts(self) -> list[Label]:
+        """The labels of copies that disagree, between which the user has yet to choose."""
+        labels = list(dict.fromkeys(label for _, label in self.by_path))
+        return labels if len(labels) > 1 else []
+
+    def label_of(self, photo: Path) -> Label:
+        """Where copies disagree, each keeps the label of the path that ends most like its own."""
+
+        def shared_parts(path: str) -> int:
+            pairs = zip(reversed(Path(path).parts), reversed(photo.parts), strict=False)
+            return sum(takewhile(bool, (one == other for one, other in pairs)))
+
+        if not self.conflicts:
+            return self.label
+        path, label = max(self.by_path, key=lambda each: shared_parts(each[0]))
+        return label if shared_parts(path) else self.label
+
+    def labelled_among(self, names: Sequence[str]) -> set[str]:
+        """The copies that get the label. Renaming one does not change how many do."""
+        if self.kept:
+            ordered = sorted(names, key=lambda name: (name not in self.kept, name in self.left_out))
+            return set(ordered[: len(self.kept)])
+        return set(names).difference(self.left_out) or set(names)
 
     def is_overruled(self, table: str, said: Label) -> bool:
         """Whether what the table now says is an edit that came after this decision."""

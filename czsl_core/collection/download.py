@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,11 +10,13 @@ from pathlib import Path
 
 from czsl_core.collection.contents import Location
 from czsl_core.collection.csv_export import ENCODING, as_text, object_cell, photo_cell
+from czsl_core.collection.fingerprints import FINGERPRINT_COLUMN, fingerprint_cell
 from czsl_core.collection.labelling import Proposal
 from czsl_core.collection.labels import CollectionLabels
 from czsl_core.collection.user_tables import DOWNLOAD_MARK, UserTable
 from czsl_core.data.boxes import box_text, file_and_box, file_of
-from czsl_core.data.readers.cells import attributes_in, cell_of
+from czsl_core.data.readers.cells import attributes_in, cell_of, photos_in
+from czsl_core.data.readers.photo_paths import as_written
 from czsl_core.data.readers.tables import SheetRow
 from czsl_core.vocabulary import Pair, normalise
 
@@ -52,7 +55,7 @@ def label_table(
     own = list(dict.fromkeys([*download.columns(), *(c for _, cells in rows for c in cells)]))
     titles = [title for title, _ in own]
     added = [_PREFIX + title if title in titles else title for title in _ADDED]
-    lines = [[*titles, *added]]
+    lines = [[*titles, *added, FINGERPRINT_COLUMN]]
     for photo, cells in rows:
         if photo in labels.confirmed:
             status = ["confirmed", "", "", ""]
@@ -60,7 +63,8 @@ def label_table(
             status = ["proposed", *proposals[photo].pair, f"{proposals[photo].score:.4f}"]
         else:
             status = ["unlabelled", "", "", ""]
-        lines.append([*(cells.get(column, "") for column in own), *status])
+        own_cells = (cells.get(column, "") for column in own)
+        lines.append([*own_cells, *status, download.fingerprint(photo, cells)])
     return _csv(lines)
 
 
@@ -69,8 +73,20 @@ class _Download:
 
     def __init__(self, labels: CollectionLabels, locations: Sequence[Location]) -> None:
         self._labels, self._tables = labels, labels.contents.tables
-        self._is_uploaded = all(location.upload_root for location in locations)
-        self._folder = _table_folder(self._tables, locations[0].path)
+        self._uploads = {
+            each.path if each.path.is_dir() else each.path.parent
+            for each in locations
+            if each.is_upload
+        }
+        self._opened = locations[0].path
+        self._folder = _base_folder(self._tables, locations[0])
+        # Once any row has a true path, training seeks no photo in other folders by its name.
+        self._is_all_by_name = {
+            photo
+            for table in self._tables
+            for row, photo in table.rows
+            if photo and _is_found_by_name(table, row, photo)
+        }.issuperset(labels.photos)
         self._roles = {role: (role, 0) for role in _ROLES}
         self._split_cells: dict[str | None, str] = {}
         if self._tables:
@@ -103,6 +119,10 @@ class _Download:
                     cells = {self._roles["image"]: self._address(photo)}
                     yield photo, self._placed(photo, cells | self._word_cells(pairs))
 
+    def fingerprint(self, photo: Path | None, cells: Cells) -> str:
+        known = self._labels.contents.fingerprints.get(file_of(photo)) if photo else None
+        return fingerprint_cell(known, cells[self._roles["image"]]) if known else ""
+
     def _rows_of(self, table: UserTable) -> Iterator[tuple[Path | None, Cells]]:
         labels, columns = self._labels, self._columns_of(table)
         field_of = {
@@ -122,7 +142,7 @@ class _Download:
             if photo is None or photo not in labels.contents.items:
                 yield None, cells
                 continue
-            if self._folder is None:
+            if not self._keeps_path(table, row, photo):
                 cells[self._roles["image"]] = self._address(photo)
             label = labels.confirmed.get(photo, ())
             is_same = set(label) == set(labels.given.get(photo, ()))
@@ -141,9 +161,10 @@ class _Download:
         header, at = table.manifest.table.header, table.manifest.layout.at
         columns = dict(enumerate(_numbered(header)))
         columns |= {at[role]: self._roles[role] for role in _ROLES if role in at}
-        if DOWNLOAD_MARK not in header:
+        if not table.is_download:
             return columns
         added = {_PREFIX + title if _PREFIX + title in header else title for title in _ADDED}
+        added.add(FINGERPRINT_COLUMN)
         return {position: column for position, column in columns.items() if column[0] not in added}
 
     def _word_cells(self, pairs: Sequence[Pair]) -> Cells:
@@ -162,21 +183,42 @@ class _Download:
             return cells | {column: self._split_cells.get(split, split)}
         return cells
 
+    def _keeps_path(self, table: UserTable, row: SheetRow, photo: Path) -> bool:
+        """A path stays as the user wrote it. An absolute one that the app wrote does not."""
+        if table.manifest.folder != self._folder:
+            return False
+        if not self._is_all_by_name and _is_found_by_name(table, row, photo):
+            return False
+        is_absolute = Path(table.cell(row, "image")).is_absolute()
+        return not (is_absolute and (table.is_download or self._is_uploaded(photo)))
+
     def _address(self, photo: Path) -> str:
+        """It names no folder of the app's, and holds after the opened folder has moved."""
         file = file_of(photo)  # A box has columns of its own.
-        if self._folder and file.is_relative_to(self._folder):
-            return photo_cell(file.relative_to(self._folder).as_posix())
-        if self._is_uploaded:
+        if self._folder and any(map(file.is_relative_to, (self._folder, self._opened))):
+            return photo_cell(Path(os.path.relpath(file, self._folder)).as_posix())
+        if self._is_uploaded(photo):
             return photo_cell(file_of(Path(self._labels.name_of(photo))).as_posix())
         return photo_cell(str(file))
 
+    def _is_uploaded(self, photo: Path) -> bool:
+        return not self._uploads.isdisjoint(photo.parents)
 
-def _table_folder(tables: Sequence[UserTable], opened: Path) -> Path | None:
-    """The folder of the table that was opened, if the paths of all the rows start from it."""
-    folders = {table.manifest.folder for table in tables}
-    if len(folders) == 1 and all(table.file.is_relative_to(opened) for table in tables):
+
+def _is_found_by_name(table: UserTable, row: SheetRow, photo: Path) -> bool:
+    """Whether the photo is in another folder than the one that its row writes."""
+    names = photos_in(table.cell(row, "image"))
+    return len(names) == 1 and as_written(table.manifest.folder, names[0]).parent != photo.parent
+
+
+def _base_folder(tables: Sequence[UserTable], opened: Location) -> Path | None:
+    """The folder that the download's paths start from. Uploads with no table have none."""
+    folders = {table.manifest.folder for table in tables if table.file.is_relative_to(opened.path)}
+    if len(folders) == 1:
         return folders.pop()
-    return None
+    if opened.is_upload:
+        return None
+    return opened.path if opened.path.is_dir() else opened.path.parent
 
 
 def _by_object(label: Sequence[Pair]) -> list[list[Pair]]:

@@ -11,8 +11,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from czsl_core.collection.contents import Contents, Label, Location, read_contents
+from czsl_core.collection.contents import Contents, Label, Location
 from czsl_core.collection.labels import CollectionLabels
+from czsl_core.collection.reading import read_contents
 from czsl_core.collection.store import Store
 from czsl_core.errors import UserError
 
@@ -50,11 +51,14 @@ def carry_over(home: Path, store: Store, opened: Contents) -> None:
         return
     folders = {photo.parent for photo in opened.items}
     paths = {place for folder in folders for place in (folder, *folder.parents)}
-    paths |= set(opened.read_at)
+    paths |= {table.file for table in opened.tables}
     if origin := last_opened(home):
         paths.add(origin.path)
     places = {_file(home, str(path)): Location(path) for path in paths}
-    places |= {_file(home, up.name): Location(up, up) for up in (home / "uploads").glob("*")}
+    places |= {
+        _file(home, up.name): Location(up, up, is_upload=True)
+        for up in (home / "uploads").glob("*")
+    }
     for file in _newest_first(places):
         _carry_file(file, places[file], store)
 
@@ -68,7 +72,7 @@ def _carry_file(file: Path, location: Location, store: Store) -> None:
             f"The saved labels '{file}' are damaged. They are left as they are: restore the file, "
             "or move it away to go on without them."
         ) from error
-    carried = store.read("carried").get(file.name)
+    carried = store.get("carried", file.name)
     if carried is not None and set(saved.labels) <= set(carried):
         return
     try:
@@ -81,8 +85,8 @@ def _carry_file(file: Path, location: Location, store: Store) -> None:
         waiting = set(saved.labels).difference(carried or ())
         found = {p: name for p in labels.photos if (name := labels.name_of(p)) in waiting}
         found = {photo: name for photo, name in found.items() if photo.exists()}
-        new = {p: saved.labels[name] for p, name in found.items() if not labels.is_decided(p)}
-        changes |= labels.label_records(new, {p for p in new if found[p] in saved.reviewed})
+        new = {photo: saved.labels[name] for photo, name in found.items()}
+        changes |= labels.carried_records(new, {p for p in new if found[p] in saved.reviewed})
         if carried is None and (saved.attributes or saved.objects) and not any(labels.words):
             changes |= labels.word_records(saved.attributes, saved.objects)
         changes["carried", file.name] = [*(carried or ()), *found.values()]

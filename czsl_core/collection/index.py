@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 _FORMAT = 1
 _LEAST_PROBABILITY = 1e-30
 # Some disks keep times to two seconds, so a file this fresh could change again unnoticed.
-_FRESH_SECONDS = 2
+FRESH_SECONDS = 2
 _CHUNK = 2_048
 
 
@@ -179,7 +179,7 @@ def content_hashes(photos: Sequence[Path]) -> list[str | OSError]:
                 raise OSError(0, "it is not a file")
             photo_hash = content_hash(photo)
             hashes.append(photo_hash)
-            if abs(time.time() - stat.st_mtime) > _FRESH_SECONDS:
+            if abs(time.time() - stat.st_mtime) > FRESH_SECONDS:
                 fresh[key] = photo_hash.encode()
         except OSError as error:
             hashes.append(error)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from czsl_core.collection.contents import Contents, Label, is_whole
+from czsl_core.collection.contents import Contents, Label, is_whole, path_text
 from czsl_core.collection.decisions import Decision
 from czsl_core.collection.store import Changes, Store
 from czsl_core.data.dataset import Split
@@ -21,7 +21,8 @@ from czsl_core.errors import UserError
 from czsl_core.vocabulary import Pair
 
 _UNDO_STEPS = 50
-# The user's words are saved with this many photos, any one of which finds them again.
+# The user's words are saved with their collection, and with this many of its photos, any one of
+# which gives them to a collection that has none of its own.
 _PHOTOS_WITH_WORDS = 32
 
 
@@ -45,7 +46,8 @@ class UndoStep:
 
 
 class CollectionLabels:
-    def __init__(self, contents: Contents, store: Store) -> None:
+    def __init__(self, contents: Contents, store: Store, collection_id: str = "") -> None:
+        self._id = collection_id
         self.contents, self._items, self._store = contents, contents.items, store
         self.photos = sorted(self._items, key=self.name_of)
         self.given = {p: item.label for p, item in self._items.items() if is_whole(item.label)}
@@ -88,9 +90,6 @@ class CollectionLabels:
         decision = self._in_force(self._items[photo].content)
         return decision is not None and decision.reviewed
 
-    def is_decided(self, photo: Path) -> bool:
-        return self._items[photo].content in self._decisions
-
     def needs_label(self, photo: Path) -> bool:
         """An exact copy of a labelled photo does not."""
         return not any(copy in self.confirmed for copy in self._copies_of(photo))
@@ -99,6 +98,15 @@ class CollectionLabels:
         """The photos that were labelled here, and for which a table now says something else."""
         with self._lock:
             return [self._copies[c][0] for c in self._decisions if self._in_force(c) is None]
+
+    def conflicts(self) -> dict[Path, list[Label]]:
+        """The photos whose exact copies had different labels in format 1, with those labels."""
+        with self._lock:
+            return {
+                self._copies[content][0]: decision.conflicts
+                for content, decision in self._decisions.items()
+                if decision.conflicts and self._in_force(content)
+            }
 
     def entries(self) -> list[Entry]:
         return [
@@ -123,8 +131,9 @@ class CollectionLabels:
                 else:
                     self._decisions[content] = Decision.model_validate(saved)
                 confirmed |= self._labels_of_copies(content)
-            for content, (attributes, objects) in self._store.read("words", self.revision).items():
-                if content in self._copies:
+            for key, words in self._store.read("words", self.revision).items():
+                if key == self._id or key in self._copies:
+                    attributes, objects = self._store.get("words", self._id) or words
                     self.words = tuple(attributes), tuple(objects)
             self.confirmed = {photo: label for photo, label in confirmed.items() if label}
             self.revision = revision
@@ -140,11 +149,13 @@ class CollectionLabels:
                     # A proposal is withdrawn once its photo has a label, whatever a page shows.
                     if edit.action != "accept" or (not label and self.needs_label(edit.photo)):
                         labels[edit.photo] = self._edited(label, edit)
+                undecided = {self._items[photo].content for photo in self.conflicts()}
                 labels = {
                     photo: label
                     for photo, label in labels.items()
                     if set(label) != set(self.confirmed.get(photo, ()))
                     or (reviewed and not self.is_reviewed(photo))
+                    or self._items[photo].content in undecided
                 }
                 after = self._decide(labels, labels if reviewed else ())
                 before = {content: self._decisions.get(content) for content in after}
@@ -174,11 +185,28 @@ class CollectionLabels:
         self.refresh()
 
     def word_records(self, attributes: Sequence[str], objects: Sequence[str]) -> Changes:
-        chosen = sorted(self._copies)[:_PHOTOS_WITH_WORDS]
-        return {("words", content): [attributes, objects] for content in chosen}
+        keys = filter(None, [self._id, *sorted(self._copies)[:_PHOTOS_WITH_WORDS]])
+        return {("words", key): [attributes, objects] for key in keys}
 
-    def label_records(self, labels: Mapping[Path, Label], reviewed: Collection[Path]) -> Changes:
-        return _records(self._decide(labels, reviewed))
+    def carried_records(self, labels: Mapping[Path, Label], reviewed: Collection[Path]) -> Changes:
+        """Take in labels that were saved by path. Where exact copies disagree, all are kept."""
+        decisions = self._decide(labels, reviewed)
+        for content, new in decisions.items():
+            copies = self._copies[content]
+            own = {path_text(c): _merged([labels.get(c, self.given.get(c, ()))]) for c in copies}
+            # A copy that was left without the label does not disagree with it.
+            by_path = [each for each in own.items() if each[1]] or list(own.items())
+            old = self._decisions.get(content)
+            if old is None:
+                old = new.model_copy(update={"label": by_path[0][1]})
+            elif old.by_path:
+                by_path = [*old.by_path, *by_path]
+            else:  # It was decided later, so it holds for every copy, and the others are reported.
+                others = [label for _, label in by_path if label and label not in old.earlier]
+                by_path = [("", label) for label in (old.label, *others)]
+            update = {"by_path": tuple(by_path), "seen": new.seen | old.seen}
+            decisions[content] = old.model_copy(update=update)
+        return _records(decisions)
 
     def _edited(self, label: Label, edit: Edit) -> Label:
         """A photo may have several pairs, and only the one that was shown is changed."""
@@ -213,7 +241,9 @@ class CollectionLabels:
             label = _merged([labels[copy] for copy in copies if copy in labels])
             if not label:
                 label = _merged([self.confirmed.get(c, ()) for c in copies if c not in labels])
-            left_out = set(old.left_out)
+            names = [self.name_of(copy) for copy in copies]
+            # Names that are not here may be those of copies in another collection.
+            left_out = set(old.left_out).union(names) - old.labelled_among(names)
             for copy in copies:
                 if labels.get(copy) or not label:
                     left_out.discard(self.name_of(copy))
@@ -223,8 +253,11 @@ class CollectionLabels:
                 label=label,
                 reviewed=any(copy in reviewed for copy in copies),
                 left_out=tuple(sorted(left_out)),
+                kept=tuple(sorted(set(names) - left_out)) if left_out.intersection(names) else (),
                 seen=old.seen | self._said(content),
-                earlier=tuple(dict.fromkeys(filter(None, [*old.earlier, old.label]))),
+                earlier=tuple(
+                    dict.fromkeys(filter(None, [*old.earlier, old.label, *old.conflicts]))
+                ),
             )
         return decisions
 
@@ -232,8 +265,8 @@ class CollectionLabels:
         copies = self._copies[content]
         if (decision := self._in_force(content)) is None:
             return {copy: self.given.get(copy, ()) for copy in copies}
-        kept = [copy for copy in copies if self.name_of(copy) not in decision.left_out] or copies
-        return {copy: decision.label if copy in kept else () for copy in copies}
+        kept = decision.labelled_among([self.name_of(copy) for copy in copies])
+        return {c: decision.label_of(c) if self.name_of(c) in kept else () for c in copies}
 
     def _in_force(self, content: str) -> Decision | None:
         decision = self._decisions.get(content)

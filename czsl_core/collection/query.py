@@ -1,11 +1,11 @@
 """From what someone typed into a search box to attributes and an object."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from czsl_core.errors import UserError
-from czsl_core.vocabulary import normalise, singular_and_plural
+from czsl_core.vocabulary import Pair, normalise, singular_and_plural
 
 MAX_QUERY_LENGTH = 300
 
@@ -27,6 +27,12 @@ class Query:
     @classmethod
     def of(cls, attributes: tuple[str, ...], object_: str | None) -> "Query":
         return cls(" ".join(filter(None, (*attributes, object_))), attributes, object_)
+
+    def matches(self, label: Sequence[Pair]) -> bool:
+        """Whether a photo with these pairs has all the query's words, on one object."""
+        of_object = [attribute for attribute, object_ in label if self.object in (None, object_)]
+        has_words = bool(self.attributes or self.object)
+        return has_words and bool(of_object) and set(self.attributes) <= set(of_object)
 
     def describe(self) -> str:
         parts = [f"the attribute '{word}'" for word in self.attributes]

@@ -1,6 +1,7 @@
 """Ranking a folder's photos by words, or by likeness to a photo."""
 
 import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -18,7 +19,7 @@ from czsl_core.errors import UserError
 from czsl_core.models.lookup import DEFAULT_MODEL, load_model
 from czsl_core.predictor import Predictor
 from czsl_core.runtime.device import exclusive
-from czsl_core.vocabulary import Vocabulary, clean_words
+from czsl_core.vocabulary import Pair, Vocabulary, clean_words
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -90,11 +91,11 @@ def search(
     return DataFrame({"image": images, "score": scores[:top_k].numpy()})
 
 
-def read_query(typed: str, own: Vocabulary) -> Query:
-    """Parse with the broad words and a model's own."""
+def read_query(typed: str, *own: Vocabulary) -> Query:
+    """Parse with the built-in vocabulary, and those of a model or a collection."""
 
     def spellings(role: Role) -> Spellings:
-        known = *_words(broad_vocabulary(), role), *_words(own, role)
+        known = (word for each in (broad_vocabulary(), *own) for word in _words(each, role))
         return broad_words().synonyms[role] | {word: word for word in known}
 
     return parse_query(typed, spellings("attribute"), spellings("object"))
@@ -116,15 +117,31 @@ class Searcher:
             totals = [(self._scale * chunk @ table.T).logsumexp(1) for chunk in index.chunks()]
             self._log_totals[role] = torch.cat(totals)
 
-    def rank(self, query: Query | None, example: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """The index's rows with the best first, and their scores from 0 to 1."""
+    def rank(
+        self,
+        query: Query | None,
+        example: Tensor | None = None,
+        labels: Mapping[Path, Sequence[Pair]] | None = None,
+    ) -> tuple[Tensor, Tensor]:
+        """The index's rows with the best first, and their scores from 0 to 1.
+
+        A photo whose label has the query's words fits them for certain, whatever the model sees.
+        """
         scores = torch.ones(len(self.index), dtype=torch.float64)
+        is_labelled = torch.zeros(len(self.index), dtype=torch.bool)
         if query is not None:
             scores *= self._log_fit(query).double().exp()
+        if query is not None and labels:
+            is_labelled = torch.tensor(
+                [query.matches(labels.get(p, ())) for p in self.index.photos]
+            )
+        # Among equal scores, labelled photos come first, in the order that the model gives them.
+        order = (scores + is_labelled).argsort(descending=True, stable=True)
+        scores[is_labelled] = 1
         if example is not None:
             scores *= self.index.cosines(example[None])[:, 0].clamp(0, 1)
-        scores, rows = scores.sort(descending=True, stable=True)
-        return rows, scores
+        scores, places = scores[order].sort(descending=True, stable=True)
+        return order[places], scores
 
     def word_probabilities(self, words: Vocabulary) -> tuple[Tensor, Tensor]:
         """log p(attribute | photo) and log p(object | photo) among these words, (N, A), (N, O)."""

@@ -9,10 +9,12 @@ from typing import Any, Literal
 
 from czsl_core.errors import UserError
 
-FORMAT = 2
-"""Format 1 was a JSON file for each folder, which `format_1.py` carries over."""
+FORMAT = 3
+"""Format 1 was a JSON file for each folder, which `format_1.py` carries over. Format 3 only adds
+kinds and fields to format 2, so a file of that format is read as it is, and renumbered on a write.
+"""
 
-Kind = Literal["decision", "words", "collection", "carried"]
+Kind = Literal["decision", "words", "collection", "rows", "carried"]
 Changes = dict[tuple[Kind, str], Any]
 """New JSON values by their kind and key. None deletes one."""
 
@@ -21,7 +23,6 @@ _LATEST = "SELECT coalesce(max(revision), 0) FROM records"
 _SCHEMA = (
     "CREATE TABLE records (kind TEXT, key TEXT, value TEXT, revision INT, PRIMARY KEY (kind, key))",
     "CREATE INDEX by_revision ON records (revision)",
-    f"PRAGMA user_version = {FORMAT}",
 )
 
 
@@ -40,6 +41,10 @@ class Store:
         query = "SELECT key, value FROM records WHERE kind = ? AND revision > ? ORDER BY revision"
         return {key: json.loads(value) for key, value in self._select(query, kind, after)}
 
+    def get(self, kind: Kind, key: str) -> Any:
+        rows = self._select("SELECT value FROM records WHERE kind = ? AND key = ?", kind, key)
+        return json.loads(rows[0][0]) if rows else None
+
     @contextmanager
     def writing(self) -> Iterator[Changes]:
         """The changes are saved whole or not at all. Meanwhile no one else can write."""
@@ -51,6 +56,7 @@ class Store:
             if is_new:
                 for statement in _SCHEMA:
                     database.execute(statement)
+            database.execute(f"PRAGMA user_version = {FORMAT}")
             (latest,) = database.execute(_LATEST).fetchone()
             rows = [(*name, json.dumps(value), latest + 1) for name, value in changes.items()]
             database.executemany("REPLACE INTO records VALUES (?, ?, ?, ?)", rows)
@@ -68,7 +74,7 @@ class Store:
         (version,) = database.execute("PRAGMA user_version").fetchone()
         if version > FORMAT:
             raise UserError(f"The saved labels '{self._file}' are from a newer czsl: upgrade it.")
-        return version == FORMAT
+        return version > 0
 
     @contextmanager
     def _connection(self, *, create: bool = False) -> Iterator[sqlite3.Connection]:
@@ -81,7 +87,7 @@ class Store:
         except (sqlite3.OperationalError, OSError) as error:
             raise UserError(
                 f"The saved labels '{self._file}' cannot be used just now ({error}). What was "
-                "saved before is whole: mend that, and try again."
+                "saved before is whole: fix that, and try again."
             ) from error
         except sqlite3.DatabaseError as error:
             raise UserError(

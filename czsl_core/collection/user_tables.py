@@ -1,13 +1,13 @@
 """The tables that a collection came with, row by row, so that they can be given back whole."""
 
 import os
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from czsl_core.collection.csv_export import photo_cell
-from czsl_core.data.boxes import crop_path
+from czsl_core.collection.fingerprints import FINGERPRINT_COLUMN
+from czsl_core.data.boxes import crop_path, file_of
 from czsl_core.data.readers.cells import attributes_in, objects_in, photos_in
 from czsl_core.data.readers.columns import Columns, MissingColumnError, locate_columns
 from czsl_core.data.readers.directory import _open_tables, _table_levels
@@ -52,6 +52,25 @@ class UserTable:
                 rows.append((own_row, crop_path(photo, box)))
         return cls(file, manifest, rows)
 
+    @property
+    def is_download(self) -> bool:
+        return DOWNLOAD_MARK in self.manifest.table.header
+
+    def with_full_paths(self) -> Manifest:
+        """The manifest in which each row has its photo's whole path, so that none is sought."""
+        rows = [
+            self.with_image(row, photo_cell(str(file_of(photo).absolute()))) if photo else row
+            for row, photo in self.rows
+        ]
+        return replace(self.manifest, table=replace(self.manifest.table, rows=rows))
+
+    def with_image(self, row: SheetRow, cell: str) -> SheetRow:
+        return _with_cell(row, self.manifest.layout.at["image"], cell)
+
+    def fingerprint_cell(self, row: SheetRow) -> str:
+        header = self.manifest.table.header
+        return row[header.index(FINGERPRINT_COLUMN)] if FINGERPRINT_COLUMN in header else ""
+
     def cell(self, row: SheetRow, role: str) -> str:
         column = self.manifest.layout.at.get(role)
         return "" if column is None else row[column]
@@ -78,22 +97,6 @@ def open_table(file: Path) -> list[Manifest]:
     table = replace(table, header=[*table.header, *missing])
     layout = locate_columns(file.name, table, columns)
     return [Manifest(file.name, file.parent, table, layout, split_of(file))]
-
-
-def with_paths(manifest: Manifest, photos: Mapping[str, Path]) -> Manifest:
-    """Put each photo's path where a row has its name, or an ending of it that no other has."""
-    endings: dict[str, list[Path]] = defaultdict(list)
-    for name, photo in photos.items():
-        parts = name.split("/")
-        for start in range(1, len(parts)):
-            endings["/".join(parts[start:])].append(photo)
-    paths = {ending: found[0] for ending, found in endings.items() if len(found) == 1}
-    paths.update(photos)
-    column, rows = manifest.layout.at["image"], []
-    for row in manifest.table.rows:
-        path = paths.get(PureWindowsPath(row[column]).as_posix())
-        rows.append(_with_cell(row, column, photo_cell(str(path))) if path else row)
-    return replace(manifest, table=replace(manifest.table, rows=rows))
 
 
 def find_tables(

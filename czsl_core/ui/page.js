@@ -8,6 +8,15 @@ window.czsl = Object.assign(window.czsl ?? {}, {
       chosen();
     });
   },
+
+  // What a reload keeps. A browser may deny storage to a page that is embedded in another.
+  remember(name, value) {
+    try { sessionStorage.setItem(`czsl-${name}`, value); } catch { /* The page then starts afresh. */ }
+  },
+
+  recall(name) {
+    try { return sessionStorage.getItem(`czsl-${name}`); } catch { return null; }
+  },
 });
 
 // Gradio's upload icon only clears the photo. People expect it to open the file chooser.

@@ -37,6 +37,8 @@ THEME = gr.themes.Base(
     button_primary_background_fill_hover="*primary_500",
     button_large_text_size="*text_md",
 )
+_SHOW_TAB = "() => {{ czsl.remember('tab', '{0}'); return czsl.showTab('{0}'); }}"
+_RECALL_TAB = "() => { document.getElementById(`${czsl.recall('tab')}-button`)?.click(); }"
 _HEADER = tag(
     "header",
     tag("h1", "Compositional zero-shot learning"),
@@ -82,7 +84,8 @@ def build_page(service: Service) -> gr.Blocks:
                     name = title.lower().replace(" ", "-")
                     with gr.Tab(title, elem_id=name, render_children=True) as tab:
                         build()
-                    tab.select(None, outputs=frame.tab, js=f"() => czsl.showTab('{name}')")
+                    tab.select(None, outputs=frame.tab, js=_SHOW_TAB.format(name))
+        arrived.then(None, js=_RECALL_TAB)
         offer_deletion(frame)
         frame.keep_pickers_current()
         api.build(service)

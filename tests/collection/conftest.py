@@ -4,9 +4,11 @@ import pytest
 from PIL import Image
 
 import czsl_core
-from czsl_core.collection.contents import Location, read_contents
+from czsl_core.collection.contents import Location
 from czsl_core.collection.labels import CollectionLabels
+from czsl_core.collection.reading import read_contents
 from czsl_core.collection.store import Store
+from czsl_core.ui.state.workspace import Visitors
 
 
 @pytest.fixture(scope="session")
@@ -40,6 +42,12 @@ def open_labels(tmp_path):
         return CollectionLabels(contents, Store(tmp_path / "labels.sqlite"))
 
     return open_it
+
+
+@pytest.fixture
+def start(tmp_path):
+    """The owner's workspace in a newly started app, always on the same folder of runs."""
+    return lambda: Visitors(tmp_path, tmp_path / "runs", 10).admit(None)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 import csv
 import io
 import os
+import shutil
 
 import pytest
 
@@ -8,7 +9,7 @@ from czsl_core.collection.contents import Location
 from czsl_core.collection.download import label_table, training_table
 from czsl_core.collection.labelling import Proposal
 from czsl_core.collection.labels import Edit
-from czsl_core.data.loading import read_listing
+from czsl_core.data.loading import Columns, read_listing
 
 TABLE = """sku,File,state,object,status,change,set
 007,./a.png,Pink,cap,sold,-5,testing
@@ -23,7 +24,10 @@ def _download(labels, path, proposals=None):
 
 
 def _rows(content):
-    return [",".join(row) for row in csv.reader(io.StringIO(content.decode("utf-8-sig")))]
+    """Without the last column, of fingerprints, which test_relinking.py is about."""
+    rows = list(csv.reader(io.StringIO(content.decode("utf-8-sig"))))
+    assert rows[0][-1] == "czsl_fingerprint"
+    return [",".join(row[:-1]) for row in rows]
 
 
 def test_the_download_can_replace_the_users_table(shop, open_labels):
@@ -78,15 +82,38 @@ def test_other_layouts_keep_their_columns(shop, open_labels, table, rows):
     assert read_listing(shop).entries[0].pair == ("old", "cap")
 
 
-def test_a_folder_with_no_table_gives_one_that_trains_from_anywhere(shop, open_labels, tmp_path):
+def test_a_folder_with_no_table_gives_one_that_trains_after_a_rename(shop, open_labels, tmp_path):
     labels = open_labels(shop)
     labels.apply([Edit("set", shop / "a.png", typed=("red", "cap"))])
-    (tmp_path / "elsewhere.csv").write_bytes(content := _download(labels, shop))
+    (shop / "labels.csv").write_bytes(content := _download(labels, shop))
     assert _rows(content)[:2] == [
         "image,attribute,object,status,proposed_attribute,proposed_object,score",
-        f"{shop / 'a.png'},red,cap,confirmed,,,",
+        "a.png,red,cap,confirmed,,,",
     ]
-    assert len(read_listing(tmp_path / "elsewhere.csv").unlabelled) == 3
+    moved = shop.rename(tmp_path / "moved")
+    elsewhere = shutil.copy(moved / "labels.csv", tmp_path / "elsewhere.csv")
+    beside = read_listing(moved)
+    apart = read_listing(elsewhere, columns=Columns(photo_folder=moved))
+    for listing in (beside, apart):
+        assert [(entry.path, entry.pair) for entry in listing.entries] == [
+            (moved / "a.png", ("red", "cap"))
+        ]
+        assert len(listing.unlabelled) == 3
+
+
+@pytest.mark.parametrize(
+    ("listed", "images"), [("abcd", "{}"), ("ab", "images/{}.png")], ids=["all", "some"]
+)
+def test_ids_stay_ids_unless_other_rows_need_paths(shop, open_labels, listed, images):
+    (shop / "images").mkdir()
+    for photo in shop.glob("*.png"):
+        photo.rename(shop / "images" / photo.name)
+    rows = "".join(f"{stem},red,cap\n" for stem in listed)
+    (shop / "shop.csv").write_text(f"image,attribute,object\n{rows}")
+    (shop / "shop.csv").write_bytes(content := _download(open_labels(shop), shop))
+    assert [row.split(",")[0] for row in _rows(content)[1:]] == list(map(images.format, "abcd"))
+    expected = [shop / "images" / f"{stem}.png" for stem in listed]
+    assert [entry.path for entry in read_listing(shop).entries] == expected
 
 
 def test_boxes_and_rows_of_several_photos_are_labelled_one_by_one(shop, open_labels, tmp_path):

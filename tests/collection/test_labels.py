@@ -8,6 +8,7 @@ from contextlib import closing
 import pytest
 
 from czsl_core.collection.labels import Edit
+from czsl_core.collection.store import FORMAT
 from czsl_core.errors import UserError
 
 CAP, BELT, HAT = ("red", "cap"), ("blue", "belt"), ("old", "hat")
@@ -124,6 +125,16 @@ def test_one_exact_copy_can_be_left_out_and_the_other_deleted(shop, open_labels)
     assert _shown(open_labels(shop)) == {"copy.png": [CAP]}
 
 
+@pytest.mark.parametrize(("renamed", "labelled"), [("copy.png", "a.png"), ("a.png", "z.png")])
+def test_renaming_a_copy_does_not_double_its_label(shop, open_labels, renamed, labelled):
+    shutil.copy(shop / "a.png", shop / "copy.png")
+    labels = open_labels(shop)
+    _set(labels, "a.png", CAP)
+    labels.apply([Edit("remove", shop / "copy.png", CAP)])
+    (shop / renamed).rename(shop / "z.png")
+    assert _shown(open_labels(shop)) == {labelled: [CAP]}
+
+
 def test_a_full_disk_changes_nothing(shop, open_labels, monkeypatch):
     labels, connect = open_labels(shop), sqlite3.connect
     _set(labels, "a.png", CAP)
@@ -143,7 +154,7 @@ def test_a_full_disk_changes_nothing(shop, open_labels, monkeypatch):
 def test_a_newer_or_a_damaged_store_is_refused_and_kept(shop, open_labels, tmp_path):
     file = tmp_path / "labels.sqlite"
     with closing(sqlite3.connect(file)) as database:
-        database.execute("PRAGMA user_version = 3")
+        database.execute(f"PRAGMA user_version = {FORMAT + 1}")
     with pytest.raises(UserError, match="newer czsl"):
         open_labels(shop)
     file.write_text("not a database" * 100)

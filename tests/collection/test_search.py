@@ -5,7 +5,10 @@ from pathlib import Path
 import pytest
 
 import czsl_core
-from czsl_core.collection.query import parse_query
+from czsl_core.collection.index import build_index, list_folder
+from czsl_core.collection.query import Query, parse_query
+from czsl_core.collection.search import Searcher, read_query
+from czsl_core.vocabulary import Vocabulary, normalise
 
 ATTRIBUTES = {word: word for word in ("rusty", "red", "hot", "orange", "polka dot")} | {
     "gray": "grey"
@@ -55,6 +58,34 @@ def test_a_word_alone_and_an_unseen_pair(tiny_data, tiny_cams):
     assert all(name.startswith("green") for name in best(15, "green"))
     assert all(name.endswith("ladder") for name in best(15, "ladders"))
     assert best(3, attribute="Red", object="ladder") == ["red-ladder"] * 3
+
+
+@pytest.mark.parametrize(
+    ("attributes", "object_", "matches"),
+    [
+        (("red",), None, True),
+        ((), "hat", True),
+        (("red", "woven"), "cap", True),
+        (("red",), "hat", False),
+        (("red", "blue"), None, False),
+        ((), None, False),
+    ],
+)
+def test_a_label_matches_when_one_object_has_all_the_words(attributes, object_, matches):
+    label = [("red", "cap"), ("woven", "cap"), ("old", "hat")]
+    assert Query.of(attributes, object_).matches(label) == matches
+
+
+@pytest.mark.parametrize("typed", ["sku-114", "SKU-114", "new sku-114"])
+def test_photos_that_were_given_a_word_come_first_for_it(tiny_data, tiny_cams, typed):
+    index = build_index(tiny_cams.model, list_folder(tiny_data.parent))
+    labels = {photo: [("new", normalise("sku-114"))] for photo in index.photos[::12]}
+    query = read_query(typed, Vocabulary.of(["new"], [normalise("sku-114")]))
+    searcher = Searcher(index)
+    rows, scores = searcher.rank(query, labels=labels)
+    assert scores[:8].tolist() == [1] * 8
+    by_model = searcher.rank(query)[0].tolist()
+    assert rows.tolist() == sorted(by_model, key=lambda row: row % 12 != 0)
 
 
 def test_a_score_does_not_depend_on_the_other_photos(tiny_data, tiny_cams, tmp_path):

@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 from czsl_core.ui.options import Limits
 from czsl_core.ui.tabs.collection import intake
 from czsl_core.ui.tabs.collection.shelf import Shelf
-from tests.ui.gestures import send, wait_until_ready
+from tests.ui.gestures import choose, send
 
 
 @pytest.fixture
@@ -82,9 +82,10 @@ def test_search_label_reload_download_and_train(page, folder):
     expect(tab).to_contain_text("Confirmed (55)")
 
     page.reload()
-    wait_until_ready(page)
-    tab = _open_tab(page)
-    expect(tab.locator(".tile")).to_have_count(48)
+    expect(tab.get_by_role("radio", name="Label")).to_be_checked()
+    expect(tab.locator("#collection-path input")).to_have_value(str(folder))
+    expect(tab.locator(".tile.proposed")).to_have_count(24)
+    expect(tab).to_be_visible()
     with page.expect_download() as download:
         _press(tab, "Download the labels")
     table = pd.read_csv(download.value.path())
@@ -128,6 +129,56 @@ def test_a_wrong_label_in_an_upload_is_fixed_on_a_phone(
     assert (
         pd.read_csv(download.value.path(), index_col="image").attribute["red-fence-0.png"] == "red"
     )
+
+
+def _plain_photos(folder, blue):
+    folder.mkdir()
+    for red in range(12):
+        Image.new("RGB", (32, 32), (20 * red, 9, blue)).save(folder / f"{red}.png")
+    return folder
+
+
+def test_a_ticked_photo_is_not_accepted_and_its_word_finds_it(page, tmp_path):
+    tab = _open_tab(page)
+    _enter(tab.locator("#collection-path input"), _plain_photos(tmp_path / "ticked", 50))
+    expect(tab).to_contain_text("ticked: 12 photos")
+    tab.get_by_role("radio", name="Label").check()
+    tab.get_by_label("Your attributes").fill("red")
+    _enter(tab.get_by_label("Your objects"), "net")
+    expect(tab.locator(".group h3")).to_have_text(["red net"])
+    tab.get_by_alt_text("7.png").click()
+    tab.locator(".group").get_by_role("button", name="Accept").click()
+    expect(tab).to_contain_text("Confirmed (11)")
+    expect(tab.locator(".tile.proposed:has(:checked) img")).to_have_attribute("alt", "7.png")
+    _enter(tab.get_by_label("New object"), "sku-114")
+    expect(tab).to_contain_text("Confirmed (12)")
+    tab.get_by_role("radio", name="Search").check()
+    _enter(tab.locator("#collection-query input"), "sku-114")
+    expect(tab).to_contain_text("Ranked by the object")
+    expect(tab.locator(".tile img").first).to_have_attribute("alt", "7.png")
+
+
+def test_a_renamed_folder_is_followed_and_each_browser_tab_keeps_its_own(
+    visit, regular_visitor, tmp_path
+):
+    pages = {name: visit(visitor=regular_visitor) for name in ("first", "second")}
+    for blue, (name, page) in enumerate(pages.items(), start=100):
+        tab = _open_tab(page)
+        _enter(tab.locator("#collection-path input"), _plain_photos(tmp_path / name, blue))
+        expect(tab).to_contain_text(f"{name}: 12 photos")
+    page, renamed = pages["first"], (tmp_path / "first").rename(tmp_path / "renamed")
+    tab = page.locator("#collection")
+    tab.get_by_role("radio", name="Label").check()
+    expect(tab.locator(".tile.proposed img")).to_have_count(12)
+    with page.expect_download() as download:
+        _press(tab, "Download the labels")
+    assert set(pd.read_csv(download.value.path()).image) == {p.name for p in renamed.iterdir()}
+
+    pages["second"].reload()
+    expect(pages["second"].locator("#collection-summary")).to_contain_text("second: 12 photos")
+    choose(pages["second"], "Your collections", "renamed")
+    expect(pages["second"].locator("#collection-path input")).to_have_value(str(renamed))
+    expect(pages["second"].locator("#collection-summary")).to_contain_text("renamed: 12 photos")
 
 
 def test_late_replies_and_a_second_tab_lose_no_label(app, visit, regular_visitor, tmp_path):

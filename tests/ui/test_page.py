@@ -356,6 +356,8 @@ def test_upload_train_reload_and_predict_with_the_new_model(
     expect(job).to_contain_text("running")
 
     page.reload()
+    expect(job).to_be_visible()
+    open_tab(page, "Predict")
     wait_until_ready(page)
     send_photo(page, photo)
     use_words(page, "Model’s")

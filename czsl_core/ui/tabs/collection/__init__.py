@@ -9,6 +9,8 @@ import gradio as gr
 from markupsafe import Markup
 
 from czsl_core.collection.download import label_table
+from czsl_core.collection.origin import Origin
+from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
 from czsl_core.ui.components.dataset_panel import DatasetPanel
 from czsl_core.ui.components.events import hidden_text, html
@@ -24,6 +26,10 @@ from czsl_core.ui.tabs.collection.summary import summary
 
 SEARCH, LABEL, REVIEW = "Search", "Label", "Review"
 _TO_TRAIN = "(sent) => { if (sent) document.getElementById('train-button').click(); }"
+# Each browser tab has its own session storage, so a reload finds what that tab was showing.
+_REMEMBER = "(value) => {{ czsl.remember('{}', value); }}"
+_RECALL_COLLECTION = "(token) => [token, czsl.recall('collection')]"
+_RECALL_MODE = f"() => czsl.recall('collection-mode') ?? '{SEARCH}'"
 
 
 def build(panel: DatasetPanel) -> None:
@@ -54,6 +60,9 @@ class CollectionTab:
                 visible=not limits.public,
                 scale=3,
                 elem_id="collection-path",
+            )
+            self.earlier = gr.Dropdown(
+                [], label="Your collections", filterable=False, elem_id="collection-earlier"
             )
             self.model = self.frame.model_picker(
                 gr.Dropdown,
@@ -109,12 +118,13 @@ class CollectionTab:
 
     def _wire_source(self) -> None:
         frame, limits = self.frame, self.service.limits
-        outputs = [self.source_message, self.opened, self.place, self.folder_labels, *self.words]
+        outputs = [self.source_message, self.opened, self.place, self.folder_labels]
+        outputs += [self.earlier, self.path, *self.words]
 
         def opening(open_it: Callable[..., Collection | None]) -> Callable:
             def handler(token: str, opened: str, *given: Any) -> list[Any]:
                 workspace = self.service.visitors.admit(token)
-                return self._opened(open_it(workspace, limits, _id_in(opened), *given), gr.skip())
+                return self._opened(workspace, open_it(workspace, limits, _id_in(opened), *given))
 
             return handler
 
@@ -122,15 +132,26 @@ class CollectionTab:
             (self.path.submit, intake.open_path, [self.path]),
             (self.upload.upload, _add_files, [self.upload]),
             (self.folder_labels.input, intake.reopen, []),
+            (self.earlier.input, _switch, [self.earlier]),
         ):
             frame.wiring.on(
                 [trigger], opening(open_it),
                 [frame.visitor, self.opened, *given, self.folder_labels], outputs,
                 waiting="Finding the photos", concurrency_id="collections", concurrency_limit=2,
             )  # fmt: skip
-        frame.wiring.on(frame.arrived, self._resume, [frame.visitor], outputs)
+        frame.wiring.on(
+            frame.arrived,
+            self._resume,
+            [frame.visitor, self.opened],
+            outputs,
+            js=_RECALL_COLLECTION,
+        )
+        frame.arrived.then(None, None, self.mode, js=_RECALL_MODE)
+        self.opened.change(None, self.opened, js=_REMEMBER.format("collection"))
+        self.mode.input(None, self.mode, js=_REMEMBER.format("collection-mode"))
         emptied = [self.opened, self.place, self.path, *self.words]
-        self.new.click(None, None, emptied, js=f"() => Array({len(emptied)}).fill('')")
+        empty = f"() => [null, ...Array({len(emptied)}).fill('')]"
+        self.new.click(None, None, [self.earlier, *emptied], js=empty)
         frame.wiring.clear(
             self.source_message, [self.path, self.opened, self.mode, self.query, self.edited]
         )
@@ -174,19 +195,34 @@ class CollectionTab:
             raise UserError("No collection is open: give a folder or upload one.")
         return Shelf.of(workspace).get(_id_in(opened))
 
-    def _resume(self, token: str) -> list[Any]:
-        """A page begins with the collection that was last opened, also after a restart."""
-        workspace = self.service.visitors.find(token)
-        origin = Shelf.of(workspace).latest() if workspace else None
+    def _resume(self, token: str, shown: str | None) -> list[Any]:
+        """A reloaded page keeps its collection, and a new page gets the last that was opened."""
+        if (workspace := self.service.visitors.find(token)) is None:
+            return self._opened(None, None)
+        shelf = Shelf.of(workspace)
+        origin = None if shown == "" else shelf.origin(_id_in(shown)) or shelf.latest()
         if origin is None:
-            return self._opened(None, gr.skip())
-        return self._opened(self._collection(token, origin.id), origin.folder_labels)
+            return self._opened(workspace, None)
+        try:
+            return self._opened(workspace, shelf.get(origin.id))
+        except UserError:  # It stays the page's collection, whose summary says what is wrong.
+            return [*self._source(workspace, origin), "", ""]
 
-    def _opened(self, collection: Collection | None, folder_labels: Any) -> list[Any]:
+    def _opened(self, workspace: Workspace | None, collection: Collection | None) -> list[Any]:
         if collection is None:
-            return [NOTHING, "", "", folder_labels, gr.skip(), gr.skip()]
+            return [*self._source(workspace, None), gr.skip(), gr.skip()]
         words = map(", ".join, collection.labels.words)
-        return [NOTHING, f"{collection.id}:{_new_version()}", "", folder_labels, *words]
+        return [*self._source(workspace, collection.origin), *words]
+
+    def _source(self, workspace: Workspace | None, origin: Origin | None) -> list[Any]:
+        """The outputs of opening a collection, apart from its words."""
+        origins = Shelf.of(workspace).origins() if workspace else []
+        choices = [(_title(each), each.id) for each in origins]
+        listed = gr.update(choices=choices, value=origin.id if origin else None)
+        if origin is None:
+            return [NOTHING, "", "", gr.skip(), listed, gr.skip()]
+        opened, path = f"{origin.id}:{_new_version()}", origin.path or origin.archive or ""
+        return [NOTHING, opened, "", origin.folder_labels, listed, path]
 
     def _index(self, token: str, opened: str, model: str, mode: str) -> tuple[Markup, str]:
         if not opened:
@@ -266,6 +302,18 @@ def _add_files(
 ) -> Collection:
     uploads = [Upload.of(payload) for payload in payloads or ()]
     return intake.add_upload(workspace, limits, current, uploads, folder_labels)
+
+
+def _switch(
+    workspace: Workspace, limits: Limits, _current: str, chosen: str, _folder_labels: bool
+) -> Collection:
+    return intake.switch(workspace, limits, chosen)
+
+
+def _title(origin: Origin) -> str:
+    """Two collections may have one name, as when a new one was begun on the same folder."""
+    added = len(origin.uploads) - (0 if origin.path else 1)
+    return f"{origin.name} + {counted(added, 'upload')}" if added else origin.name
 
 
 def _id_in(opened: str | None) -> str:

@@ -60,16 +60,19 @@ window.czslGrid = (element, trigger) => {
     const setsWords = button.name === "set" || (button.name === "accept" && hasTyped);
     if (setsWords && !ROLES.every((role) => field(role).reportValidity())) return;
     const usesSelection = setsWords || button.name === "remove";
+    // A ticked photo is one that was found wrong, so it is not accepted with the others.
+    const waits = (tile) => button.name === "accept" && chosen.has(keyOf(tile));
+    const tiles = tilesWith(button).filter((tile) => !waits(tile));
     const shown = (tiles) => tiles.map((tile) => [tile.dataset.photo, pairOf(tile)]);
     trigger("click", {
       name: button.name,
       value: button.value,
       collection: button.closest("[data-collection]").dataset.collection,
-      photos: shown(tilesWith(button)),
+      photos: shown(tiles),
       selected: shown(usesSelection ? selected() : []),
       ...typed,
     });
-    select(usesSelection ? selected() : tilesWith(button), false);
+    select(usesSelection ? selected() : tiles, false);
     const turnsPage = button.closest(".pager, .actions") || button.name === "like";
     if (turnsPage && element.getBoundingClientRect().top < 0) element.scrollIntoView();
   }

@@ -11,46 +11,48 @@ from dataclasses import replace
 from pathlib import Path
 
 from czsl_core.collection.download import training_table
+from czsl_core.collection.origin import Origin
 from czsl_core.data.images import content_hash, load_photo
 from czsl_core.data.readers.archives import unpack_zip
 from czsl_core.data.readers.tables import MANIFEST_SUFFIXES
 from czsl_core.errors import UserError
-from czsl_core.runtime.files import write_atomically
 from czsl_core.ui.options import MB, Limits
 from czsl_core.ui.state import datasets
 from czsl_core.ui.state.intake import is_one_zip, take_in, typed_path
 from czsl_core.ui.state.uploads import Upload
 from czsl_core.ui.state.workspace import Workspace
-from czsl_core.ui.tabs.collection.shelf import Origin, Shelf
+from czsl_core.ui.tabs.collection.shelf import Shelf
 from czsl_core.ui.tabs.collection.state import Collection
 
 PUBLIC_PHOTOS = 2_000
+PUBLIC_COLLECTIONS = 10
 _PUBLIC_UPLOADS = 5
-"""A guest's collection may take the room of this many of the largest uploads."""
+"""A guest's collections together may take the room of this many of the largest uploads."""
+_START_AGAIN = "download your labels, then press “Delete my data” to start again"
 _EXAMPLES_KEPT = 8
 
 
 def open_path(
     workspace: Workspace, limits: Limits, current: str, typed: str, folder_labels: bool
 ) -> Collection:
-    """The path of the `current` collection reads it again. With none, a new one begins."""
+    """`current` is the collection that the page shows, or "" if a new one was asked for."""
     typed = typed_path(typed, limits)
     path = Path(os.path.realpath(os.path.expanduser(typed)))  # noqa: PTH111 (Path's raises on "~x")
     if not path.exists():
         raise UserError(f"There is no folder or file '{typed}': check the path.")
     shelf = Shelf.of(workspace)
     with workspace.working():
-        origin = shelf.origin(current)
-        if path.is_file() and path.suffix.lower() == ".zip":
-            # Not under the collection's own folder, so that opening it again takes no more room.
-            folder = unpack_zip(path, shelf.home / "uploads")
-            origin = Origin.new(path.name, folder_labels).with_upload(f"uploads/{folder.name}")
-        elif origin and origin.path == str(path):
-            origin = replace(origin, folder_labels=folder_labels)
-        else:
-            new = Origin.new(path.name, folder_labels, str(path))
-            origin = shelf.with_earlier_uploads(new) if origin else new
-        return _open(shelf, limits, origin)
+        if not (path.is_file() and path.suffix.lower() == ".zip"):
+            return _keep(shelf, limits, shelf.read_path(path, folder_labels, current))
+        # Not under the collection's own folder, so that opening it again takes no more room.
+        unpacked = f"uploads/{unpack_zip(path, shelf.home / 'uploads').name}"
+        same = [each for each in shelf.origins() if each.uploads[:1] == (unpacked,)]
+        origin = next(
+            (each for each in same if not each.path and (current or len(each.uploads) == 1)),
+            Origin.new(path.name, folder_labels).with_upload(unpacked),
+        )
+        origin = replace(origin, name=path.name, archive=str(path), folder_labels=folder_labels)
+        return _keep(shelf, limits, shelf.read(origin))
 
 
 def add_upload(
@@ -65,9 +67,8 @@ def add_upload(
     with workspace.working():
         origin = shelf.origin(current)
         if origin is None:
-            origin = Origin.new(
-                uploads[0].name if is_one_zip(uploads) else "Your photos", folder_labels
-            )
+            name = uploads[0].name if is_one_zip(uploads) else _unused_name(shelf)
+            origin = Origin.new(name, folder_labels)
         into = shelf.upload_folder(origin)
         had = set(into.glob("*"))
         try:
@@ -75,17 +76,16 @@ def add_upload(
             if len(uploads) == 1 and Path(uploads[0].name).suffix.lower() in MANIFEST_SUFFIXES:
                 added /= uploads[0].name
             if limits.public:
-                _check_room(into, limits)
+                _check_room(shelf, origin, limits)
             upload = added.relative_to(shelf.home).as_posix()
-            collection = _open(shelf, limits, origin.with_upload(upload))
+            collection = shelf.read(origin.with_upload(upload))
+            if refusal := collection.labels.contents.unread.get(collection.locations[-1]):
+                raise UserError(refusal)
+            return _keep(shelf, limits, collection)
         except UserError:
             for folder in set(into.glob("*")) - had:
                 shutil.rmtree(folder, ignore_errors=True)
             raise
-        if limits.public:
-            sent = _in_training(shelf)
-            shelf.delete_others({origin.id, sent.read_text() if sent.exists() else ""})
-        return collection
 
 
 def reopen(
@@ -95,7 +95,14 @@ def reopen(
     if (origin := shelf.origin(current)) is None:
         return None
     with workspace.working():
-        return _open(shelf, limits, replace(origin, folder_labels=folder_labels))
+        return _keep(shelf, limits, shelf.read(replace(origin, folder_labels=folder_labels)))
+
+
+def switch(workspace: Workspace, limits: Limits, chosen: str) -> Collection:
+    """Go back to an earlier collection."""
+    shelf = Shelf.of(workspace)
+    with workspace.working():
+        return _keep(shelf, limits, shelf.get(chosen))
 
 
 def keep_example(workspace: Workspace, limits: Limits, upload: Upload) -> str:
@@ -123,29 +130,36 @@ def send_to_train(workspace: Workspace, limits: Limits, collection: Collection) 
         table = Path(folder, "labels.csv")
         table.write_bytes(training_table(collection.labels))
         datasets.use_table(workspace, limits, table, collection.name)
-    write_atomically(_in_training(shelf), collection.id)
 
 
-def _open(shelf: Shelf, limits: Limits, origin: Origin) -> Collection:
-    collection = shelf.read(origin)
+def _unused_name(shelf: Shelf) -> str:
+    taken = {origin.name for origin in shelf.origins()}
+    names = ("Your photos", *(f"Your photos {number + 2}" for number in range(len(taken))))
+    return next(name for name in names if name not in taken)
+
+
+def _keep(shelf: Shelf, limits: Limits, collection: Collection) -> Collection:
     if limits.public and (count := len(collection.labels.photos)) > PUBLIC_PHOTOS:
         raise UserError(
             f"That would make {count:,} photos, past this app's limit of {PUBLIC_PHOTOS:,}: "
             "send fewer, begin a new collection, or run the app on your own machine."
         )
-    shelf.keep(origin, collection)
+    shelf.keep(collection)
     return collection
 
 
-def _check_room(folder: Path, limits: Limits) -> None:
-    most = _PUBLIC_UPLOADS * limits.upload_bytes
-    if sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()) > most:
+def _check_room(shelf: Shelf, origin: Origin, limits: Limits) -> None:
+    if len({origin.id, *(each.id for each in shelf.origins())}) > PUBLIC_COLLECTIONS:
         raise UserError(
-            f"That would take the collection past this app's limit of {most // MB:,} MB: "
-            "begin a new one."
+            f"This app keeps {PUBLIC_COLLECTIONS} collections for each visitor: add to one of "
+            f"yours, or {_START_AGAIN}."
         )
-
-
-def _in_training(shelf: Shelf) -> Path:
-    """Names the collection whose photos the Train tab reads, so that they are not deleted."""
-    return shelf.home / "in-training"
+    most, files = (
+        _PUBLIC_UPLOADS * limits.upload_bytes,
+        shelf.upload_folder(origin).parent.rglob("*"),
+    )
+    if sum(file.stat().st_size for file in files if file.is_file()) > most:
+        raise UserError(
+            f"That would take your collections past this app's limit of {most // MB:,} MB: send "
+            f"fewer photos, or {_START_AGAIN}."
+        )

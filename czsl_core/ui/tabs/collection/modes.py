@@ -37,7 +37,8 @@ def search(
 ) -> Markup:
     """`outside` is a photo to find others like, which is not in the collection."""
     index, labels = analysis.searcher.index, collection.labels
-    query = read_query(typed, index.model.method.vocabulary) if typed.strip() else None
+    words = index.model.method.vocabulary, label_words(labels, index.model)
+    query = read_query(typed, *words) if typed.strip() else None
     asked = [query.describe()] if query else []
     like, example = collection.photo_of.get(place.like, outside), None
     if like in index.row_of:
@@ -46,7 +47,7 @@ def search(
     elif outside:
         example = analysis.embedding(outside)
         asked.append("a likeness to your photo")
-    rows, scores = analysis.searcher.rank(query, example)
+    rows, scores = analysis.searcher.rank(query, example, labels.halves | labels.confirmed)
     places, pager = paged(range(len(rows)), place)
     found = {index.photos[rows[at]]: float(scores[at]) for at in places}
     tile = Tiles(collection, found)

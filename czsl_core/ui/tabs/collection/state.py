@@ -10,6 +10,7 @@ from czsl_core.collection.contents import Location
 from czsl_core.collection.index import Encoder, build_index
 from czsl_core.collection.labelling import Labeller, Proposal, label_words
 from czsl_core.collection.labels import CollectionLabels
+from czsl_core.collection.origin import Origin
 from czsl_core.collection.review import Review, review_labels
 from czsl_core.collection.search import Searcher
 from czsl_core.data.duplicates import near_duplicates
@@ -24,14 +25,19 @@ _THUMBNAILS_KEPT = 300
 
 class Collection:
     def __init__(
-        self, id_: str, name: str, locations: Sequence[Location], labels: CollectionLabels
+        self, origin: Origin, locations: Sequence[Location], labels: CollectionLabels
     ) -> None:
-        self.id, self.name, self.locations, self.labels = id_, name, locations, labels
+        self.origin, self.locations, self.labels = origin, locations, labels
+        self.id, self.name = origin.id, origin.name
+        self.is_in_place = bool(labels.contents.own_hashes)
+        """Whether its photos were found at its path."""
+        self.replaces: list[str] = []
+        """The ids of the collections that have become part of this one."""
         self.id_of = {
-            photo: hashlib.sha256(ascii([str(photo), item.content]).encode()).hexdigest()[:16]
+            photo: hashlib.sha256(ascii([item.name, item.content]).encode()).hexdigest()[:16]
             for photo, item in labels.contents.items.items()
         }
-        """How a page names a photo. It never comes to mean another."""
+        """How a page names a photo. It outlasts renaming the folder, and never means another."""
         self.photo_of = {id_: photo for photo, id_ in self.id_of.items()}
         self.thumbnail = lru_cache(_THUMBNAILS_KEPT)(_thumbnail)
         self.analysis: Analysis | None = None
