@@ -35,9 +35,12 @@ class Origin:
     def of(cls, saved: dict[str, Any]) -> "Origin":
         # Format 2 also took the paths of missing photos for marks.
         marks = tuple(filter(str.isalnum, saved.get("marks", ())))
-        return cls(**saved | {"uploads": tuple(saved["uploads"]), "marks": marks})
+        return replace(cls(**saved), uploads=tuple(saved["uploads"]), marks=marks)
 
     def with_upload(self, upload: str) -> "Origin":
+        """One that is sent again counts as the latest, unless the others were added to it."""
+        if not self.path and self.uploads[:1] == (upload,):
+            return self
         return replace(self, uploads=(*(each for each in self.uploads if each != upload), upload))
 
     def at(self, path: Path) -> "Origin":

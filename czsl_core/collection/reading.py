@@ -75,9 +75,23 @@ class _Reader:
         if not whole.items:
             raise UserError(next(iter(whole.unread.values()), _NO_PHOTOS))
         self._name_uploads()
+        whole.notes += self._moves()
         whole.fingerprints = self._relinker.lost | whole.fingerprints
         whole.row_memory = self._relinker.memory
         return whole
+
+    def _moves(self) -> list[str]:
+        """A note on the rows that followed their photos. Those of uploads have no path to leave."""
+        lines = [
+            f"{written} is now {self._names.get(file, file.name)}"
+            for written, file in self._relinker.moved.items()
+            if file not in self._uploaded_in
+        ]
+        note = (
+            f"Your table has an old path for {counted(len(lines), 'photo')}. The rows follow the "
+            f"photos, and the download has the new paths:{as_lines(lines, 5)}"
+        )
+        return [note] if lines else []
 
     def _files_in(self, folder: Location) -> list[Path]:
         if folder not in self._files:

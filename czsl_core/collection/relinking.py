@@ -45,6 +45,8 @@ class Relinker:
     ) -> None:
         self._fingerprints, self._names, self._memory = fingerprints, names, memory
         self._seen: RowMemory = defaultdict(dict)
+        self.moved: dict[str, Path] = {}
+        """Where each photo is now that has left the path in its row."""
         self.lost: dict[Path, str] = {}
         """The fingerprints of the photos that rows name, and that are nowhere to be found."""
 
@@ -135,6 +137,8 @@ class Relinker:
             while copies and (str(copies[-1]) in taken or not _allows(within, copies[-1])):
                 copies.pop()
             if copies:
+                if link.file not in outside and link.file.is_relative_to(folder):
+                    self.moved[link.written] = copies[-1]
                 link.file = copies.pop()
                 followed.add(link.file)
             else:
@@ -192,4 +196,6 @@ def _endings(path: str) -> Iterator[str]:
 
 
 def _allows(within: Path | None, file: Path) -> bool:
+    if "\0" in str(file):  # No file has such a name, and the system refuses to look for one.
+        return False
     return within is None or Path(os.path.realpath(file)).is_relative_to(os.path.realpath(within))

@@ -19,6 +19,9 @@ window.czsl = Object.assign(window.czsl ?? {}, {
   },
 });
 
+// It is read now, because Gradio selects the first tab as it draws the page.
+czsl.tabBeforeReload = czsl.recall("tab");
+
 // Gradio's upload icon only clears the photo. People expect it to open the file chooser.
 document.addEventListener("click", (event) => {
   if (!event.target.closest?.('#photo .source-selection > button:first-child')) return;

@@ -38,7 +38,7 @@ THEME = gr.themes.Base(
     button_large_text_size="*text_md",
 )
 _SHOW_TAB = "() => {{ czsl.remember('tab', '{0}'); return czsl.showTab('{0}'); }}"
-_RECALL_TAB = "() => { document.getElementById(`${czsl.recall('tab')}-button`)?.click(); }"
+_RECALL_TAB = "() => { document.getElementById(`${czsl.tabBeforeReload}-button`)?.click(); }"
 _HEADER = tag(
     "header",
     tag("h1", "Compositional zero-shot learning"),

@@ -51,6 +51,7 @@ def test_a_moved_photo_keeps_its_row_and_its_correction(shop, open_path, opened)
         (shop / old).rename(shop / new)
     again = open_path(shop / opened)
     assert _shown(again) == {"inner/y.png": "old cap", "inner/z.png": "blue belt"}
+    assert "old path for 2 photos" in again.labels.contents.notes[0]
     assert [row[:4] for row in _rows(again) if row[1]] == [
         ["inner/y.png", "old", "cap", "1"],
         ["inner/z.png", "blue", "belt", "2"],
@@ -71,6 +72,14 @@ def test_swapped_names_keep_their_labels_whether_or_not_the_table_is_told(shop, 
     _swap(shop)
     (shop / "shop.csv").write_text(table)
     assert _shown(open_path(shop)) == {"b.png": "red cap", "a.png": "blue belt"}
+
+
+@pytest.mark.parametrize("name", ["nul\0.png", "long" * 100 + ".png", "https://shop.example/9.png"])
+def test_a_row_that_can_name_no_file_stops_no_other(shop, open_path, name):
+    (shop / "shop.csv").write_text(f"{TABLE}{name},old,hat,3\n")
+    open_path(shop)
+    (shop / "a.png").rename(shop / "z.png")
+    assert open_path(shop).labels.confirmed[shop / "z.png"] == (("red", "cap"),)
 
 
 def test_a_retouched_photo_keeps_its_row(shop, open_path):

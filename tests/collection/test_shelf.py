@@ -65,6 +65,15 @@ def test_uploads_add_up_and_outlast_a_restart(start, shop, tmp_path):
     assert len(_upload(workspace, "", c).labels.photos) == 1
 
 
+def test_photos_that_are_sent_again_keep_the_table_that_came_after_them(start, shop, tmp_path):
+    workspace, photos = start(), sorted(shop.iterdir())
+    (tmp_path / "more.csv").write_text("image,attribute,object\nb.png,green,cap\n")
+    first = _upload(workspace, "", *photos)
+    for files in ([tmp_path / "more.csv"], photos):
+        _upload(workspace, first.id, *files)
+    assert _shown(_latest(start())) == {"b.png": (("green", "cap"),)}
+
+
 def test_uploads_stay_with_a_folder_that_moves_until_a_new_collection_is_asked_for(
     start, shop, tmp_path
 ):

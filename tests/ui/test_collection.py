@@ -84,8 +84,7 @@ def test_search_label_reload_download_and_train(page, folder):
     page.reload()
     expect(tab.get_by_role("radio", name="Label")).to_be_checked()
     expect(tab.locator("#collection-path input")).to_have_value(str(folder))
-    expect(tab.locator(".tile.proposed")).to_have_count(24)
-    expect(tab).to_be_visible()
+    expect(tab.get_by_role("button", name="Confirmed (55)")).to_be_visible()
     with page.expect_download() as download:
         _press(tab, "Download the labels")
     table = pd.read_csv(download.value.path())

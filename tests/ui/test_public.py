@@ -15,7 +15,7 @@ from playwright.sync_api import expect
 from czsl_core.models.zips import zip_checkpoint
 from czsl_core.photo import Photo
 from czsl_core.ui.options import MB
-from tests.ui.gestures import open_tab, press, wait_until_ready
+from tests.ui.gestures import open_tab, press
 
 
 @pytest.fixture(scope="module")
@@ -134,7 +134,7 @@ def test_visitors_see_only_their_own_things(visit, trained, tiny_zip, tmp_path):
     expect(second.locator("#evaluation")).to_be_hidden()
 
     first.reload()
-    wait_until_ready(first)
+    expect(first.locator("#train")).to_be_visible()
     first.get_by_role("tab", name="Evaluate").click()
     expect(first.locator("#dataset-message")).to_contain_text("patterns.zip is loaded")
     expect(first.locator("#evaluate").get_by_label("private (yours)")).to_be_visible()

@@ -17,7 +17,7 @@ from czsl_core.runtime import caches
 from czsl_core.ui.options import MB
 from czsl_core.ui.state import datasets, own_models
 from czsl_core.ui.state.uploads import Upload, upload_folder
-from tests.ui.gestures import enter, open_tab, press, send, use_words, wait_until_ready
+from tests.ui.gestures import enter, open_tab, press, send, use_words
 
 FIRST, SECOND = "a" * 32, "b" * 32
 
@@ -147,5 +147,5 @@ def test_two_models_end_in_compare_and_one_button_deletes_everything(app, visit,
         press(page, "Delete my data")
     assert not workspace.kept.exists()
     assert files_in(upload_folder()) <= before
-    wait_until_ready(page)
+    expect(page.locator("#compare .model-answer").first).to_be_visible()
     expect(page.locator("#compare").get_by_label("my-cams")).to_have_count(0)

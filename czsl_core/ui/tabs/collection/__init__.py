@@ -59,10 +59,11 @@ class CollectionTab:
                 max_lines=1,
                 visible=not limits.public,
                 scale=3,
+                min_width=280,
                 elem_id="collection-path",
             )
             self.earlier = gr.Dropdown(
-                [], label="Your collections", filterable=False, elem_id="collection-earlier"
+                [], label="Your collections", filterable=False, min_width=200
             )
             self.model = self.frame.model_picker(
                 gr.Dropdown,
@@ -217,7 +218,11 @@ class CollectionTab:
     def _source(self, workspace: Workspace | None, origin: Origin | None) -> list[Any]:
         """The outputs of opening a collection, apart from its words."""
         origins = Shelf.of(workspace).origins() if workspace else []
-        choices = [(_title(each), each.id) for each in origins]
+        # Format 2 made a record each time that a folder was opened, and one of those is enough.
+        distinct: dict[object, Origin] = {}
+        for each in filter(None, [origin, *origins]):
+            distinct.setdefault((each.path, each.uploads), each)
+        choices = [(_title(each), each.id) for each in distinct.values()]
         listed = gr.update(choices=choices, value=origin.id if origin else None)
         if origin is None:
             return [NOTHING, "", "", gr.skip(), listed, gr.skip()]
