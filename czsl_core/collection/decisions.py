@@ -9,6 +9,11 @@ from pydantic import BaseModel
 from czsl_core.collection.contents import Label, is_whole
 
 
+def table_key(name: str, collection_id: str, upload: str) -> str:
+    """A copy of a folder, or an upload, may have an older table of the same name."""
+    return f"{collection_id}/{upload}|{name}" if collection_id else name
+
+
 class Decision(BaseModel, frozen=True):
     """It is stored under the hash of the photo's bytes. Its labels are sorted."""
 
@@ -20,7 +25,7 @@ class Decision(BaseModel, frozen=True):
     kept: tuple[str, ...] = ()
     """If any copy is left out, the names of the others."""
     seen: dict[str, Label] = {}
-    """What each table, by its name, said of the photo when this was decided or last agreed with."""
+    """What each table, by its key, said of the photo when this was decided or last agreed with."""
     earlier: tuple[Label, ...] = ()
     """The decisions that it replaced, which an old download may still hold."""
     by_path: tuple[tuple[str, Label], ...] = ()
@@ -53,7 +58,8 @@ class Decision(BaseModel, frozen=True):
 
     def is_overruled(self, table: str, said: Label) -> bool:
         """Whether what the table now says is an edit that came after this decision."""
-        said_before = self.seen.get(table)
+        # Formats 1 and 2 knew a table by its name alone.
+        said_before = self.seen.get(table, self.seen.get(table.partition("|")[2]))
         if said in (self.label, said_before):
             return False
         if self._completes(said):

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Literal
 
 from czsl_core.collection.contents import Contents, Label, is_whole, path_text
-from czsl_core.collection.decisions import Decision
+from czsl_core.collection.decisions import Decision, table_key
 from czsl_core.collection.store import Changes, Store
 from czsl_core.data.dataset import Split
 from czsl_core.data.listing import Entry
@@ -278,8 +278,10 @@ class CollectionLabels:
         """What each table says of the photo and its exact copies."""
         said: dict[str, Label] = {}
         for copy in self._copies[content]:
-            if table := self._items[copy].labelled_by:
-                said[table] = _merged([said.get(table, ()), self._items[copy].label])
+            item = self._items[copy]
+            if item.labelled_by:
+                table = table_key(item.labelled_by, self._id, item.upload)
+                said[table] = _merged([said.get(table, ()), item.label])
         return said
 
     def _agreements(self) -> dict[str, Decision]:

@@ -71,6 +71,8 @@ class _Reader:
                 continue
             self._hash(part, location)
             is_lone_table = location.is_upload and not location.path.is_dir()
+            for item in part.items.values() if location.is_upload else ():
+                item.upload = (location.path.parent if is_lone_table else location.path).name
             whole.add(part, _same_path if is_lone_table else lambda _, item: item.content)
         if not whole.items:
             raise UserError(next(iter(whole.unread.values()), _NO_PHOTOS))

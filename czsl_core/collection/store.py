@@ -11,7 +11,7 @@ from czsl_core.errors import UserError
 
 FORMAT = 3
 """Format 1 was a JSON file for each folder, which `format_1.py` carries over. Format 3 only adds
-kinds and fields to format 2, so a file of that format is read as it is, and renumbered on a write.
+to format 2, so a file of that format is read as it is, and renumbered at the next write.
 """
 
 Kind = Literal["decision", "words", "collection", "rows", "carried"]

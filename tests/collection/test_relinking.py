@@ -58,6 +58,15 @@ def test_a_moved_photo_keeps_its_row_and_its_correction(shop, open_path, opened)
     ]
 
 
+def test_the_older_table_in_a_copy_of_the_folder_undoes_no_correction(shop, open_path, tmp_path):
+    (shop / "shop.csv").write_text(TABLE)
+    backup = shutil.copytree(shop, tmp_path / "backup")
+    (shop / "shop.csv").write_text(TABLE.replace("red", "pink"))
+    open_path(shop).labels.apply([Edit("set", shop / "a.png", typed=("old", "cap"))])
+    open_path(backup)
+    assert _shown(open_path(shop))["a.png"] == "old cap"
+
+
 def test_boxes_move_with_their_photo(shop, open_path):
     (shop / "shop.csv").write_text('image,attribute,object,box\na.png,red,cap,"0,0,8,8"\n')
     open_path(shop)
