@@ -33,6 +33,8 @@ class Item:
     label: Label = ()
     labelled_by: str | None = None
     """The name of the table that lists it, even if with no label."""
+    label_of_copies: Label = ()
+    """What that table says of all its exact copies, even in rows that a later table replaces."""
     upload: str = ""
     """The name of the upload that this table came in, if it did."""
     split: Split | None = None

@@ -281,7 +281,7 @@ class CollectionLabels:
             item = self._items[copy]
             if item.labelled_by:
                 table = table_key(item.labelled_by, self._id, item.upload)
-                said[table] = _merged([said.get(table, ()), item.label])
+                said[table] = _merged([said.get(table, ()), item.label, item.label_of_copies])
         return said
 
     def _agreements(self) -> dict[str, Decision]:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ from czsl_core.collection.fingerprints import Fingerprints, hash_in
 from czsl_core.collection.index import content_hashes
 from czsl_core.collection.relinking import Relinker, RowMemory
 from czsl_core.collection.user_tables import UserTable, find_tables, is_download, open_table
-from czsl_core.data.boxes import file_of
+from czsl_core.data.boxes import file_and_box, file_of
 from czsl_core.data.images import PHOTO_SUFFIXES, UNREAD_PHOTO_SUFFIXES, find_files
 from czsl_core.data.listing import Listing, confine, limited_files
 from czsl_core.data.loading import Columns, read_listing
@@ -204,7 +205,20 @@ class _Reader:
                     item.label = tuple(dict.fromkeys([*item.label, *table.half_label(row)]))
                     item.labelled_by = file.name
                     item.split = parse_split(table.cell(row, "split")) or table.manifest.split
+        self._gather_copies(contents)
         return contents
+
+    def _gather_copies(self, table: Contents) -> None:
+        """Which copy a row follows may change, and that must not look like an edit of the table."""
+        parts = {photo: file_and_box(photo) for photo in table.items}
+        found = self._fingerprints.of(file for file, _ in parts.values())
+        copies = defaultdict(list)
+        for photo, (file, box) in parts.items():
+            copies[found.get(file, file), box].append(table.items[photo])
+        for items in copies.values():
+            label = tuple({pair for item in items for pair in item.label})
+            for item in items:
+                item.label_of_copies = label
 
     def _listed(self, listing: Listing, root: Path, labelled_by: str) -> Contents:
         items = {photo: self._item(photo, root) for photo in listing.unlabelled}

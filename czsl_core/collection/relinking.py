@@ -122,9 +122,12 @@ class Relinker:
     ) -> None:
         """Point each link whose photo is elsewhere at a copy of it that no other link has."""
         astray, taken = [], set()
-        for link in links:
+        # A file that was only found by its name gives way to a row that has its whole path.
+        for link in sorted(links, key=lambda link: not self._is_exact(link, folder)):
+            is_guess = link.wanted is not None and not self._is_exact(link, folder)
+            is_contested = is_guess and os.path.normpath(link.file) in taken
             link.wanted = link.wanted or files.get(link.file)
-            if link.wanted != files.get(link.file) or link.file in outside:
+            if link.wanted != files.get(link.file) or link.file in outside or is_contested:
                 astray.append(link)
             else:
                 taken.add(os.path.normpath(link.file))
@@ -148,6 +151,9 @@ class Relinker:
         for link in unfound:
             if link.file in followed:
                 link.file = folder / "missing" / link.file.name
+
+    def _is_exact(self, link: _Link, folder: Path) -> bool:
+        return link.file == folder / link.written or self._names.get(link.file) == link.written
 
 
 def _links(table: UserTable) -> list[_Link]:

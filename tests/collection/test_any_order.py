@@ -11,6 +11,7 @@ from collections import Counter
 from itertools import count
 from pathlib import Path
 
+import pytest
 from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
@@ -156,6 +157,34 @@ class CollectionMachine(RuleBasedStateMachine):
     def _send(self, name, content):
         (file := self.root / "sent").write_bytes(content)
         intake.add_upload(self.workspace, Limits(), self.id, [Upload(file, name)], False)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        # Two rows come to mean one copy, when a path is taken for the ending of another.
+        [
+            ("copy_a_photo", 2, "inner/c.png"),
+            ("upload_the_download",),
+            ("move_photos", [(2, "inner/b.png")]),
+        ],
+        # A row that a later table had replaced comes back, when the copies change places.
+        [
+            ("upload_the_download",),
+            ("copy_a_photo", 0, "e.png"),
+            ("save_the_download", "shop-labels.csv"),
+            ("label", 0, ("old", "hat")),
+            ("move_photos", [(0, "inner/b.png")]),
+        ],
+    ],
+)
+def test_orders_that_only_a_long_search_finds(steps):
+    machine = CollectionMachine()
+    for name, *arguments in [("open_a_folder", True), *steps]:
+        getattr(machine, name)(*arguments)
+        machine.every_photo_is_there_once_with_its_label()
+        machine.the_download_has_one_row_for_each_photo()
+    machine.teardown()
 
 
 TestCollection = CollectionMachine.TestCase
