@@ -173,6 +173,7 @@ class CollectionMachine(RuleBasedStateMachine):
             ("upload_the_download",),
             ("copy_a_photo", 0, "e.png"),
             ("save_the_download", "shop-labels.csv"),
+            ("enter_the_path",),
             ("label", 0, ("old", "hat")),
             ("move_photos", [(0, "inner/b.png")]),
         ],
