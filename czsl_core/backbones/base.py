@@ -6,7 +6,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import chain
 from typing import ClassVar, Literal, Self
 
@@ -23,7 +23,7 @@ Features = dict[int, Tensor]
 """Frozen outputs: the tokens (B, T, W) after so many blocks, and the embedding (B, D) at POOLED."""
 POOLED = -1
 # Few enough for a block's intermediate values to stay in the processor's cache.
-_TOKENS_PER_PART = 256
+_TOKENS_PER_PART = 400
 
 Box = tuple[float, float, float, float]
 
@@ -223,15 +223,16 @@ class Backbone(ABC):
 
     def lower(self, pixels: Tensor, wanted: Collection[int]) -> Features:
         """The wanted frozen outputs, running no more blocks than they need."""
-        return self._by_photo(
-            lambda part: self._run_blocks(self.embed_patches(part), 0, wanted),
-            pixels.to(self.device),
-        )
+
+        def run(part: Tensor) -> Features:
+            return self._run_blocks(self.embed_patches(part), 0, wanted)
+
+        return self._in_parts(run, pixels.to(self.device), self.tokens_per_photo)
 
     def resume(self, tokens: Tensor, depth: int, wanted: Collection[int]) -> Features:
         """As `lower`, from the tokens after `depth` blocks."""
-        size = max(1, _TOKENS_PER_PART // tokens.shape[1])
-        return self._by_photo(lambda part: self._run_blocks(part, depth, wanted), tokens, size)
+        run = partial(self._run_blocks, depth=depth, wanted=wanted)
+        return self._in_parts(run, tokens, tokens.shape[1])
 
     def _run_blocks(self, tokens: Tensor, depth: int, wanted: Collection[int]) -> Features:
         blocks = self._converted_blocks or self.blocks
@@ -245,12 +246,12 @@ class Backbone(ABC):
             features[POOLED] = self.pool(tokens)
         return features
 
-    def _by_photo(
-        self, run: Callable[[Tensor], Features], batch: Tensor, size: int = 1
-    ) -> Features:
-        """In a runtime, each thread takes `size` of the batch's photos through the whole run."""
+    def _in_parts(self, run: Callable[[Tensor], Features], batch: Tensor, tokens: int) -> Features:
+        """In a runtime, each thread takes a few photos through the run. Each has `tokens`."""
         if self.runtime is None:
             return run(batch)
+        per_thread = math.ceil(len(batch) / torch.get_num_threads())
+        size = max(1, min(per_thread, _TOKENS_PER_PART // tokens))
         with torch.autocast("cpu", enabled=False):
             parts = list(in_parallel(run, batch.split(size)))
         return {depth: torch.cat([part[depth] for part in parts]) for depth in parts[0]}

@@ -51,7 +51,7 @@ def quantise(block: BlockLayers, *, has_vnni: bool) -> dict[str, Tensor]:
         "mlp_input": _after_norm(block.mlp_norm, [block.mlp_input], torch.tensor(factor)),
         "mlp_output": _with_token_steps(block.mlp_output, 1 / factor),
     }
-    tensors = {}
+    tensors: dict[str, Tensor] = {}
     for name, own in layers.items():
         weight = own.pop("weight")
         steps = _weight_steps(weight, has_vnni)
