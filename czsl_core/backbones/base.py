@@ -15,7 +15,7 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-from czsl_core.backbones.layers import copy_sharing_weights
+from czsl_core.backbones.layers import InPrecision, copy_sharing_weights
 from czsl_core.errors import UserError
 from czsl_core.runtime.workers import in_parallel
 
@@ -47,6 +47,8 @@ class Runtime:
     """Runs transformer blocks in another precision than float32."""
 
     name: str
+    dtype: torch.dtype
+    """That of whatever it computes in floating point."""
     convert: Callable[[BlockLayers, str | None], nn.Module]
     """Given a key that identifies the block's weights, it may store what it converted."""
 
@@ -181,10 +183,12 @@ class Backbone(ABC):
         """A twin with the same weights and fingerprint, in this runtime or else in float32."""
         twin = copy.copy(self)
         twin.runtime, twin._converted_blocks = runtime, ()
-        layers = [self.layers_of(self.copy_block(index)) for index in range(self.depth)]
+        layers = [self.layers_of(self.copy_block(index)) for index in range(1, self.depth)]
         if runtime and all(layers):
-            key = f"{self.fingerprint}:image"
-            twin._converted_blocks = runtime.convert_all([*filter(None, layers)], key)
+            # Quantising the first block would cause nearly half of the whole tower's error.
+            first = InPrecision(self.copy_block(0), runtime.dtype)
+            others = runtime.convert_all([*filter(None, layers)], f"{self.fingerprint}:image")
+            twin._converted_blocks = first, *others
         return twin
 
     def at_image_size(self, size: int) -> Self:

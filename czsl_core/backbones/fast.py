@@ -12,7 +12,7 @@ from czsl_core.runtime import caches
 from czsl_core.runtime.device import cpu_has
 from czsl_core.runtime.paths import cache_dir
 
-_VERSION = 2
+_VERSION = 3
 """Part of every cache key. Raise it whenever the runtime's arithmetic changes."""
 # In a narrower tower, converting the activations costs more than the products save.
 _MIN_WIDTH = 256
@@ -70,4 +70,4 @@ def _in_int8(backbone: Backbone) -> Backbone:
                 caches.put("weights", {f"{weights_name}:{key}": safetensors.torch.save(tensors)})
         return Int8Block(layers, tensors, OneDnnProduct, dtype)
 
-    return backbone.with_runtime(Runtime(f"{weights_name}-{dtype}", convert))
+    return backbone.with_runtime(Runtime(f"{weights_name}-{dtype}", dtype, convert))

@@ -23,7 +23,7 @@ Activation = Literal["none", "gelu", "gelu_tanh", "silu"]
 _MAX_LEVEL = 127
 # A normalised token has an RMS of at most 1, and once it is rotated its channels are about
 # Gaussian. So one fixed step serves every token, with values past this many deviations clipped.
-_CLIP = 4.5
+_CLIP = 4.0
 _GROUP = 32
 # QuickGELU(x) is SiLU(k x) / k, and the factors are folded into the layers on either side.
 _QUICK_GELU = 1.702

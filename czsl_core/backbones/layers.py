@@ -37,6 +37,17 @@ def linear_from(weight: Tensor, bias: Tensor | None) -> "Linear":
     return layer.eval()
 
 
+class InPrecision(nn.Module):
+    """Runs a copied module in another floating-point type, on float32 inputs and outputs."""
+
+    def __init__(self, module: nn.Module, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.module, self.dtype = module.to(dtype), dtype
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return self.module(inputs.to(self.dtype)).float()
+
+
 class Linear(nn.Linear):
     """Multiplies with oneDNN where it can. torch's default, MKL, is slow on AMD's CPUs."""
 

@@ -38,4 +38,4 @@ def _convert(layers: BlockLayers, key: str | None) -> Int8Block:
     return Int8Block(layers, quantise(layers, has_vnni=False), OnnxProduct, torch.float32)
 
 
-ONNX_INT8 = Runtime("onnx-int8", _convert)
+ONNX_INT8 = Runtime("onnx-int8", torch.float32, _convert)
