@@ -1,4 +1,4 @@
-"""How far the answers of `--fast` are from those in float32."""
+"""How far the answers in int8 are from those in float32."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 import czsl_core
 from czsl_core.data.dataset import Dataset, Sample
 from czsl_core.metrics import evaluate_scores
-from czsl_core.photo import Photo
 from czsl_core.predictor import Predictor
 
 
@@ -26,15 +25,15 @@ def table(model: str, dataset: Dataset, samples: Sequence[Sample]) -> Iterator[s
     samples = [s for s in samples if s.pair in predictors[0].model.method.vocabulary]
     exact, fast = (_answers(predictor, dataset, samples) for predictor in predictors)
     cosines = (exact.embeddings * fast.embeddings).sum(1)
-    yield f"| {model}, on {len(samples)} test photos | float32 | `--fast` |\n|---|--:|--:|"
-    yield f"| the same best pair | | {np.mean(exact.best == fast.best):.1%} |"
+    yield f"| {model}, on {len(samples)} test photos | float32 | int8 |\n|---|--:|--:|"
+    yield f"| the same top-1 prediction | | {np.mean(exact.best == fast.best):.1%} |"
     yield f"| embeddings' cosine, mean and worst | | {cosines.mean():.4f}, {cosines.min():.4f} |"
     for world in exact.auc:
         yield f"| AUC, {world} world | {100 * exact.auc[world]:.1f} | {100 * fast.auc[world]:.1f} |"
 
 
 def _answers(predictor: Predictor, dataset: Dataset, samples: Sequence[Sample]) -> Answers:
-    photos = [Photo(s.path, min_side=predictor.model.backbone.decode_side) for s in samples]
+    photos = [sample.path for sample in samples]
     best = [answer.pairs[0].name for _, answer in predictor.predict_many(photos, 1)]
     scores, words = predictor.scores(photos, filter="none"), dataset.vocabulary
     worlds = {

@@ -44,7 +44,7 @@ class Trial:
     split: Literal["val", "test", "all"] = "test"
     model: str = "cams"
     backbone: str | None = None
-    fast: bool = False
+    fast: bool | None = None
     seeds: int = 5
     photos: int = 100_000
     """The size of the made-up index. Set CZSL_CACHE to a scratch folder for it."""

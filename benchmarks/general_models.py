@@ -54,8 +54,7 @@ def main(*sources: str) -> None:
         dataset = General().prepare(load_dataset(source))
         photos = dataset.photos("test")
         evaluators = {
-            name: Evaluator(load_model(name, fast=True), dataset)
-            for name in ("baseline", "cds", "cams")
+            name: Evaluator(load_model(name), dataset) for name in ("baseline", "cds", "cams")
         }
         rows = {
             "zero-shot": scores(evaluators["cams"].zero_shot(), with_prior=False),

@@ -55,7 +55,7 @@ def divide(grid: pd.DataFrame, size: int, seed: int) -> tuple[pd.DataFrame, pd.D
 
 
 def train(photos: pd.DataFrame, out: Path, **settings: object) -> Predictor:
-    return czsl_core.train(photos[["image", *WORDS]], out, fast=True, overwrite=True, **settings)
+    return czsl_core.train(photos[["image", *WORDS]], out, overwrite=True, **settings)
 
 
 def answers(model: Predictor, test: pd.DataFrame, **options: object) -> pd.DataFrame:

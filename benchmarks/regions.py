@@ -2,19 +2,15 @@
 
     python -m benchmarks.regions MEASURE DATA [--split test] [--photos 80]
 
-DATA holds `scenes.csv`, `crowd-labels.csv` and `states.csv`, which are not distributed. Models run
-with `fast`.
+DATA holds `scenes.csv`, `crowd-labels.csv` and `states.csv`, which are not distributed.
 """
 
 import csv
 import random
-import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
 import tyro
 from PIL import Image
 from tabulate import tabulate
@@ -25,8 +21,7 @@ from czsl_core.photo import Photo, encode_together
 from czsl_core.prediction import Prediction
 from czsl_core.predictor import Predictor
 from czsl_core.regions import naming, owl_vit
-from czsl_core.regions.detection import Detection, area
-from czsl_core.runtime.paths import assets_dir
+from czsl_core.regions.detection import area
 from czsl_core.vocabulary import Pair
 
 WORDS = broad_vocabulary()
@@ -182,49 +177,14 @@ def garments(models: dict[str, Predictor], pictures: list) -> Tallies:
     return tallies
 
 
-def cpu_seconds(work: Callable[[], object]) -> float:
-    work()
-    seconds = []
-    for _ in range(3):
-        started = time.process_time()
-        work()
-        seconds.append(time.process_time() - started)
-    return float(np.median(seconds))
-
-
-def cost() -> str:
-    """CPU time, in plain predictions of the same photo."""
-    path = assets_dir() / "examples" / "room.jpg"
-    plain, fast = czsl_core.load(), czsl_core.load(fast=True)
-    detector = owl_vit.load_detector(fast.model.backbone)
-
-    def eight_boxes(picture: Image.Image, names: list[str]) -> list[Detection]:
-        detector(picture, names)
-        return [Detection((150 * n, 300, 150 * n + 140, 700), "table", 1.0) for n in range(8)]
-
-    seconds = {
-        "a prediction": cpu_seconds(lambda: plain.predict(path)),
-        "a box": cpu_seconds(lambda: plain.predict(path, box=(440, 540, 1250, 1080))),
-        "a fast prediction": cpu_seconds(lambda: fast.predict(path)),
-        "finding and naming eight, fast": cpu_seconds(
-            lambda: fast.detect(path, detector=eight_boxes)
-        ),
-    }
-    rows = [[name, each, each / seconds["a prediction"]] for name, each in seconds.items()]
-    return tabulate(rows, ["", "CPU seconds", "passes"], "github", floatfmt=".2f")
-
-
 def main(
-    measure: Literal["scenes", "colours", "crowd", "descriptions", "garments", "cost"],
+    measure: Literal["scenes", "colours", "crowd", "descriptions", "garments"],
     data: Path,
     /,
     split: str = "test",
     photos: int = 80,
 ) -> None:
-    if measure == "cost":
-        print(cost())
-        return
-    models = {name: czsl_core.load(name, fast=True) for name in MODELS}
+    models = {name: czsl_core.load(name) for name in MODELS}
     if measure == "scenes":
         print(scenes(models, labelled(data / "scenes.csv", split, "coco")[:photos]))
     elif measure == "colours":

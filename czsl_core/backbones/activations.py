@@ -7,6 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import copy_context
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from czsl_core.backbones.base import POOLED, Backbone, Features
 from czsl_core.data.images import content_hash, load_photo
 from czsl_core.runtime import caches, processes, progress
 from czsl_core.runtime.device import autocast, pick_dtype
+from czsl_core.runtime.workers import in_parallel
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +92,7 @@ class Activations:
         elif needed:
             log.info("Caching the %s takes %.2f GB of disk.", name, needed / caches.GB)
         with progress.stage(f"encoding {name}", len(missing), "photo") as advance:
-            for features in self.batches(self.chunks(missing)):
+            for features in self._encoded(missing):
                 advance(len(features[self.wanted[0]]))
         processes.state().wait_for_everyone()
 
@@ -112,10 +114,17 @@ class Activations:
             for views in batches:
                 reading = views, [pool.submit(copy_context().run, self._read, v) for v in views]
                 if waiting:
-                    yield self._complete(*waiting)
+                    yield self._complete(waiting[0], [each.result() for each in waiting[1]])
                 waiting = reading
             if waiting:
-                yield self._complete(*waiting)
+                yield self._complete(waiting[0], [each.result() for each in waiting[1]])
+
+    def _encoded(self, views: Sequence[View]) -> Iterator[Features]:
+        """In a runtime, each worker reads, encodes and stores a few photos of its own."""
+        if self.backbone.runtime is None:
+            return self.batches(self.chunks(views))
+        parts = (views[start : start + 2] for start in range(0, len(views), 2))
+        return in_parallel(lambda part: self._complete(part, [*map(self._read, part)]), parts)
 
     def _key(self, view: View, cut: int) -> str:
         parts = self._hashes[view.index], self.backbone.cache_key
@@ -154,8 +163,9 @@ class Activations:
         with torch.no_grad(), autocast(pixels.device, self.dtype):
             return self.backbone.lower(pixels, self.wanted)
 
-    def _complete(self, views: Sequence[View], reading: list[Future]) -> Features:
-        device, rows = self.backbone.device, [future.result() for future in reading]
+    def _complete(self, views: Sequence[View], rows: list[Any]) -> Features:
+        """`rows` has what `_read` gave for each view."""
+        device = self.backbone.device
         fresh = [position for position, row in enumerate(rows) if isinstance(row, Tensor)]
         if fresh:
             computed = self._lower([views[i] for i in fresh], torch.stack([rows[i] for i in fresh]))

@@ -56,7 +56,7 @@ def in_runtime(backbone: Backbone, fast: bool | None) -> Backbone:
 def _in_int8(backbone: Backbone) -> Backbone:
     if backbone.layers_of(backbone.copy_block(0)) is None:
         return backbone
-    has_vnni = cpu_has("avx512_vnni") or cpu_has("avx_vnni")
+    has_vnni = _sums_in_32_bits()
     dtype = torch.bfloat16 if cpu_has("avx512_bf16") else torch.float32
     weights_name = f"int8-v{_VERSION}" + "-vnni" * has_vnni
 
@@ -71,3 +71,10 @@ def _in_int8(backbone: Backbone) -> Backbone:
         return Int8Block(layers, tensors, OneDnnProduct, dtype)
 
     return backbone.with_runtime(Runtime(f"{weights_name}-{dtype}", dtype, convert))
+
+
+def _sums_in_32_bits() -> bool:
+    """Whether the kernels use VNNI. They are asked, since a variable can limit them to less."""
+    levels = torch.full((64, 64), 127, dtype=torch.int8)
+    sums = OneDnnProduct(levels, torch.ones(64), None)(levels.float(), "none", torch.float32)
+    return bool((sums == 64 * 127 * 127).all())

@@ -30,7 +30,7 @@ def pick_device(asked: torch.device | str | None = None) -> torch.device:
 @cache
 def _usable(name: torch.device | str) -> torch.device:
     try:
-        torch.ones(1, device=name).item()
+        torch.empty(1, device=name)
     except (AssertionError, ImportError, RuntimeError) as error:  # Each backend has its own.
         cause = str(error).strip().partition("\n")[0].partition(". ")[0]
         raise UserError(

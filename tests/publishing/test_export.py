@@ -80,7 +80,9 @@ def test_int8_is_close_and_its_example_needs_no_torch(czsl, trained, photos, tmp
     assert czsl("export", *options, "--int8").status == 0
     predictor = czsl_core.load(folder)
     assert_same_scores(out, predictor.scores(photos, **words), photos, 0.05)
-    assert (out / "model.onnx").read_bytes().count(b"MultiHeadAttention\x2a") >= 4
+    nodes = onnx.load(out / "model.onnx").graph.node[0].attribute[0].g.node
+    # Each block but the first has four products, and the two that LoRA replaces are left out.
+    assert sum(node.op_type == "MatMulInteger" for node in nodes) == 3 * 4
 
     wide = Image.new("RGB", (96, 32), "yellow")
     wide.paste(Image.open(photos[0]), (32, 0))
@@ -160,6 +162,7 @@ def test_it_replaces_no_file_of_the_users(trained, tmp_path):
 
 
 @pytest.mark.slow
-def test_a_fast_model_is_refused(trained, tmp_path):
-    with pytest.raises(UserError, match="export it as int8 instead"):
-        export_onnx(czsl_core.load(trained("cams"), fast=True), tmp_path)
+def test_a_model_in_the_int8_runtime_exports_in_float32(trained, photos, tmp_path):
+    folder = trained("cams", **CLIP_WITH_LORA)
+    export_onnx(czsl_core.load(folder, fast=True), tmp_path)
+    assert_same_scores(tmp_path, czsl_core.load(folder, fast=False).scores(photos), photos, 1e-4)
