@@ -81,8 +81,8 @@ def test_int8_is_close_and_its_example_needs_no_torch(czsl, trained, photos, tmp
     predictor = czsl_core.load(folder)
     assert_same_scores(out, predictor.scores(photos, **words), photos, 0.05)
     nodes = onnx.load(out / "model.onnx").graph.node[0].attribute[0].g.node
-    # Each block but the first has four products, and the two that LoRA replaces are left out.
-    assert sum(node.op_type == "MatMulInteger" for node in nodes) == 3 * 4
+    # A block has four products. Three frozen ones score the new word, beside the two with LoRA.
+    assert sum(node.op_type == "MatMulInteger" for node in nodes) == (3 + 2) * 4
 
     wide = Image.new("RGB", (96, 32), "yellow")
     wide.paste(Image.open(photos[0]), (32, 0))
