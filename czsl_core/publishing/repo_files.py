@@ -5,6 +5,7 @@ import logging
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from huggingface_hub import HfApi, SpaceCard
@@ -20,6 +21,14 @@ log = logging.getLogger(__name__)
 
 _SOURCE_SUFFIXES = (".py", ".css", ".js")
 _ROOT_FILES = ("app.py", "requirements.txt", "LICENSE")
+_BACKBONE_FILES = (
+    "config.json",
+    "preprocessor_config.json",
+    "processor_config.json",
+    "spiece.model",
+    "tokenizer.json",
+    "tokenizer_config.json",
+)
 _SPACE_TEXT = """
 # czsl
 
@@ -134,8 +143,8 @@ def _preload(card: SpaceCard, backbone: str) -> None:
     is_hub_repo = "/" in backbone.partition(":")[0]
     if not is_hub_repo or backbone in (entry.split()[0] for entry in preloaded):
         return
-    if _anyone_may_download(backbone):
-        preloaded.append(backbone)
+    if files := _needed_files(_public_files(backbone)):
+        preloaded.append(f"{backbone} {','.join(files)}")
     else:
         log.warning(
             "The backbone %s was not found to be public, so the Space fetches it as it starts. If "
@@ -144,8 +153,18 @@ def _preload(card: SpaceCard, backbone: str) -> None:
         )
 
 
-def _anyone_may_download(repo: str) -> bool:
+def _public_files(repo: str) -> list[str]:
     """A Space's build has no token, and fails on a repo that needs one."""
     with suppress(UserError), explained(repo, {}):
-        return not HfApi().model_info(repo, token=False).gated
-    return False
+        if not HfApi().model_info(repo, token=False).gated:
+            return HfApi().list_repo_files(repo, token=False)
+    return []
+
+
+def _needed_files(names: list[str]) -> list[str]:
+    """Those that the loader reads. A repo often has the same weights in several formats."""
+    weights = ["model.safetensors"]
+    if weights[0] not in names:
+        weights = ["model.safetensors.index.json", "model-*.safetensors"]
+    patterns = (*_BACKBONE_FILES, *weights)
+    return sorted(name for name in names if any(fnmatchcase(name, each) for each in patterns))

@@ -8,7 +8,6 @@ from huggingface_hub import SpaceCard
 
 import czsl_core
 from czsl_core.data.examples import example_photos
-from czsl_core.methods.settings import DEFAULT_BACKBONE
 from czsl_core.models.lookup import SHIPPED
 from czsl_core.models.record import read_record
 from czsl_core.runtime.paths import assets_dir, shipped_dir
@@ -101,14 +100,20 @@ def test_a_folder_named_like_a_shipped_model_does_not_replace_it(czsl, own):
 
 
 @pytest.mark.slow
-def test_the_models_backbone_is_preloaded_too(hub, czsl, own):
-    hub.repos["model", "google/siglip-large-patch16-256"] = Repo()
-    rename_backbone(own, "google/siglip-large-patch16-256")
+@pytest.mark.parametrize(
+    "weights",
+    [["model.safetensors"], ["model-00001-of-00001.safetensors", "model.safetensors.index.json"]],
+)
+def test_the_files_that_the_models_backbone_needs_are_preloaded_too(hub, czsl, own, weights):
+    needed = ["config.json", *weights, "spiece.model"]
+    others = ["README.md", "pytorch_model.bin", "flax_model.msgpack", "onnx/config.json"]
+    hub.repos["model", "me/siglip"] = Repo(commits=[dict.fromkeys(needed + others, b"")])
+    rename_backbone(own, "me/siglip")
     czsl("deploy", SPACE, "--model", own, "--dry-run", "dry")
 
     card, ours = SpaceCard.load("dry/README.md").data, SpaceCard.load(shipped_dir() / "README.md")
-    preloaded = [entry.split()[0] for entry in card["preload_from_hub"]]
-    assert preloaded == [DEFAULT_BACKBONE, "google/siglip-large-patch16-256"]
+    added = f"me/siglip {','.join(needed)}"
+    assert card["preload_from_hub"] == [*ours.data["preload_from_hub"], added]
     assert (card.sdk, card.python_version) == ("gradio", ours.data.python_version)
 
 

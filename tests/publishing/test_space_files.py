@@ -11,6 +11,7 @@ from packaging.utils import canonicalize_name
 
 import czsl_core
 from czsl_core.methods.settings import DEFAULT_BACKBONE
+from czsl_core.regions import owl_vit
 from czsl_core.runtime.paths import shipped_dir
 
 
@@ -43,7 +44,9 @@ def test_the_front_matter_agrees_with_the_code():
 
     assert card.sdk_version in requirements()["gradio"].specifier
     assert (shipped_dir() / card.app_file).is_file()
-    assert [entry.split()[0] for entry in card["preload_from_hub"]] == [DEFAULT_BACKBONE]
+    preloaded = dict(entry.split() for entry in card["preload_from_hub"])
+    assert [*preloaded] == [DEFAULT_BACKBONE, owl_vit.REPO]
+    assert set(preloaded[owl_vit.REPO].split(",")) == {"config.json", *owl_vit._FILES}
     assert len(card["short_description"]) <= 60  # The Hub refuses a longer one.
 
 
