@@ -21,7 +21,7 @@ with sync_playwright() as playwright:
     page.goto(address)
     page.wait_for_selector("#answer[aria-busy=false] h2")
     page.get_by_title(example, exact=True).click()
-    page.get_by_label("Find things").check()
+    page.get_by_label("Find objects").check()
     page.locator("#things button").first.click()
     page.get_by_role("tab", name="Compare").click()
     page.wait_for_selector("#comparison[aria-busy=false] h2")

@@ -38,12 +38,18 @@ def similar_words(dataset: Dataset) -> list[str]:
     ]
 
 
+def spelling_key(word: str) -> str:
+    """Text that is the same for two spellings of one word."""
+    key = unicodedata.normalize("NFKD", word)
+    for pattern, replacement in _SAME_SPELLING:
+        key = re.sub(pattern, replacement, key)
+    return key
+
+
 def _spellings(words: Iterable[str]) -> Iterable[list[str]]:
     by_key: dict[str, list[str]] = defaultdict(list)
     for word in words:
-        key = unicodedata.normalize("NFKD", word)
-        for pattern, replacement in _SAME_SPELLING:
-            key = re.sub(pattern, replacement, key)
+        key = spelling_key(word)
         # The sizes "x" and "xs" are no singular and plural.
         forms = singular_and_plural(key) if len(key) > 2 else [key]
         by_key[next((form for form in forms if form in by_key), key)].append(word)

@@ -167,7 +167,8 @@ def pair_grid_counts(inspection: Inspection) -> Figure:
         colours[mask] = to_rgb(colour)
     figure = _grid(vocabulary, colours, {at: str(n) for at, n in enumerate(counts) if n})
     key = [Patch(color=colour, label=name) for name, (colour, _) in kinds.items()]
-    figure.legend(handles=key, loc="outside upper center", ncols=len(key), frameon=False)
+    # One row of three is wider than the narrowest grid.
+    figure.legend(handles=key, loc="outside upper center", ncols=2, frameon=False)
     return finished(figure)
 
 

@@ -68,12 +68,12 @@ class Tally:
         return self.zero_shot_right is None or self.right > self.zero_shot_right
 
     def trade_off(self) -> str:
-        """What is gained by leaving the answers that are not sure to a person."""
+        """The coverage and the precision of the confident predictions, as a sentence."""
         if not self.sure:
-            return "Is sure of no photo."
+            return "The model is not confident on any photo."
         return (
-            f"Is sure of {self.sure / self.photos:.0%} of photos, and right on "
-            f"{self.sure_and_right / self.sure:.0%} of those."
+            f"The model is confident on {self.sure / self.photos:.0%} of photos (coverage), and "
+            f"{self.sure_and_right / self.sure:.0%} of those predictions are right (precision)."
         )
 
     def count(self, photos: str) -> str:
@@ -115,7 +115,7 @@ class FirstAnswers:
         return (1 - new_pairs) * self.trained.accuracy + new_pairs * self.new.accuracy
 
     def sentences(self, photos: str = "photo") -> list[str]:
-        kinds = {"Trained": self.trained, "New": self.new}
+        kinds = {"Seen": self.trained, "Unseen": self.new}
         counts = [f"{kind} pairs: right on {t.count(photos)}." for kind, t in kinds.items() if t]
         return counts + self.overall.verdicts()
 

@@ -48,7 +48,11 @@ window.czsl = Object.assign(window.czsl ?? {}, (() => {
     find(".marked").style.inset = [top, 1 - right, 1 - bottom, left].map((share) => `${100 * share}%`).join(" ");
   }
 
+  // A finger scrolls the page, unless "Draw a box" has just been pressed.
+  const isDrawing = () => find("#stage").parentElement.classList.contains("is-drawing");
+
   function choose(box) {
+    find("#stage").parentElement.classList.remove("is-drawing");
     show((czsl.box = box));
     announce();
   }
@@ -59,6 +63,7 @@ window.czsl = Object.assign(window.czsl ?? {}, (() => {
   }
 
   function draggedBox(event) {
+    if (event.pointerType === "touch" && !isDrawing()) return "";
     const from = drag.from, to = pointAt(event), { width, height } = pictureRect();
     const [left, right] = [Math.min(from.x, to.x), Math.max(from.x, to.x)];
     const [top, bottom] = [Math.min(from.y, to.y), Math.max(from.y, to.y)];
@@ -102,12 +107,15 @@ window.czsl = Object.assign(window.czsl ?? {}, (() => {
       announce = chosen;
       const stage = find("#stage");
       stage.parentElement.addEventListener("click", ({ target }) => {
-        const button = target.closest("#things button, #box-hint button");
+        if (target.closest("#box-hint .draw")) stage.parentElement.classList.toggle("is-drawing");
+        const button = target.closest("#things button, #box-hint .whole");
         if (button) choose(button.value === czsl.box ? "" : button.value);
       });
       stage.addEventListener("load", layOut, { capture: true });
       new ResizeObserver(layOut).observe(stage);
-      new MutationObserver(layOut).observe(stage, { childList: true, subtree: true });
+      // With as many objects as before, Gradio keeps the labels and changes their text and values.
+      const changes = { childList: true, characterData: true, attributeFilter: ["value", "aria-busy"] };
+      new MutationObserver(layOut).observe(stage, { ...changes, subtree: true });
     },
 
     forgetBox() {

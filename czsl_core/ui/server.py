@@ -50,7 +50,6 @@ def running(
     """The service and the page's address. `scratch` is from `scratch_folder`."""
     service = Service(registry, options.limits(), scratch, options.runs)
     page = build_page(service).queue(api_open=False, max_size=200, default_concurrency_limit=4)
-    service.keep_page_files()
     zero_gpu.enable(registry.backbone)
     with caches.only_private_writes() if options.is_public else nullcontext():
         address = _launch(page, options)

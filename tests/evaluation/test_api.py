@@ -117,7 +117,9 @@ def test_accuracy_is_how_often_predict_is_right(trained, frame, options):
     assert result.accuracy == right / 18 and (not options or right <= 12)
     trained_right, new_right = 12 * result.trained_accuracy, 6 * result.new_accuracy
     assert trained_right + new_right == pytest.approx(right)
-    assert result.summary()[1].startswith(f"New pairs: right on {new_right:.0f} of 6 photos; zero-")
+    assert result.summary()[1].startswith(
+        f"Unseen pairs: right on {new_right:.0f} of 6 photos; zero-"
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"filter": "known"}], ids=str)

@@ -80,8 +80,8 @@ def test_the_model_learns_from_every_photo_and_every_pair(shop, later):
     assert set(record.seen_pairs) == set(PRODUCTS[1:]) and shop.model.statistics.counts.sum() == 48
     assert accuracy(shop, later) > 0.9
     trained, new, *_, choice = shop.summary()
-    assert trained.startswith(f"Trained pairs: right on {record.held_out.right} of 48 held-out")
-    assert new.startswith(f"New pairs: right on {record.first_answers.new.right} of 48 held-out")
+    assert trained.startswith(f"Seen pairs: right on {record.held_out.right} of 48 held-out")
+    assert new.startswith(f"Unseen pairs: right on {record.first_answers.new.right} of 48 held-out")
     assert choice == "auto chose few-shot: there are too few photos to try cams."
 
 

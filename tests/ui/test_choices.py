@@ -1,17 +1,21 @@
 """What typed pairs and the threshold sliders are taken to mean."""
 
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.errors import UserError
-from czsl_core.models.record import FilterRecord, Trial
+from czsl_core.models.lookup import find_checkpoint
+from czsl_core.models.record import FilterRecord, Trial, read_record
 from czsl_core.predictor import Predictor
 from czsl_core.ui.state.models import ModelRegistry
+from czsl_core.ui.state.names import pair_name
 from czsl_core.ui.state.sliders import FilterSliders
-from czsl_core.ui.state.typed_pairs import find_pair
+from czsl_core.ui.state.typed_pairs import find_pair, find_pairs
 from czsl_core.vocabulary import Vocabulary
 
 WORDS = Vocabulary.of("red, faux leather", "socks, strawberry, knives, flip flops")
@@ -28,6 +32,19 @@ WORDS = Vocabulary.of("red, faux leather", "socks, strawberry, knives, flip flop
 )
 def test_a_typed_pair_matches_plurals_and_long_words(typed, pair):
     assert find_pair(typed, WORDS) == pair
+
+
+def test_a_typed_pair_matches_other_spellings_and_the_shoe_models_ordinary_names():
+    assert find_pair("gray dog", broad_vocabulary()) == ("grey", "dog")
+    assert find_pair("grey dog", Vocabulary.of("gray", "dog, hot dog")) == ("gray", "dog")
+    record = read_record(find_checkpoint("shoes-cams"))
+    shoes = Vocabulary.of(record.attributes, record.objects)
+    assert find_pair("canvas sneakers", shoes) == ("canvas", "shoes sneakers and athletic shoes")
+    assert [pair_name(pair) for pair in find_pairs("suede boot", shoes)] == [
+        f"suede {kind} boots" for kind in ("ankle", "knee-high", "mid-calf")
+    ]
+    for pair in product(shoes.attributes[:4], shoes.objects):
+        assert find_pair(pair_name(pair), shoes) == pair
 
 
 @pytest.mark.parametrize(

@@ -54,7 +54,7 @@ def test_search_label_reload_download_and_train(page, folder):
     _press(tab, "Next")
     expect(tab).to_contain_text("Page 2 of 2")
     send(page, "By a photo", shutil.copy(folder / "green-net-1.png", folder.parent / "outside.png"))
-    expect(tab).to_contain_text("Ranked by a likeness to your photo")
+    expect(tab).to_contain_text("Ranked by similarity to your photo")
     expect(tab.locator(".tile img").first).to_have_attribute("alt", "green-net-1.png")
     _enter(tab.locator("#collection-query input"), "red fence")
     expect(tab).to_contain_text("Ranked by the attribute 'red' and the object 'fence'")

@@ -29,7 +29,7 @@ def test_a_bias_of_nothing_is_never_blamed(registry, tiny_data):
     tilted = biased.rank(tiny_data.with_name("red-fence-0.png"), vocabulary="model")
     best = tilted.top(1).pairs[0]
     said = reasons.cause(tilted, (best.attribute, best.object), ("red", "fence"))
-    assert not best.seen and "The balance between trained and new pairs</b> decided" in said
+    assert not best.seen and "because of <b>the bias between seen and unseen pairs" in said
 
 
 def test_a_cause_tells_a_branch_from_the_vocabulary_and_the_filter(registry, tiny_data):

@@ -15,6 +15,7 @@ from playwright.sync_api import expect
 
 import czsl_core
 from czsl_core.data.examples import example_photos
+from czsl_core.data.images import load_photo
 from czsl_core.ui.components.views import Views
 from tests.ui.gestures import (
     choose,
@@ -73,7 +74,9 @@ def expect_dimmed(view):
 
 
 def expect_answer(page, prediction):
-    expect(page.locator("#answer .pair .label")).to_contain_text([p.name for p in prediction.pairs])
+    expect(page.locator("#ranking .pair .label")).to_contain_text(
+        [p.name for p in prediction.pairs]
+    )
     expect(page.locator("#answer h2")).to_have_text(prediction.pairs[0].name)
 
 
@@ -88,20 +91,24 @@ def test_predict_follows_the_photo_model_and_words_and_outlives_mistakes(
     expect_answer(page, cams.predict(examples[1], vocabulary="model"))
 
     send_photo(page, photo)
-    page.get_by_label("number input for Answers to list").fill("16")
+    expect_answer(page, cams.predict(photo, vocabulary="model"))
+    top_k = page.get_by_label("number input for Predictions to list")
+    place = top_k.bounding_box()
+    top_k.fill("16")
     expect_answer(page, cams.predict(photo, 16, vocabulary="model"))
-    expect(page.locator("#answer .pair .mark.unseen").first).to_be_visible()
+    assert top_k.bounding_box() == place
+    expect(page.locator("#ranking .pair .mark.unseen").first).to_be_visible()
     for branch in ("global", "composition", "attribute", "object"):
-        expect(page.locator(f"#answer [data-branch={branch}]").first).to_contain_text("%")
+        expect(page.locator(f"#ranking [data-branch={branch}]").first).to_contain_text("%")
 
     choose(page, "Model", "Baseline")
-    expect(page.locator("#answer [data-branch=composition]")).to_have_count(0)
+    expect(page.locator("#ranking [data-branch=composition]")).to_have_count(0)
     use_words(page, "Known")
     expect(page.locator("#answer")).to_contain_text("Baseline chose among 12 pairs")
 
-    enter(page, "Sure from a score of", "100%")
-    expect(page.locator("#answer")).to_contain_text("Not sure.")
-    expect(page.locator("#answer")).to_contain_text("is sure of no photo")
+    enter(page, "Confidence threshold", "100%")
+    expect(page.locator("#answer")).to_contain_text("Not confident.")
+    expect(page.locator("#answer")).to_contain_text("is not confident on any photo")
 
     use_words(page, "Typed")
     enter(page, "Attributes", "<u>red</u>")
@@ -110,7 +117,7 @@ def test_predict_follows_the_photo_model_and_words_and_outlives_mistakes(
     expect(page.locator("#answer .headline .mark")).to_have_text("new word")
 
     alert = page.locator("#answer").get_by_role("alert")
-    press(page, "Remove Image")
+    press(page, "Remove")
     expect(alert).to_contain_text("There is no photo yet")
 
     (broken := tmp_path / "broken.png").write_bytes(photo.read_bytes()[:200])
@@ -125,10 +132,12 @@ def test_predict_follows_the_photo_model_and_words_and_outlives_mistakes(
     expect(page.locator("#answer h2")).to_contain_text("red ")
 
 
-def test_a_photo_comes_from_a_chooser_the_clipboard_or_the_webcam(page, registry, photo):
+def test_a_photo_comes_from_a_chooser_the_clipboard_or_the_webcam(page, registry, photo, tmp_path):
     page.context.grant_permissions(["camera", "clipboard-read", "clipboard-write"])
     use_words(page, "Model’s")
-    send(page, "Upload file", other := photo.with_name("blue-net-0.png"))
+    press(page, "Paste")
+    expect(page.locator(".photo-status")).to_contain_text("No picture could be read")
+    send(page, "Upload", other := photo.with_name("blue-net-0.png"))
     expect_answer(page, registry.shared("cams").predict(other, vocabulary="model"))
 
     page.evaluate(
@@ -136,31 +145,38 @@ def test_a_photo_comes_from_a_chooser_the_clipboard_or_the_webcam(page, registry
             {"image/png": new Blob([new Uint8Array(bytes)], {type: "image/png"})})])""",
         list(photo.read_bytes()),
     )
-    press(page, "Paste from clipboard")
+    press(page, "Paste")
     expect_answer(page, registry.shared("cams").predict(photo, vocabulary="model"))
 
-    press(page, "Capture from camera")
+    # An example that is clicked during an upload cancels it.
+    held = []
+    page.route("**/gradio_api/upload", lambda route: held.append(route))
+    with page.expect_request("**/gradio_api/upload"):
+        send_photo(page, other)
+    with page.expect_event("requestfailed"):
+        page.get_by_title("sliced orange").click()
+    expect_answer(page, registry.shared("cams").predict(example_photos()[0], vocabulary="model"))
+
+    page.route("**/gradio_api/upload", lambda route: route.fulfill(status=413))
+    send_photo(page, other)
+    expect(page.locator(".photo-status")).to_contain_text("could not be uploaded: it is too large")
     expect(page.locator("#answer")).to_contain_text("There is no photo yet")
-    page.get_by_text("Click to Access Webcam").click()
+    page.unroute_all(behavior="ignoreErrors")
+
+    # A browser cannot show a HEIC, so both uploads need the server's preview.
+    load_photo(photo).save(heic := tmp_path / "photo.heic")
+    for _ in range(2):
+        with page.expect_response("**/gradio_api/upload"):
+            send_photo(page, heic)
+        expect(page.locator(".photo-status")).to_be_hidden()
+        expect(page.locator("#photo img")).to_have_js_property("naturalWidth", 32)
+
+    press(page, "Camera")
     page.wait_for_function("document.querySelector('#photo video').videoWidth")
-    press(page, "capture photo")
+    press(page, "Take the photo")
+    expect(page.locator("#photo video")).to_be_hidden()
+    page.wait_for_function("document.querySelector('#photo img').naturalWidth > 32")
     expect(page.locator("#answer h2")).to_be_visible()
-
-
-def test_the_reply_to_a_clearing_cannot_wipe_a_photo_that_is_pasted_next(page, monkeypatch):
-    replies, reply = queue.Queue(), Views._reply
-
-    def recorded(views, handler, request, outputs):
-        result = reply(views, handler, request, outputs)
-        if outputs[-1].elem_id == "photo":
-            replies.put(json.loads(result)["outputs"][-1])
-        return result
-
-    expect(page.locator("#photo img")).to_have_attribute("src", re.compile("^data:"))
-    monkeypatch.setattr(Views, "_reply", recorded)
-    press(page, "Capture from camera")
-    expect(page.locator("#answer")).to_contain_text("There is no photo yet")
-    assert "value" not in replies.get(timeout=20)
 
 
 def test_a_late_reply_never_stands_for_a_newer_question(page, registry, photo, hold):
@@ -224,8 +240,10 @@ def test_a_batch_shows_progress_and_follows_the_model(page, registry, photo, hol
     assert (first["attribute"], first["model"]) == (best.attribute, "Baseline")
     assert (last["image"], bool(last["error"])) == ("'=1+1.png", True)
 
-    choose(page, "Model", "Zero-shot")
     use_words(page, "Model’s")
+    choose(page, "Model", "Zero-shot")
+    expect(page.locator("#about-model")).to_contain_text("with no further training")
+    expect(page.locator("#vocabulary label:visible")).to_have_text(["Auto", "Model’s", "Typed"])
     expect(results).to_contain_text("no words of its own")
     expect(results.get_by_text("Download the CSV")).to_have_count(0)
 
@@ -239,19 +257,24 @@ def test_compare_judges_each_card_and_names_the_cause(page, registry, photo):
 
     page.locator("#compare").get_by_label("Zero-shot").check()
     enter(page, "True pair", "Red Fences")
-    expect(cards.nth(1)).to_contain_text("“red fence” is ranked 1 of")
+    expect(cards.nth(1)).to_contain_text("“red fence”, is the true pair")
     expect(cards.locator("h3 .mark")).to_have_text(["right", "right", "wrong"])
-    expect(cards.nth(2).locator(".cause")).to_contain_text("The frozen backbone decided")
+    expect(cards.nth(2).locator(".cause")).to_contain_text("because of the zero-shot score")
     auc = registry.shared("cams").model.record.validation["closed"]["auc"]
     expect(shown.locator("tbody tr").nth(1)).to_contain_text(f"{100 * auc:.1f}")
 
     page.locator("#compare").get_by_label("Zero-shot").uncheck()
     enter(page, "True pair", "blue net")
-    expect(shown).to_contain_text("No model is right")
+    expect(shown).to_contain_text("Baseline and CAMS are wrong.")
     expect(shown.locator(".good, .right")).to_have_count(0)
 
+    send_photo(page, photo.with_name("red-net-0.png"))
+    expect(shown).to_contain_text("The models agree: red net")
+    expect(page.get_by_label("True pair")).to_have_value("")
+    expect(cards.locator("h3 .mark")).to_have_count(0)
+
     use_words(page, "Typed")
-    expect(shown).to_contain_text("all show the frozen backbone’s answer")
+    expect(shown).to_contain_text("all show the zero-shot prediction")
     expect(shown).not_to_contain_text("agree")
 
 
@@ -365,7 +388,7 @@ def test_upload_train_reload_and_predict_with_the_new_model(
     open_tab(page, "Train")
     expect(job).to_contain_text("My-patterns: finished")
     expect(job.locator("img")).to_be_visible()
-    expect(job.locator(".summary").first).to_contain_text("Trained pairs: right on")
+    expect(job.locator(".summary").first).to_contain_text("Seen pairs: right on")
 
     press(page, "Predict with this model")
     expect(page.get_by_label("Model", exact=True)).to_have_value("My-patterns (yours)")

@@ -10,7 +10,7 @@ from czsl_core.regions import owl_vit
 from czsl_core.ui.components.markup import percent
 from czsl_core.ui.state.marks import Mark
 from tests.regions.shelf import ON_THE_SHELF, find_on_the_shelf, make_shelf
-from tests.ui.gestures import open_tab, press, send_photo, use_words
+from tests.ui.gestures import enter, open_tab, press, send_photo, use_words
 
 
 @pytest.fixture(autouse=True)
@@ -50,18 +50,33 @@ def test_every_tab_answers_for_a_marked_or_a_found_box(page, registry, shelf, ph
     page.mouse.move(*on_screen(page, 10, 20))
     page.mouse.up()
     expect(headline).to_have_text("red fence")
+    marked = page.evaluate("czsl.box")
+    page.context.new_cdp_session(page).send("Emulation.setTouchEmulationEnabled", {"enabled": True})
+    drag_a_finger(page, on_screen(page, 70, 40), on_screen(page, 102, 72))
+    assert page.evaluate("czsl.box") == marked  # A finger scrolls, until the button is pressed.
+    press(page, "Draw a box")
     drag_a_finger(page, on_screen(page, 70, 40), on_screen(page, 102, 72))
     expect(headline).to_have_text("blue net")
     press(page, "Whole photo")
-    expect(page.locator("#answer .pair .label")).to_contain_text([p.name for p in whole.pairs])
+    expect(page.locator("#ranking .pair .label")).to_contain_text([p.name for p in whole.pairs])
     expect(page.locator("#answer .confidence")).to_have_text(percent(whole.pairs[0].score))
 
-    page.get_by_label("Find things").check()
+    page.get_by_label("Find objects").check()
     expect(labels).to_have_text(list(ON_THE_SHELF))
     drawn = page.locator(".thing").first.bounding_box()
     assert (drawn["x"], drawn["y"]) == pytest.approx(on_screen(page, 10, 20), abs=1)
     page.mouse.click(*on_screen(page, 20, 40))
     expect(headline).to_have_text("red fence")
+    # Other words rename the same boxes, and the labels are then laid out again.
+    use_words(page, "Typed")
+    enter(page, "Attributes", "extraordinarily and quite remarkably bright")
+    enter(page, "Objects", "fence, net")
+    expect(labels).to_contain_text(["extraordinarily"] * 2)
+    picture = page.locator("#things").bounding_box()
+    for label in (each.bounding_box() for each in labels.all()):
+        assert label["x"] + label["width"] <= picture["x"] + picture["width"] + 1
+    use_words(page, "Model’s")
+    expect(labels).to_have_text(list(ON_THE_SHELF))
     labels.last.click()
     for tab, selector, words in (
         ("Compare", ".model-answer h2", ["blue net", "blue net"]),
@@ -71,7 +86,7 @@ def test_every_tab_answers_for_a_marked_or_a_found_box(page, registry, shelf, ph
         open_tab(page, tab)
         expect(page.locator(selector)).to_contain_text(words)
 
-    page.get_by_label("Find things").uncheck()
+    page.get_by_label("Find objects").uncheck()
     expect(labels).to_have_count(0)
     send_photo(page, photo)
     expect(page.locator("#filtered .label").first).to_contain_text("red fence")
@@ -86,8 +101,8 @@ def test_ctrl_v_pastes_a_photo_and_the_old_answer_is_grey_meanwhile(page, photo)
         list(photo.read_bytes()),
     )
     held = []
-    page.route("**/gradio_api/upload?*", lambda route: held.append(route))
-    with page.expect_request("**/gradio_api/upload?*"):
+    page.route("**/gradio_api/upload", lambda route: held.append(route))
+    with page.expect_request("**/gradio_api/upload"):
         page.keyboard.press("Control+V")
     expect(page.locator("#answer")).to_have_css("opacity", "0.3")
     held[0].continue_()

@@ -122,7 +122,7 @@ def test_two_models_end_in_compare_and_one_button_deletes_everything(app, visit,
     page = visit()
     use_words(page, "Typed")
     enter(page, "Objects", "heirloom, keepsake")
-    expect(page.locator("#answer")).to_contain_text("keepsake")
+    expect(page.locator("#ranking")).to_contain_text("keepsake")
 
     open_tab(page, "Train")
     send(page, "Upload your own", tiny_zip)

@@ -8,31 +8,37 @@ from czsl_core.data.wording import counted
 from czsl_core.models.model import Model
 from czsl_core.prediction import PairScore, Prediction, WordScore
 from czsl_core.ui.components.markup import join, meter, percent, tag
+from czsl_core.ui.state.names import object_name, pair_name
 from czsl_core.vocabulary import Pair
 
 MARKS = {
     "seen": ("seen pair", "had training photos"),
-    "unseen": ("unseen pair", "never trained on together"),
-    "new": ("new word", "never trained on at all"),
+    "unseen": ("unseen pair", "its two words never occurred together in training"),
+    "new": ("new word", "has a word with no training photo"),
 }
 FIGURES = {"seen": "Seen", "unseen": "Unseen", "hm": "HM", "auc": "AUC"}
 FIGURES_MEANING = (
-    "In percent; higher is better. Seen and unseen are the best accuracies on pairs with and "
-    "without training photos. HM, their harmonic mean, and AUC sum up both."
+    "All are percentages, and higher is better. A bias towards unseen pairs is swept from low to "
+    "high. Seen and Unseen are the best accuracies on pairs with and without training photos, HM "
+    "is their best harmonic mean, and AUC is the area under the curve of one against the other."
 )
 _VOCABULARIES = {
-    "model": "the model’s own words",
-    "broad": "the broad vocabulary",
+    "model": "the model’s own vocabulary",
+    "broad": "the built-in vocabulary",
     "typed": "the words given",
 }
 
 
 def words(pair: Pair) -> Markup:
-    return join([tag("span.attribute", pair[0]), " ", tag("span.object", pair[1])])
+    return join([tag("span.attribute", pair[0]), " ", tag("span.object", object_name(pair[1]))])
 
 
 def pair_of(score: PairScore) -> Pair:
     return score.attribute, score.object
+
+
+def name_of(score: PairScore) -> str:
+    return pair_name(pair_of(score))
 
 
 def mark(kind: str) -> Markup:
@@ -47,7 +53,9 @@ def mark_of(score: PairScore, model: Model) -> Markup | None:
 
 
 def doubt(prediction: Prediction) -> Markup | None:
-    return None if prediction.sure else tag("span.mark.unsure", "not sure", title=prediction.doubt)
+    if prediction.sure:
+        return None
+    return tag("span.mark.unsure", "not confident", title=prediction.doubt)
 
 
 def legend() -> Markup:
@@ -62,7 +70,7 @@ def description(prediction: Prediction) -> Markup | None:
         tag("span.attribute", each.name, title=f"{each.group}, {percent(each.score)}")
         for each in prediction.description
     )
-    object_ = tag("span.object", prediction.pairs[0].object)
+    object_ = tag("span.object", object_name(prediction.pairs[0].object))
     return tag("p.description", object_, ": ", Markup(", ").join(attributes))
 
 
@@ -76,17 +84,18 @@ def bar(label: object, probability: float, kind: str = "") -> Markup:
 
 
 def pair_bars(scores: Iterable[PairScore], model: Model) -> Markup:
-    return join(bar(join([s.name, " ", mark_of(s, model)]), s.score) for s in scores)
+    return join(bar(join([name_of(s), " ", mark_of(s, model)]), s.score) for s in scores)
 
 
 def word_bars(scores: Iterable[WordScore], kind: str) -> Markup:
     return join(
-        bar(join([s.name, " ", mark("new") if s.new else None]), s.score, kind) for s in scores
+        bar(join([object_name(s.name), " ", mark("new") if s.new else None]), s.score, kind)
+        for s in scores
     )
 
 
 def candidates(prediction: Prediction, words: str = "") -> str:
-    """Such as "545 pairs of the model's own words". `words` says whose, if not the model's."""
+    """Such as "545 pairs of the model's own vocabulary". `words` says whose, if not the model's."""
     words = words or _VOCABULARIES[prediction.vocabulary]
     among = f"{counted(prediction.candidates, 'pair')} of {words}"
     return f"the {prediction.shortlist} likeliest of {among}" if prediction.shortlist else among

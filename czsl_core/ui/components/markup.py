@@ -13,7 +13,7 @@ from PIL import Image
 from czsl_core.evaluation.plots import DPI, to_image
 
 NOTHING = Markup()
-_SHOWN_DPI, _LEAST_DPI = 100, 72
+_SHOWN_DPI = 100
 Tone = Literal["error", "warning", "info", "good", "wrong", "waiting"]
 
 
@@ -130,6 +130,7 @@ def saved_chart(png: Path, description: str) -> Markup:
 
 
 def _chart(address: str, description: str, inches: float) -> Markup:
-    """On a narrow screen it scrolls, sooner than shrink until its text cannot be read."""
-    style = f"width:{_SHOWN_DPI * inches:.0f}px;min-width:{_LEAST_DPI * inches:.0f}px"
-    return tag(".scrolling", tag("img.chart", src=address, alt=description, style=style))
+    """On a narrow screen it shrinks to fit, and has enough pixels to be zoomed."""
+    return tag(
+        "img.chart", src=address, alt=description, style=f"width:{_SHOWN_DPI * inches:.0f}px"
+    )

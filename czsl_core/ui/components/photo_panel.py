@@ -7,25 +7,28 @@ from functools import cached_property
 from typing import Any
 
 import gradio as gr
+from markupsafe import Markup
 
-from czsl_core.data.images import load_photo
 from czsl_core.errors import UserError
 from czsl_core.photo import Photo
 from czsl_core.predictor import Predictor
 from czsl_core.ranking import Ranking
-from czsl_core.ui.components import boxes
+from czsl_core.ui.components import boxes, glossary, photo_input
 from czsl_core.ui.components.events import hidden_text, html
 from czsl_core.ui.components.frame import Frame
-from czsl_core.ui.components.markup import image_uri, tag
+from czsl_core.ui.components.markup import NOTHING, tag
 from czsl_core.ui.state.photos import OpenPhoto
 from czsl_core.ui.state.service import Service
 
 _VOCABULARIES = {
-    "auto": ("Auto", "The model’s words if it knows the object, and a broad list if not."),
-    "model": ("Model’s", "Every pair of the model’s words that its filter keeps."),
-    "known": ("Known", "Only the pairs that the model was trained on, as for a catalogue."),
-    "broad": ("Broad", "A long list of everyday attributes and objects."),
-    "typed": ("Typed", "Every pair of the words below."),
+    "auto": (
+        "Auto",
+        "The model’s own vocabulary is used if the photo suits it, and the built-in one if not.",
+    ),
+    "model": ("Model’s", "Any of the model’s attributes may go with any of its objects."),
+    "known": ("Known", "The candidates are only the seen pairs, which had training photos."),
+    "broad": ("Built-in", "The candidates come from a long list of everyday words."),
+    "typed": ("Typed", "Any attribute that you type below may go with any object that you type."),
 }
 
 
@@ -63,6 +66,17 @@ class Question:
         return self.predictor.rank(self.photo, **self.words | options)
 
 
+def redundant_vocabularies(predictor: Predictor) -> list[str]:
+    """The choices that this model lacks, or that give it the same candidates as another choice."""
+    model = predictor.model
+    if not model.trained:
+        return ["model", "known", "broad"]
+    own = model.method.vocabulary
+    if own.same_words(model.broad_vocabulary):
+        return ["model", "broad"]
+    return ["model"] if model.record.filter == "known" or own.seen_mask.all() else []
+
+
 class PhotoPanel:
     def __init__(self, frame: Frame) -> None:
         self.frame, service = frame, frame.service
@@ -76,7 +90,7 @@ class PhotoPanel:
         self.inputs = [*whole_photo, self.box]
         frame.views.show(
             self._finding, self._find, [self._find_things, *whole_photo], also=[self._things],
-            slow="Finding things", concurrency_limit=2,
+            slow="Finding objects", concurrency_limit=2,
         )  # fmt: skip
 
     def asking(self, handler: Callable) -> Callable:
@@ -94,38 +108,27 @@ class PhotoPanel:
 
     def _lay_out_photo(self) -> None:
         with gr.Column(elem_id="stage", min_width=0):
-            image = gr.Image(
-                self.opening.shown.preview,
-                sources=["upload", "clipboard", "webcam"],
-                label="Photo",
-                show_label=False,
-                buttons=[],
-                interactive=True,
-                webcam_options=gr.WebcamOptions(mirror=False),
-                placeholder="# Drop or paste a photo here\nor click to upload",
-                elem_id="photo",
-            )
+            with gr.Column(elem_id="photo", min_width=0):
+                picture = html(self._preview(self.opening.key), elem_id="picture")
+                sources = html(
+                    photo_input.CONTROLS, js_on_load='czsl.offerPhotos(() => trigger("click"))'
+                )
             html(boxes.MARKED, elem_id="marked", elem_classes=["view", "over-photo"])
             self._things = html(elem_id="things", elem_classes=["view", "over-photo"])
         with gr.Row(elem_id="box-controls"):
-            self._find_things = gr.Checkbox(label="Find things", elem_id="find-things")
+            self._find_things = gr.Checkbox(label="Find objects", elem_id="find-things")
             hint = html(
                 boxes.HINT, elem_id="box-hint", js_on_load='czsl.offerBoxes(() => trigger("click"))'
             )
         self._finding = html(elem_id="finding")
-        examples = html(
-            self._examples(), js_on_load='czsl.offerExamples(element, () => trigger("click"))'
-        )
+        html(photo_input.examples(self.frame.service.photos.examples))
         self.key, self.box = hidden_text(self.opening.key), hidden_text()
 
         # The browser sets the key itself, so the photo that was chosen last is the one asked about.
-        # Not on `input`, which on clearing sends the photo that was just removed.
-        image.upload(None, image, self.key, js="(file) => file.path")
-        image.clear(None, outputs=self.key, js="() => ''")
-        examples.click(None, outputs=self.key, js="() => czsl.example")
+        sources.click(None, outputs=self.key, js="() => czsl.photo")
         self.key.change(None, outputs=self.box, js="() => czsl.forgetBox()")
         hint.click(None, outputs=self.box, js="() => czsl.box")
-        self.frame.views.show(html(), self._preview, [self.key], also=[image])
+        self.frame.views.show(picture, self._preview, [self.key])
 
     def _find(self, is_on: bool, *values: Any) -> tuple[str, str]:
         question = Question(self.frame.service, *values)
@@ -134,29 +137,24 @@ class PhotoPanel:
         photos = self.frame.service.photos
         return boxes.things(photos.things(question.key, question.predictor, **question.words))
 
-    def _preview(self, key: str) -> tuple[str, Any]:
-        """It replaces the upload, which a browser may not be able to show."""
-        if not key:  # A paste clears first, and emptying the picture again could lose its photo.
-            return "", gr.update()
-        try:
-            shown = image_uri(self.frame.service.photos.get(key).preview)
-        except UserError:  # The open tab says why.
-            return "", gr.update(value=None)
-        return "", gr.update(value={"path": "", "url": shown})
+    def _preview(self, key: str) -> Markup:
+        return photo_input.preview(self.frame.service.photos, key)
 
-    def _examples(self) -> str:
-        buttons = []
-        for name, path in self.frame.service.photos.examples.items():
-            thumbnail, title = load_photo(path, min_side=112), path.stem.replace("-", " ")
-            thumbnail.thumbnail((144, 144))
-            picture = tag("img", src=image_uri(thumbnail), alt=title)
-            buttons.append(tag("button", picture, value=name, title=title, type="button"))
-        return tag(".examples", *buttons, role="group", aria_label="Examples")
+    def _about_model(self, token: str | None, name: str) -> Markup:
+        """style.css hides the vocabularies that this note calls redundant."""
+        try:
+            predictor = self.frame.service.predictor(token, name)
+        except UserError:  # The open tab says why.
+            return NOTHING
+        about = glossary.about_model(name, predictor.model)
+        return tag("p.note", about, data_redundant=" ".join(redundant_vocabularies(predictor)))
 
     def _lay_out_options(self) -> None:
         self.model = self.frame.model_picker(
             gr.Dropdown, value=self.opening.model, label="Model", filterable=False, elem_id="model"
         )
+        about = html(self._about_model(None, self.opening.model), elem_id="about-model")
+        self.frame.views.show(about, self._about_model, [self.frame.visitor, self.model])
         self.vocabulary = gr.Radio(
             [(title, name) for name, (title, _) in _VOCABULARIES.items()],
             value="auto",

@@ -9,26 +9,32 @@ from czsl_core.methods import FEW_SHOT, ZERO_SHOT
 from czsl_core.prediction import PairScore
 from czsl_core.ranking import Ranking
 from czsl_core.scoring.terms import ADDED_PHOTOS, BALANCE, DETECTOR, PRIOR
-from czsl_core.ui.components.answers import pair_of
+from czsl_core.ui.components.answers import name_of, pair_of
 from czsl_core.ui.components.markup import card, join, note, tag
+from czsl_core.ui.state.names import pair_name
 from czsl_core.vocabulary import Pair
 
 _TERMS = {
-    ZERO_SHOT: "The frozen backbone",
-    FEW_SHOT: "The few-shot classifier",
-    BALANCE: "The balance between trained and new pairs",
-    PRIOR: "How common the pairs are",
-    ADDED_PHOTOS: "Likeness to the photos that were added",
-    DETECTOR: "The detector’s name for the box",
-    "nearness": "Nearness to each pair’s mean photo",
-    "words": "The probe of each word",
-    "name": "The backbone’s reading of the name",
+    ZERO_SHOT: "the zero-shot score",
+    FEW_SHOT: "the few-shot classifier",
+    BALANCE: "the bias between seen and unseen pairs",
+    PRIOR: "the prior on how common each pair is",
+    ADDED_PHOTOS: "the similarity to the photos that were added",
+    DETECTOR: "the detector’s name for the box",
+    "nearness": "the distance to each pair’s mean training photo",
+    "words": "the linear classifier of each word",
+    "name": "the zero-shot score",
 }
 _NOT_SCORED = {
-    "absent": ("The vocabulary", "it has no “{}”"),
-    "filtered": ("The open-world filter", "it dropped “{}”"),
-    "unlisted": ("The shortlist", "“{}” did not make it"),
+    "absent": "that pair is not in its vocabulary",
+    "filtered": "its filter dropped that pair",
+    "unlisted": "that pair is not in its shortlist of likely pairs",
 }
+_FACTORS = (
+    "Each row splits the ratio of two probabilities into one factor for each part of the score. "
+    "“×3” means that this part makes the top pair three times as likely, and “÷3” means that it "
+    "favours the other pair by as much."
+)
 _LARGEST_RATIO = 1_000
 # A term that changes no ratio by this many logits is not worth a column.
 _NEGLIGIBLE = 0.005
@@ -41,14 +47,17 @@ def times(margin: float) -> str:
     return f"{math.exp(margin):.{0 if margin > math.log(10) else 1}f}"
 
 
-def cause(ranking: Ranking, best: Pair, rival: Pair) -> Markup:
-    found, ours, theirs = find_cause(ranking, rival), " ".join(best), " ".join(rival)
+def cause(ranking: Ranking, best: Pair, other: Pair) -> Markup:
+    """Why this model predicts `best`, where another model predicts `other`."""
+    found, ours, theirs = find_cause(ranking, other), pair_name(best), pair_name(other)
     if found.kind != "term":
-        who, reason = _NOT_SCORED[found.kind]
-        return join([tag("b", who), f" decided: {reason.format(theirs)}."])
+        return join([f"It could not predict “{theirs}”, because {_NOT_SCORED[found.kind]}."])
     term = found.term if ranking.grid.model.trained or found.term in _TERMS else ZERO_SHOT
-    ratio = f"“{ours}” {times(found.margin)} times as likely as “{theirs}”"
-    return join([tag("b", _TERMS.get(term, f"The {term} branch")), f" decided: it makes {ratio}."])
+    source = tag("b", _TERMS.get(term, f"the {term} branch"))
+    ratio = f"makes the first {times(found.margin)} times as likely"
+    return join(
+        [f"It prefers “{ours}” to “{theirs}” mainly because of ", source, f", which {ratio}."]
+    )
 
 
 def breakdown(ranking: Ranking, pairs: list[PairScore]) -> Markup | None:
@@ -61,18 +70,22 @@ def breakdown(ranking: Ranking, pairs: list[PairScore]) -> Markup | None:
 
     def row(pair: PairScore, lead: dict[str, float]) -> Markup:
         total = tag("b", f"{times(sum(lead.values()))}×")
-        label = tag("span.lead-over", total, f" as likely as {pair.name}")
+        label = tag("span.lead-over", total, f" as likely as {name_of(pair)}")
         return tag(".pair", label, tag(".branches", *(_factor(n, lead.get(n, 0)) for n in names)))
 
+    title = tag("h3", f"Why “{name_of(pairs[0])}” ranks first")
     heading = tag(".branches", *(tag("span", name) for name in names))
+    meanings = (
+        join([" ", tag("b", n.capitalize()), f" is {_TERMS[n]}."]) for n in names if n in _TERMS
+    )
     return card(
         None,
         tag(
             ".pairs.reasons",
-            tag(".pair.heading", tag("h3", f"Why {pairs[0].name} leads"), tag("div", heading)),
+            tag(".pair.heading", title, tag("div", heading)),
             *map(row, pairs[1:], gaps),
         ),
-        note("The factors in a row multiply to its ratio. One with ÷ speaks for the runner-up."),
+        note(_FACTORS, *meanings),
     )
 
 

@@ -69,7 +69,7 @@ class Photos:
     ) -> list[tuple[Mark, Prediction]]:
         """The photo's main things. Another model names the same boxes, with no second pass."""
         detector = owl_vit.load_detector(self._backbone)
-        with progress.stage("finding things", 0, "photo") as advance:
+        with progress.stage("finding objects", 0, "photo") as advance:
             advance(0)
             names = naming.objects_to_find(predictor.own_objects, options)
             marks = self._recall_things(key, detector, names)

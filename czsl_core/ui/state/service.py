@@ -32,7 +32,6 @@ class Service:
         self.photos = Photos(registry.backbone, limits)
         owners_runs = None if limits.public else runs
         self.visitors = Visitors(scratch, owners_runs, held_uploads=2 * limits.batch_photos)
-        self._page_files: set[Path] = set()
 
     @contextmanager
     def serving(self, token: str | None) -> Iterator[None]:
@@ -55,10 +54,6 @@ class Service:
         if workspace := self.visitors.find(token):
             with workspace.working():
                 self._delete(workspace)
-
-    def keep_page_files(self) -> None:
-        """Call once the page is built, since Gradio stores its pictures among the uploads."""
-        self._page_files = set(upload_folder().glob("*/*"))
 
     def sweep(self, idle_seconds: float = IDLE_SECONDS) -> None:
         """Delete what is left of the guests who have gone, and uploads that nobody holds."""
@@ -84,7 +79,7 @@ class Service:
                     file.unlink()
 
     def _held_files(self) -> set[Path]:
-        return self._page_files.union(*(each.uploads.files() for each in self.visitors.all()))
+        return {file for each in self.visitors.all() for file in each.uploads.files()}
 
     def shared_choices(self) -> list[tuple[str, str]]:
         return [(self.registry.label(name), name) for name in self.registry.names]
@@ -157,7 +152,7 @@ class Service:
         with suppress(ValueError):
             if 0 <= float(percent) <= 100:
                 return float(percent) / 100
-        raise UserError("The least score of a sure answer is a percentage, from 0 to 100.")
+        raise UserError("The confidence threshold is a percentage: type 0 to 100.")
 
     def describe(self, error: Exception) -> str:
         """What a visitor is told. A fault of ours goes to the log, and its details stay there."""

@@ -1,7 +1,7 @@
 """Compare: several models on the same photo."""
 
+import json
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -15,8 +15,8 @@ from czsl_core.models.lookup import SHOE_MODELS
 from czsl_core.models.model import Model
 from czsl_core.prediction import Prediction
 from czsl_core.ranking import Ranking
-from czsl_core.ui.components import answers, reasons
-from czsl_core.ui.components.events import html
+from czsl_core.ui.components import answers, confidence, glossary, reasons
+from czsl_core.ui.components.events import hidden_text, html
 from czsl_core.ui.components.markup import (
     Tone,
     card,
@@ -33,23 +33,32 @@ from czsl_core.ui.components.markup import (
 )
 from czsl_core.ui.components.photo_panel import PhotoPanel, Question
 from czsl_core.ui.state.models import label
-from czsl_core.ui.state.typed_pairs import find_pair
+from czsl_core.ui.state.names import pair_name
+from czsl_core.ui.state.verdicts import Verdict, judge
 from czsl_core.vocabulary import Pair
 
 _LISTED = 3
-_HEADINGS = ("Accuracy", "Trained pairs", "New pairs", "AUC", "Open AUC")
+_HEADINGS = ("Accuracy", "Seen pairs", "Unseen pairs", "AUC", "Open AUC")
 _SAME_BACKBONE = (
-    "These cards all show the frozen backbone’s answer, since no model was trained on its words. "
-    "Choose the model’s own words to compare what they learned."
+    "These cards all show the zero-shot prediction, since no model was trained on its words. "
+    "Choose the models’ own vocabulary to compare what they learned."
 )
+_NONE_JUDGED = "No model is judged, because none has the words of the true pair."
+_FIGURES_MEANING = (
+    "All are percentages. Accuracy is how often the top-1 prediction was right, and is also given "
+    "for pairs with training photos (seen) and without (unseen). AUC is the papers’ summary of "
+    "both, among the dataset’s pairs. Open AUC is the same among all pairs of its words. Only "
+    "figures from the same data can be compared."
+)
+_TYPED_FOR = "(photo, box, text) => JSON.stringify({photo, box, text})"
 
 
 @dataclass(frozen=True)
 class ModelAnswer:
     ranking: Ranking
     typed_truth: str
-    borrowed_words: str = ""
-    """Whose words it chose among, if it has none of its own."""
+    lender: Model | None = None
+    """The model whose candidates it chose among, if it has no vocabulary of its own."""
 
     @property
     def model(self) -> Model:
@@ -69,23 +78,15 @@ class ModelAnswer:
         return not (self.model.trained and grid.is_learned(grid.vocabulary.ids([self.best]))[0])
 
     @cached_property
-    def truth(self) -> Pair | None:
-        """The true pair, if it is one that this model could have named."""
-        with suppress(UserError):
-            return find_pair(self.typed_truth, self.ranking.grid.vocabulary)
-        return None
-
-    @property
-    def is_right(self) -> bool:
-        """A dog can be both black and wet, so its description counts too."""
-        return self.truth in (self.best, *answers.described_pairs(self.prediction))
+    def verdict(self) -> Verdict | None:
+        return judge(self.ranking, self.typed_truth) if self.typed_truth else None
 
 
 def build(panel: PhotoPanel) -> None:
     registry = panel.frame.service.registry
-    rivals = SHOE_MODELS if registry.first in SHOE_MODELS else ("baseline", "cams")
-    usual = [name for name in rivals if name in registry.names]
-    html(lead("Several models answer for the same photo, and where they differ you see why."))
+    siblings = SHOE_MODELS if registry.first in SHOE_MODELS else ("baseline", "cams")
+    usual = [name for name in siblings if name in registry.names]
+    html(lead("Compare several models on the same photo, and see why their predictions differ."))
     with gr.Row():
         models = panel.frame.model_picker(
             gr.CheckboxGroup,
@@ -95,87 +96,92 @@ def build(panel: PhotoPanel) -> None:
             min_width=280,
         )
         truth = gr.Textbox(label="True pair (optional)", placeholder="sliced orange", max_lines=1)
-    result = html(progress_bar("Asking the models"), elem_id="comparison")
-    panel.show(result, _compare, [models, truth])
+    glossary.explain_chosen_models(panel.frame, models)
+    result, typed = html(progress_bar("Asking the models"), elem_id="comparison"), hidden_text()
+    # A true pair belongs to the photo and the box that it was typed for.
+    gr.on([truth.submit, truth.blur], None, [panel.key, panel.box, truth], typed, js=_TYPED_FOR)
+    gr.on([panel.key.change, panel.box.change], None, None, [truth, typed], js="() => ['', '']")
+    panel.show(result, _compare, [models, typed])
 
 
-def _compare(question: Question, names: list[str], truth: str | None) -> Markup:
-    everyone = _ask_each(question, names, (truth or "").strip())
+def _compare(question: Question, names: list[str], typed: str) -> Markup:
+    truth = json.loads(typed or "{}")
+    is_current = (truth.get("photo"), truth.get("box")) == (question.key, question.box)
+    everyone = ask_each(question, names, (truth["text"] or "").strip() if is_current else "")
     cards = (_card(answer, everyone) for answer in everyone)
     return stack(*_verdicts(everyone), columns(*cards), _figures(everyone))
 
 
-def _ask_each(question: Question, names: list[str], truth: str) -> list[ModelAnswer]:
-    """Zero-shot has no words of its own, so it chooses among the first trained model's."""
+def ask_each(question: Question, names: list[str], truth: str) -> list[ModelAnswer]:
+    """The models answer in the order of the page's list, whichever was ticked first.
+
+    Zero-shot has no vocabulary of its own. It borrows that of the last model that uses its own,
+    since the list ends with the most specialised models and the visitor's.
+    """
     if not names:
         raise UserError("No model is ticked: tick two to compare them.")
+    place = {name: at for at, (_, name) in enumerate(question.service.choices(question.token))}
     everyone: list[ModelAnswer] = []
-    for name in sorted(set(names), key=lambda name: (name == ZERO_SHOT, names.index(name))):
+    for name in sorted(set(names), key=lambda name: (name == ZERO_SHOT, place.get(name, 0))):
         asked = replace(question, model=name)
-        if name == ZERO_SHOT and everyone and everyone[0].prediction.vocabulary == "model":
-            lender = everyone[0]
-            ranking = asked.predictor.rank(asked.photo, among=lender.ranking.candidates)
-            everyone.append(ModelAnswer(ranking, truth, f"{lender.model.name}’s words"))
+        lenders = [each for each in everyone if each.prediction.vocabulary == "model"]
+        if name == ZERO_SHOT and lenders:
+            ranking = asked.predictor.rank(asked.photo, among=lenders[-1].ranking.candidates)
+            everyone.append(ModelAnswer(ranking, truth, lenders[-1].model))
         else:
             everyone.append(ModelAnswer(asked.rank(), truth))
     return everyone
 
 
+def _named(everyone: list[ModelAnswer], outcome: str) -> list[str]:
+    return [
+        each.model.name for each in everyone if each.verdict and each.verdict.outcome == outcome
+    ]
+
+
+def _are(names: list[str]) -> str:
+    *others, last = names
+    return f"{', '.join(others)} and {last} are" if others else f"{last} is"
+
+
 def _verdicts(everyone: list[ModelAnswer]) -> Iterator[Markup]:
     """Only right answers are green: models can agree on a wrong one."""
-    if is_judged := any(answer.truth for answer in everyone):
-        right = [answer.model.name for answer in everyone if answer.is_right]
-        if not right:
-            yield notice("No model is right.", "wrong")
-        elif len(right) == len(everyone) > 1:
-            yield notice("Every model is right.", "good")
-        else:
-            tone: Tone = "good" if len(everyone) == 1 else "warning"
-            *others, last = right
-            who = f"{', '.join(others)} and {last} are" if others else f"{last} is"
-            yield notice(f"{who} right.", tone)
+    right, wrong, unjudged = (_named(everyone, each) for each in ("right", "wrong", "not judged"))
+    tone: Tone = "warning" if right and wrong else "good" if right else "wrong"
+    if is_judged := bool(right or wrong):
+        outcomes = ((right, "right"), (wrong, "wrong"), (unjudged, "not judged"))
+        yield notice(" ".join(f"{_are(who)} {outcome}." for who, outcome in outcomes if who), tone)
+    elif unjudged:
+        yield notice(_NONE_JUDGED, "warning")
     if len(everyone) == 1:
         yield notice(f"Tick another model to compare with {everyone[0].model.name}.", "info")
     elif all(answer.is_backbones for answer in everyone):
         yield notice(_SAME_BACKBONE, "info")
     elif len({answer.best for answer in everyone}) > 1:
-        yield notice("The models disagree. Each card says what decided its answer.", "info")
+        yield notice("The top-1 predictions differ. Each card gives the main reason.", "info")
     elif not is_judged:
-        yield notice(
-            join(["The models agree: ", tag("b", " ".join(everyone[0].best)), "."]), "info"
-        )
+        agreed = tag("b", pair_name(everyone[0].best))
+        yield notice(join(["The models agree: ", agreed, "."]), "info")
 
 
 def _card(answer: ModelAnswer, everyone: list[ModelAnswer]) -> Markup:
-    rival = next((other for other in everyone if other.best != answer.best), None)
-    is_judged = any(other.truth for other in everyone)
-    verdict = ("right" if answer.is_right else "wrong") if is_judged else ""
+    other = next((each.best for each in everyone if each.best != answer.best), None)
+    verdict, prediction = answer.verdict, answer.prediction
+    kind = verdict.outcome.replace(" ", "-") if verdict else ""
+    whose = f"{answer.lender.name}’s vocabulary" if answer.lender else ""
     return tag(
-        f"section.card.model-answer.{verdict}",
-        tag("h3", answer.model.name, tag(f"span.mark.{verdict}", verdict) if verdict else None),
-        tag(".headline", tag("h2", answers.words(answer.best)), answers.doubt(answer.prediction)),
-        answers.description(answer.prediction),
-        answers.pair_bars(answer.prediction.pairs, answer.model),
-        tag("p.cause", reasons.cause(answer.ranking, answer.best, rival.best)) if rival else None,
-        tag("p.truth", _true_rank(answer)) if answer.typed_truth else None,
-        note(f"Among {answers.candidates(answer.prediction, answer.borrowed_words)}."),
+        f"section.card.model-answer.{kind}",
+        tag("h3", answer.model.name, verdict and tag(f"span.mark.{kind}", verdict.outcome)),
+        tag(".headline", tag("h2", answers.words(answer.best)), answers.doubt(prediction)),
+        answers.description(prediction),
+        tag("p.truth", verdict.reason) if verdict else None,
+        answers.pair_bars(prediction.pairs, answer.model),
+        tag("p.cause", reasons.cause(answer.ranking, answer.best, other)) if other else None,
+        note(
+            f"It chose among {answers.candidates(prediction, whose)}. ",
+            confidence.explain(answer.ranking),
+        ),
     )
-
-
-def _true_rank(answer: ModelAnswer) -> Markup | str:
-    ranking = answer.ranking
-    try:
-        pair = find_pair(answer.typed_truth, ranking.grid.vocabulary)
-    except UserError as error:
-        return str(error)
-    name = " ".join(pair)
-    if position := ranking.position(pair):
-        return join(
-            [f"“{name}” is ranked ", tag("b", f"{position:,}"), f" of {len(ranking.ids):,}."]
-        )
-    if ranking.kept[ranking.grid.vocabulary.ids([pair])[0]]:
-        return f"“{name}” is not in the shortlist of {len(ranking.ids)}."
-    return f"“{name}” was dropped by the filter."
 
 
 def _accuracy(tally: Tally | None, model: Model) -> float | None:
@@ -185,24 +191,27 @@ def _accuracy(tally: Tally | None, model: Model) -> float | None:
     return None if right is None else right / tally.photos
 
 
-def _measured(answer: ModelAnswer, first: ModelAnswer) -> tuple[str, dict[str, float | None]]:
-    """The method and the data, and each figure. Zero-shot's were measured beside the first's."""
+def _measured(answer: ModelAnswer) -> tuple[str, dict[str, float | None]]:
+    """The method and the data, and each figure. Zero-shot's were measured beside its lender's."""
     model = answer.model
-    record, prefix = (model.record, "") if model.trained else (first.model.record, "zero-shot ")
+    record, prefix = (
+        (model.record, "") if model.trained else ((answer.lender or model).record, "zero-shot ")
+    )
     tallies = {"Accuracy": record.held_out}
     if record.first_answers:
         tallies = {
-            "Trained pairs": record.first_answers.trained,
-            "New pairs": record.first_answers.new,
+            "Seen pairs": record.first_answers.trained,
+            "Unseen pairs": record.first_answers.new,
         }
     figures = {heading: _accuracy(tally, model) for heading, tally in tallies.items()}
     for world, heading in (("closed", "AUC"), ("open", "Open AUC")):
         figures[heading] = record.validation.get(prefix + world, {}).get("auc")
-    return f"{label(model.record.method)} on {record.dataset}", figures
+    method = label(model.record.method)
+    return f"{method} on {record.dataset}" if record.dataset else method, figures
 
 
 def _figures(everyone: list[ModelAnswer]) -> Markup | None:
-    measured = [_measured(answer, everyone[0]) for answer in everyone]
+    measured = [_measured(answer) for answer in everyone]
     headings = [h for h in _HEADINGS if any(own.get(h) is not None for _, own in measured)]
     rows = [
         [join([answer.model.name, tag("small", dataset)]), *(points(own.get(h)) for h in headings)]
@@ -213,8 +222,5 @@ def _figures(everyone: list[ModelAnswer]) -> Markup | None:
     return card(
         "Measured on each model’s held-out photos",
         table(["Model", *headings], rows),
-        note(
-            "In percent. AUC is the papers’ figure, which sums up accuracy on pairs with and "
-            "without training photos. The others say how often the first answer was right."
-        ),
+        note(_FIGURES_MEANING),
     )

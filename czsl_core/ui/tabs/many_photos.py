@@ -72,7 +72,7 @@ def _predict_all(question: Question, payloads: list, min_score: float | None) ->
     table = predictions_csv(rows, predictor.name, fields)
     tally = f"{predictor.name}: {len(answered):,} answered, {len(failed):,} failed."
     if unsure := sum(isinstance(each, Prediction) and not each.sure for each in outcomes.values()):
-        tally += f" It is not sure of {unsure:,}."
+        tally += f" It is not confident on {unsure:,}."
     return stack(
         notice(tally, "warning" if failed else "good"),
         tag("ul.photo-rows", *failed, *answered),

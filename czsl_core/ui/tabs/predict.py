@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from czsl_core.models.model import Model
 from czsl_core.prediction import PairScore, Prediction
-from czsl_core.ui.components import answers, reasons
+from czsl_core.ui.components import answers, confidence, glossary, reasons
 from czsl_core.ui.components.events import html
 from czsl_core.ui.components.markup import (
     card,
@@ -23,64 +23,59 @@ from czsl_core.ui.components.markup import (
     tag,
 )
 from czsl_core.ui.components.photo_panel import PhotoPanel, Question
-from czsl_core.ui.state.models import label
 from czsl_core.ui.state.service import MAX_TOP_K
 from czsl_core.ui.tabs import many_photos
 
 TOP_K = 5
-_BRANCHES = (
-    "A branch is a part of the model that judges the whole pair, the attribute or the object. "
-    "The bar combines them."
-)
-_FEW_SHOT = (
-    "The bar combines three judges: nearness to the pair’s mean photo, a probe of each of its "
-    "words, and the backbone’s reading of its name."
-)
 
 
 def build(panel: PhotoPanel) -> None:
-    html(lead("What the photo shows, as an attribute and an object, with the runners-up."))
-    answer = html(_predict(panel.opening, TOP_K, None), elem_id="answer")
+    html(lead("The model names the object in the photo and its attribute."))
+    headline, details = _predict(panel.opening, TOP_K, None)
+    answer = html(headline, elem_id="answer")
+    # The controls stand above the lists, so that they stay in place when the lists grow.
     with gr.Row():
-        top_k = gr.Slider(1, MAX_TOP_K, TOP_K, step=1, label="Answers to list", buttons=[], scale=2)
-        min_score = gr.Textbox(
-            label="Sure from a score of (%)", placeholder="The model’s own", max_lines=1
+        top_k = gr.Slider(
+            1, MAX_TOP_K, TOP_K, step=1, label="Predictions to list", buttons=[], scale=2
         )
-    panel.show(answer, _predict, [top_k, min_score])
+        min_score = gr.Textbox(
+            label="Confidence threshold (%)", placeholder="The model’s own", max_lines=1
+        )
+    panel.show(answer, _predict, [top_k, min_score], also=[html(details, elem_id="ranking")])
     with gr.Accordion("Many photos at once", open=False):
         many_photos.build(panel, min_score)
 
 
-def _predict(question: Question, top_k: Any, min_percent: Any) -> Markup:
+def _predict(question: Question, top_k: Any, min_percent: Any) -> tuple[Markup, Markup]:
     service, predictor, model = question.service, question.predictor, question.predictor.model
     count, min_score = service.top_k(top_k), service.min_score(min_percent)
     ranking = question.rank(min_score=min_score)
     prediction = ranking.top(count)
     trade_off = prediction.vocabulary == "model" and predictor.trade_off(min_score)
-    return stack(
+    verdict = tag("b", "Confident. " if prediction.sure else "Not confident. ")
+    headline = stack(
         tag(
             "div",
             _headline(prediction, model),
             answers.description(prediction),
             note(
                 tag("b", model.name),
-                None
-                if model.name == label(model.record.method)
-                else f", a {model.record.method} model,",
                 f" chose among {answers.candidates(prediction)}.",
-                f" On held-out photos, it {trade_off[0].lower()}{trade_off[1:]}"
+                f" On held-out photos, {trade_off[0].lower()}{trade_off[1:]}"
                 if trade_off
                 else None,
             ),
         ),
-        None
-        if prediction.sure
-        else notice(join([tag("b", "Not sure. "), prediction.doubt]), "warning"),
+        notice(
+            join([verdict, confidence.explain(ranking)]), "info" if prediction.sure else "warning"
+        ),
+    )
+    return headline, stack(
         card(
             None,
             _pairs(prediction.pairs, model),
             answers.legend() if model.trained else None,
-            note(_FEW_SHOT if "nearness" in prediction.pairs[0].branches else _BRANCHES),
+            glossary.about_branches(prediction.pairs[0].branches),
         ),
         reasons.breakdown(ranking, prediction.pairs),
         columns(

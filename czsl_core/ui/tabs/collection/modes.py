@@ -43,10 +43,10 @@ def search(
     like, example = collection.photo_of.get(place.like, outside), None
     if like in index.row_of:
         example = index.embeddings[index.row_of[like]]
-        asked.append(f"a likeness to {labels.name_of(like)}")
+        asked.append(f"similarity to {labels.name_of(like)}")
     elif outside:
         example = analysis.embedding(outside)
-        asked.append("a likeness to your photo")
+        asked.append("similarity to your photo")
     rows, scores = analysis.searcher.rank(query, example, labels.halves | labels.confirmed)
     places, pager = paged(range(len(rows)), place)
     found = {index.photos[rows[at]]: float(scores[at]) for at in places}
@@ -69,7 +69,7 @@ def search(
             _toolbar(
                 tag("img.example", src=collection.thumbnail(like), alt="") if like else None,
                 note(heading, " Click photos to label them."),
-                button("Clear the likeness", "go", Place()) if like else None,
+                button("Stop searching by this photo", "go", Place()) if like else None,
                 _undo(collection),
             ),
             tag(".tiles", *(result(*each) for each in found.items())),
@@ -91,7 +91,7 @@ def label(collection: Collection, analysis: Analysis, place: Place) -> Markup:
         sizes = Counter(proposal.pair for proposal in proposals.values())
         order = {p: (-sizes[x.pair], x.pair, -x.score) for p, x in proposals.items()}
         photos, pager = paged(sorted(order, key=order.__getitem__), place)
-        advice = "The commonest pairs come first, and in each pair the surest photos."
+        advice = "The commonest pairs come first, and in each pair the most confident photos."
     elif place.section == "confirmed":
         photos, pager = paged(sorted(confirmed, key=confirmed.__getitem__), place)
         advice = "Click photos to change or remove their labels."
