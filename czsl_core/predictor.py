@@ -11,6 +11,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from czsl_core.adaptation import saving
+from czsl_core.adaptation.adapter import Adapter
 from czsl_core.backbones.base import POOLED
 from czsl_core.classifier import Classifier
 from czsl_core.data.boxes import Box
@@ -158,6 +160,23 @@ class Predictor:
             names.append(encodable(ranking.image) if ranking.image else position)
             pairs = pairs or ranking.grid.vocabulary.pairs(np.flatnonzero(ranking.kept))
         return DataFrame(np.stack(rows) if rows else None, names, map(" ".join, pairs))
+
+    def adapt(
+        self, photos: Photos, out: str | Path | None = None, *, overwrite: bool = False
+    ) -> "Predictor":
+        """A copy of the model whose pair prior is estimated from these unlabelled photos.
+
+        Photos that cannot be read, or are out of distribution, are left out. With `out`, the copy
+        is also saved in that folder, where `overwrite` lets it replace an earlier adapted model.
+        """
+        adapter, folder = Adapter(self.model), None if out is None else Path(out).expanduser()
+        if folder:
+            saving.check_free(folder, overwrite=overwrite)
+        observed = (result for _, result in self._map(adapter.observe, photos))
+        model = adapter.adapt(observed, len(photos) if isinstance(photos, list) else 0)
+        return Predictor(
+            saving.save_adapted(model, folder, overwrite=overwrite) if folder else model
+        )
 
     def rank(self, photo: Source | Photo, **options: Any) -> Ranking:
         """Score one photo's candidates. The options are those of `Request`.

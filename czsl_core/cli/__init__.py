@@ -19,6 +19,7 @@ COMMANDS = {
     "review": "list the labels of a dataset that are most likely wrong",
     "inspect": "show a dataset's pairs, splits and problems",
     "train": "train a model on labelled photos",
+    "adapt": "learn which pairs occur from unlabelled photos",
     "evaluate": "measure a model with the standard CZSL protocol",
     "benchmark": "compare methods over several seeds",
     "sample": "generate a small dataset to try training on",

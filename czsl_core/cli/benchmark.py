@@ -43,6 +43,8 @@ class Options(DataOptions):
     """The photos to score. Tune on val."""
     ablation: tuple[Ablation, ...] = ()
     """Add that paper's ablation tables."""
+    adapt: bool = False
+    """Add a table of the same runs, adapted to the scored photos. That is transductive."""
     photos_per_pair: tuple[int, ...] = ()
     """Add a curve: train on at most so many photos a pair, such as 2 4 8, and on all."""
     preset: str = "quick"
@@ -87,6 +89,7 @@ def _plan(options: Options) -> Plan:
         overrides=overrides,
         ablations=options.ablation,
         photos_per_pair=_distinct(options.photos_per_pair),
+        adapt=options.adapt,
         fast=options.fast,
     )
 

@@ -34,6 +34,8 @@ class Options(ModelOptions, DataOptions):
     """Drop unlikely pairs. auto is the model's own for first answers, and none for the metrics."""
     compare_with: tuple[str, ...] = ()
     """Other models to score on the same photos, with a verdict on which is better."""
+    adapt: bool = False
+    """First adapt the model to the scored photos, without their labels. That is transductive."""
     report: Path | None = None
     """A folder for a page of the curve, accuracy by pair, the confusions and t-SNE."""
     seed: int | None = None
@@ -57,6 +59,7 @@ def run(argv: list[str]) -> int:
         high=options.high,
         min_score=options.min_score,
         compare_with=options.compare_with,
+        adapt=options.adapt,
         seed=options.seed,
         columns=options.columns,
         skip_bad_photos=options.skip_bad_photos,

@@ -72,7 +72,7 @@ def run(argv: list[str]) -> int:
     options = tyro.cli(Options, args=argv, prog="czsl predict")
     if not options.photos:
         raise UserError("No photo was given: run 'czsl predict PHOTO_OR_FOLDER'.")
-    photos = [photo for given in options.photos for photo in _photos_in(given)]
+    photos = [photo for given in options.photos for photo in photos_in(given)]
     words = _words(options)
     box = None if options.box is None else as_box(options.box.split(","))
     if options.heatmaps:
@@ -174,7 +174,7 @@ def _save_maps(predictor: "Predictor", answer: Prediction, root: Path) -> None:
     log.info("The maps of %s are in %s.", path.name, folder)
 
 
-def _photos_in(given: str) -> list[str | Path]:
+def photos_in(given: str) -> list[str | Path]:
     if not Path(given).is_dir():
         return [given]
     if not (found := [*find_photos(Path(given))]):

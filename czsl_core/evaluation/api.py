@@ -36,6 +36,7 @@ def evaluate(
     high: float | None = None,
     min_score: float | None = None,
     compare_with: Sequence[AnyModel] = (),
+    adapt: bool = False,
     seed: int | None = None,
     columns: Columns | None = None,
     skip_bad_photos: bool = False,
@@ -55,6 +56,9 @@ def evaluate(
         min_score: the threshold of a confident prediction, in place of the model's own.
         compare_with: other models, which are scored on the same photos, into `Result.rivals`
             and `Result.comparisons`.
+        adapt: first adapt the model to the scored photos without their labels, which is
+            transductive. The model as it was is then the first of `Result.rivals`, and the last
+            scores each half of the photos after adapting to the other half.
         seed: make a split with this seed, in place of the one that the model saved.
         columns: the table's columns, if they have unusual names.
         skip_bad_photos: go on without the photos that cannot be read.
@@ -71,8 +75,13 @@ def evaluate(
         columns = reading_options(columns, skip_bad_photos)
         data = split_as_for(models[0], data, split, seed, columns, confine_to)
     photos = choose_photos(models, data, split, choice, skip_bad_photos=skip_bad_photos)
-    results = measure_each(models, photos, world, choice)
-    result, *rivals = (replace(each, min_score=min_score) for each in results)
+    results = measure_each(models, photos, world, choice, adapt=adapt)
+    results = [replace(each, min_score=min_score) for each in results]
+    result, *rivals = results
+    others, halves = models[1:], []
+    if adapt:
+        *rivals, result = results[:-1]
+        others, halves = models, results[-1:]
     judge = field_judge(models[0], photos.dataset)
     comparisons = tuple(
         compare(
@@ -82,11 +91,12 @@ def evaluate(
             judge,
             photos.learned_by_one(models[0], other),
         )
-        for rival, other in zip(rivals, models[1:], strict=True)
+        for rival, other in zip(rivals, others, strict=True)
     )
     title = f"{data.name}, {photos.selection}, {world} world"
     if filter not in ("auto", "none"):
         title += f", {filter} filter"
+    rivals += halves
     notes = sum((each.notes for each in (result, *rivals)), photos.dataset.notes)
     return replace(result, title=title, notes=notes, rivals=tuple(rivals), comparisons=comparisons)
 

@@ -122,6 +122,8 @@ class Evaluator:
         name, own = self.model.name, self.model.method.vocabulary
         if leaked := (self.dataset.pairs(self.split) - self.grid.vocabulary.seen) & own.seen:
             yield f"{name} was trained on {len(leaked)} of these unseen pairs, which flatters it."
+        if self.model.record.adaptation:
+            yield f"{name} is adapted: if that was to these photos, its figures are transductive."
         if self.grid.has_new_words:
             yield f"{name} never trained on some of these words, and scores them as zero-shot does."
 

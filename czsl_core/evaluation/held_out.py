@@ -127,6 +127,8 @@ def how_it_was_measured(model: Model) -> str:
         f"{model.name} was trained on these photos, so each answer is from cross-validation: it "
         "was given before the model had seen that photo or, for new pairs, any photo of its pair."
     )
+    if model.record.adaptation:
+        said += " They are from before it was adapted."
     if model.record.started_from:
         return f"{said} Answers for photos of {model.record.started_from} are that model's."
     return said

@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from czsl_core.adaptation.adapter import check_adaptable
 from czsl_core.data.dataset import Dataset, Sample
 from czsl_core.data.images import content_hash
 from czsl_core.errors import UserError
 from czsl_core.evaluation import held_out
+from czsl_core.evaluation.adapted import adapted_parts
 from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.evaluation.result import Result
 from czsl_core.evaluation.scored import (
@@ -19,6 +21,7 @@ from czsl_core.evaluation.scored import (
 from czsl_core.evaluation.selection import ChosenPhotos
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.metrics import Metrics, World
+from czsl_core.models.adaptation import ADAPTED_TO, TRANSDUCTIVE, AdaptedTo
 from czsl_core.models.answers import Answer
 from czsl_core.models.field_figures import FieldJudge
 from czsl_core.models.model import Model
@@ -27,13 +30,23 @@ from czsl_core.scoring.filters import available_filters
 
 
 def measure_each(
-    models: Sequence[Model], photos: ChosenPhotos, world: World, choice: FilterChoice
+    models: Sequence[Model],
+    photos: ChosenPhotos,
+    world: World,
+    choice: FilterChoice,
+    *,
+    adapt: bool = False,
 ) -> list[Result]:
-    first = _Measurement(models[0], photos, world, choice)
+    """With `adapt`, two more follow: the first model adapted to all the photos, and to halves."""
+    # Only adaptation gives a model the frequency filter.
+    own = FilterChoice("none") if adapt and choice.kind == "frequency" else choice
+    first = _Measurement(models[0], photos, world, own)
+    if adapt:
+        first.check_adaptable()
     results = [first.result()]
     for model in models[1:]:
         own, notes = choice, []
-        if choice.kind == "specificity" and choice.kind not in available_filters(model):
+        if _lacks_filter(model, choice):
             own = FilterChoice("none")
             notes.append(f"{model.name} has no {choice.kind} filter, and is measured with none.")
         if not model.trained and model.backbone is first.model.backbone:
@@ -41,7 +54,15 @@ def measure_each(
         else:
             result = _Measurement(model, photos, world, own).result()
         results.append(replace(result, notes=(*notes, *result.notes)))
+    if adapt:
+        results += [first.adapted_result(results[0], to, choice) for to in ("all", "other-half")]
     return results
+
+
+def _lacks_filter(model: Model, choice: FilterChoice) -> bool:
+    if choice.kind == "frequency":
+        return model.record.adaptation is None
+    return choice.kind == "specificity" and choice.kind not in available_filters(model)
 
 
 def field_judge(model: Model, data: Dataset) -> FieldJudge:
@@ -98,6 +119,32 @@ class _Measurement:
             notes=tuple(notes),
             fields=field_judge(model, self.photos.dataset).tallies(answers),
             embeddings=embeddings,
+        )
+
+    def check_adaptable(self) -> None:
+        check_adaptable(self.model)
+        if self.learned:
+            raise UserError(
+                f"{self.model.name} was trained on these photos, so they cannot show what "
+                "adapting gains: evaluate it on others."
+            )
+
+    def adapted_result(self, result: Result, adapted_to: AdaptedTo, choice: FilterChoice) -> Result:
+        """The same photos as in the model's own result, and in the same order."""
+        parts = adapted_parts(self._evaluator, adapted_to)
+        scored = [_score(part, self.world, choice) for part in parts.evaluators]
+        scores = [each for each, _ in scored]
+        answers = parts.in_order(own for _, own in scored)
+        return replace(
+            result,
+            **vars(pooled_metrics(scores)),
+            model=f"{self.model.name}, {ADAPTED_TO[adapted_to]}",
+            adapted_to=adapted_to,
+            pairs=max(each.candidate_count for each in scores),
+            ece=answers_calibration_error([a for each in scores for a in each.answers]),
+            answers=answers,
+            notes=(TRANSDUCTIVE,) if adapted_to == "all" else (),
+            fields=field_judge(self.model, self.photos.dataset).tallies(answers),
         )
 
     def zero_shot_result(self, result: Result, name: str, choice: FilterChoice) -> Result:

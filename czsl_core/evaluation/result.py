@@ -11,6 +11,7 @@ from tabulate import tabulate
 from czsl_core.evaluation.comparison import Comparison
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.metrics import HEADINGS, Metrics
+from czsl_core.models.adaptation import AdaptedTo
 from czsl_core.models.answers import Answer, FirstAnswers, PairResult, Tally, by_pair, worst_pairs
 from czsl_core.models.field_figures import FieldTally, field_sentences
 from czsl_core.vocabulary import Vocabulary
@@ -36,6 +37,8 @@ class Result(Metrics):
     vocabulary: Vocabulary
     min_score: float | None = None
     """The least score of a sure answer, if not the model's own."""
+    adapted_to: AdaptedTo = "none"
+    """"all" is the transductive setting. With "other-half", no photo informed its own score."""
     notes: tuple[str, ...] = ()
     """Which photos were scored or left out, and anything that flatters the model."""
     rivals: tuple["Result", ...] = ()
@@ -111,6 +114,7 @@ class Result(Metrics):
             "notes",
         )
         optional = {
+            "adapted_to": self.adapted_to != "none" and self.adapted_to,
             "fields": {name: tally.to_dict() for name, tally in self.fields.items()},
             "rivals": {rival.model: rival.to_dict() for rival in self.rivals},
             "comparisons": {each.rival: each.to_dict(name_photo) for each in self.comparisons},

@@ -82,6 +82,11 @@ class Evaluation(StandardScores):
 
 def pooled_metrics(folds: Sequence[StandardScores]) -> Metrics:
     """The standard metrics over the photos of all the folds, each with its own seen pairs."""
+    return evaluate_finalists(*pool_folds(folds))
+
+
+def pool_folds(folds: Sequence[StandardScores]) -> tuple[Finalists, NDArray, NDArray, NDArray]:
+    """The finalists, labels, pairs and seen mask of all the folds, with their columns side by side."""
     most = max(fold.labels.shape[1] for fold in folds)
     finalists, labels, start = [], [], 0
     for fold in folds:
@@ -93,7 +98,7 @@ def pooled_metrics(folds: Sequence[StandardScores]) -> Metrics:
             start + np.pad(fold.labels, ((0, 0), (0, most - fold.labels.shape[1])), "edge")
         )
         start += len(fold.columns)
-    return evaluate_finalists(
+    return (
         Finalists(*map(np.concatenate, zip(*finalists, strict=True))),
         np.concatenate(labels),
         np.concatenate([fold.pairs for fold in folds]),

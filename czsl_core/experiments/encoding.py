@@ -1,7 +1,7 @@
 """One pass of the frozen tower for a whole benchmark, keeping what each of its runs will read."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import suppress
 from pathlib import Path
 
@@ -22,12 +22,17 @@ Pass = tuple[Backbone, torch.dtype, bool]
 """What makes two passes of a photo the same: the tower, its precision, and any mirroring."""
 
 
-def encode_for_all(recipes: Iterable[Recipe], dataset: Dataset, split: Split) -> None:
-    """Left to itself, each run would take the photos through the tower to a depth of its own."""
+def encode_for_all(
+    recipes: Iterable[Recipe], dataset: Dataset, split: Split, trained: Set[Recipe]
+) -> None:
+    """Left to itself, each run would take the photos through the tower to a depth of its own.
+
+    The runs that are `trained` already read only the photos that they score.
+    """
     wanted: dict[tuple[Pass, Path], set[int]] = defaultdict(set)
     for recipe in recipes:
         with suppress(UserError):  # The run meets the same fault, and reports it as its own.
-            for way, path, depths in _reads(recipe, dataset, split):
+            for way, path, depths in _reads(recipe, dataset, split, is_trained=recipe in trained):
                 wanted[way, path].update(depths)
     groups: dict[tuple[Pass, tuple[int, ...]], list[Path]] = defaultdict(list)
     for (way, path), of_all_runs in wanted.items():
@@ -39,7 +44,7 @@ def encode_for_all(recipes: Iterable[Recipe], dataset: Dataset, split: Split) ->
 
 
 def _reads(
-    recipe: Recipe, dataset: Dataset, split: Split
+    recipe: Recipe, dataset: Dataset, split: Split, *, is_trained: bool
 ) -> Iterator[tuple[Pass, Path, tuple[int, ...]]]:
     settings = recipe.settings
     if settings and not settings.cache:
@@ -51,7 +56,11 @@ def _reads(
         return
     dtype = pick_dtype(settings.precision, backbone.device)
     depths = method_class(recipe.method)(backbone, dataset.vocabulary, settings).reads
-    for photo in dataset.split("val") + dataset.split(split):
+    for photo in dataset.split(split):
+        yield (backbone, dtype, False), photo.path, (*depths, POOLED)
+    if is_trained:
+        return
+    for photo in dataset.split("val"):
         yield (backbone, dtype, False), photo.path, (*depths, POOLED)
     cached_sides = {"none": (False,), "flip": (False, True), "full": ()}[settings.augment]
     for photo in with_shown_photos(training_data(recipe, dataset), settings).split("train"):

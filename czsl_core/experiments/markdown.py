@@ -6,13 +6,20 @@ from operator import itemgetter
 
 from tabulate import tabulate
 
+from czsl_core.experiments.plan import ADAPTED
 from czsl_core.experiments.summary import Json
 from czsl_core.metrics import HEADINGS
+from czsl_core.models.adaptation import TRANSDUCTIVE
 from czsl_core.models.card import markdown_text
 
 _COLUMNS = (
     {"trained_accuracy": "first: trained", "new_accuracy": "first: new"} | HEADINGS | {"ece": "ECE"}
 )
+_ADAPTED_COLUMNS = {
+    "accuracy": "top-1",
+    "sure": "coverage",
+    "sure_accuracy": "precision",
+} | _COLUMNS
 _METHOD = (
     "Figures are percentages: the mean and the standard deviation over seeds. zero-shot and the "
     "linear probe do not depend on a seed. The first two columns count first answers among the "
@@ -50,10 +57,13 @@ def _blocks(summary: Json) -> Iterator[str]:
     if any(row["published"] for row in rows):
         yield _PUBLISHED
     for table in summary["tables"]:
+        columns = _ADAPTED_COLUMNS if table["key"] == ADAPTED else _COLUMNS
         for world in dict.fromkeys(row["world"] for row in table["rows"]):
             yield f"## {table['title']}, {world} world"
-            lines = (_lines(row) for row in table["rows"] if row["world"] == world)
-            yield _table(["", *_COLUMNS.values(), "pairs"], [x for each in lines for x in each])
+            if table["key"] == ADAPTED:
+                yield TRANSDUCTIVE
+            lines = (_lines(row, columns) for row in table["rows"] if row["world"] == world)
+            yield _table(["", *columns.values(), "pairs"], [x for each in lines for x in each])
             if differences := [d for d in table["differences"] if d["world"] == world]:
                 yield _difference_table(differences)
     if pooled := summary.get("pooled"):
@@ -89,11 +99,11 @@ def _setup(summary: Json) -> str:
     )
 
 
-def _lines(row: Json) -> Iterator[list[str]]:
-    cells = [_percent(row["mean"][key], row["std"][key]) for key in _COLUMNS]
+def _lines(row: Json, columns: dict[str, str]) -> Iterator[list[str]]:
+    cells = [_percent(row["mean"][key], row["std"][key]) for key in columns]
     yield [_label(row), *cells, f"{row['mean']['pairs']:,.0f}"]
     if paper := row["published"]:
-        cells = [_percent(paper[key]) if key in paper else "" for key in _COLUMNS]
+        cells = [_percent(paper[key]) if key in paper else "" for key in columns]
         yield [f"{_label(row)}, *published* ({paper['source']})", *cells, ""]
 
 

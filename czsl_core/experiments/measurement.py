@@ -11,16 +11,24 @@ import torch
 
 from czsl_core.backbones import load_backbone
 from czsl_core.data.dataset import Dataset
+from czsl_core.evaluation.adapted import AdaptedParts, adapted_parts
 from czsl_core.evaluation.evaluator import Evaluator
-from czsl_core.evaluation.scored import answers_calibration_error
+from czsl_core.evaluation.scored import (
+    Evaluation,
+    answers_calibration_error,
+    pool_folds,
+    pooled_metrics,
+)
 from czsl_core.experiments.bootstrap import resampled_aucs
 from czsl_core.experiments.plan import Recipe, Row
 from czsl_core.experiments.results import Measurement, Results
 from czsl_core.experiments.tuning import tune_probe
 from czsl_core.methods.settings import LinearProbeSettings
-from czsl_core.models.answers import FirstAnswers
+from czsl_core.models.adaptation import AdaptedTo
+from czsl_core.models.answers import Answer, FirstAnswers, Tally
 from czsl_core.models.checkpoint import load_checkpoint
 from czsl_core.models.model import Model
+from czsl_core.models.record import Figures
 from czsl_core.training.labels import with_shown_photos
 from czsl_core.training.run import Run
 from czsl_core.training.trainer import train
@@ -35,25 +43,46 @@ def measure(recipe: Recipe, rows: Iterable[Row], dataset: Dataset, results: Resu
     hardware = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     if model.backbone.runtime:
         hardware += " in int8"
-    # predict knows no world, so rows with one filter share its answers.
-    predicted = cache(lambda filter: evaluator.answers(filter=filter))
+    parts_for = cache(lambda adapted_to: adapted_parts(evaluator, adapted_to or "none"))
+
+    @cache  # predict knows no world, so rows with one filter share its answers.
+    def predicted(adapted_to: AdaptedTo | None, filter: str) -> list[Answer]:
+        parts = parts_for(adapted_to)
+        return parts.in_order(part.answers(filter=filter) for part in parts.evaluators)
+
     for row in rows:
         if results.get(recipe, row):
             continue
-        scored = evaluator.run(row.world, row.filter)
+        parts = parts_for(row.adapted_to)
+        scored = [part.run(row.world, row.filter) for part in parts.evaluators]
+        answers = parts.in_order(each.answers for each in scored)
         asked = "auto" if row.filter == "none" else row.filter
         first = FirstAnswers.of(
-            predicted(asked) if evaluator.can_predict_labels else scored.answers
+            predicted(row.adapted_to, asked) if evaluator.can_predict_labels else answers
         )
-        extras = {
+        figures = pooled_metrics(scored).figures() | {
             "trained_accuracy": first.trained.accuracy if first.trained else None,
             "new_accuracy": first.new.accuracy if first.new else None,
-            "ece": answers_calibration_error(scored.answers),
-            "pairs": scored.candidate_count,
+            "ece": answers_calibration_error(answers),
+            "pairs": scored[0].candidate_count,
         }
-        aucs = resampled_aucs(scored.finalists, scored.labels, scored.pairs, scored.seen)
-        figures = scored.metrics.figures() | extras
-        results.put(recipe, row, Measurement(figures, aucs, hardware, tuned))
+        if row.adapted_to:
+            figures |= _overall_figures(first.overall)
+        results.put(recipe, row, Measurement(figures, _aucs(scored, parts), hardware, tuned))
+
+
+def _overall_figures(tally: Tally) -> Figures:
+    return {
+        "accuracy": tally.accuracy,
+        "sure": None if tally.sure is None else tally.sure / tally.photos,
+        "sure_accuracy": tally.sure_and_right / tally.sure if tally.sure else None,
+    }
+
+
+def _aucs(scored: list[Evaluation], parts: AdaptedParts) -> list[float]:
+    """The photos keep the split's order, which pairs these resamples with other rows'."""
+    finalists, labels, pairs, seen = pool_folds(scored)
+    return resampled_aucs(finalists.take(parts.order), labels[parts.order], pairs, seen)
 
 
 def training_data(recipe: Recipe, dataset: Dataset) -> Dataset:

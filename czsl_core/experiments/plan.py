@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field, replace
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any, Literal
 
 from czsl_core.errors import UserError
@@ -11,9 +11,10 @@ from czsl_core.methods import METHODS, PROBE, ZERO_SHOT
 from czsl_core.methods.cds_settings import CdsSettings
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import Settings
+from czsl_core.models.adaptation import ADAPTED_TO, AdaptedTo
 from czsl_core.models.record import FilterKind
 
-CURVE = "photos-per-pair"
+CURVE, ADAPTED = "photos-per-pair", "adapted"
 _PROBE_TUNED = ("inverse_penalty", "zero_shot_weight")
 _PAPERS_FILTERS: tuple[FilterKind, ...] = ("none", "similarity", "specificity")
 
@@ -44,6 +45,8 @@ class Row:
     """One a seed, or a single one where no seed could change the result."""
     world: World
     filter: FilterKind
+    adapted_to: AdaptedTo | None = None
+    """It is set in the table of adaptation, whose rows have more figures than the others."""
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,7 @@ class Plan:
     overrides: Overrides = field(default_factory=dict)
     ablations: tuple[Ablation, ...] = ()
     photos_per_pair: tuple[int, ...] = ()
+    adapt: bool = False
     fast: bool | None = None
 
     def __post_init__(self) -> None:
@@ -85,6 +89,13 @@ class Plan:
             )
         if "specificity" in asked and "cds" not in (*self.methods, *self.ablations):
             raise UserError("Only CDS has a specificity filter.", hint="Add cds to --methods.")
+        if "frequency" in asked:
+            raise UserError(
+                "A benchmark's models are not adapted, so they have no frequency filter.",
+                hint="--adapt adds a table of adapted models.",
+            )
+        if self.adapt and not set(self.methods) - {ZERO_SHOT}:
+            raise UserError("Only a trained model can be adapted.", hint="Add one to --methods.")
         self.tables()  # Refuses settings that are out of range, before any work.
 
     @property
@@ -105,6 +116,8 @@ class Plan:
             tables += self._cds_ablations()
         if self.photos_per_pair:
             tables.append(self._curve())
+        if self.adapt:
+            tables.append(self._adaptation())
         return [table for table in tables if table.rows]
 
     def _cams_ablations(self) -> list[Table]:
@@ -152,6 +165,20 @@ class Plan:
         ]
         pairs = [(a, b) for a in rows for b in references if _comparable(a, b)]
         return Table(CURVE, "Training photos a pair", references + rows, pairs)
+
+    def _adaptation(self) -> Table:
+        """The runs of the first table, so that nothing more is trained."""
+        rows, pairs = [], []
+        for method, world in product(self.methods, self.worlds):
+            if method != ZERO_SHOT:
+                recipes = self._rows(method, method)[0].recipes
+                before, *after = (
+                    Row(f"{method}, {name}", recipes, world, "none", adapted_to)
+                    for adapted_to, name in ADAPTED_TO.items()
+                )
+                rows += [before, *after]
+                pairs += [(row, before) for row in after]
+        return Table(ADAPTED, "Adapted to unlabelled photos (transductive)", rows, pairs)
 
     def _rows(self, name: str, method: str, photos: int | None = None, **changes: Any) -> list[Row]:
         seeds = self.seeds if photos or method not in (ZERO_SHOT, PROBE) else (0,)

@@ -32,7 +32,9 @@ class Benchmark:
         """Those of each seed of the difference's "first" or "second" row."""
         wanted = difference[side] | {"world": difference["world"]}
         row = next(row for row in difference["table"]["rows"] if wanted.items() <= row.items())
-        name = result_name(self.summary["split"], row["world"], row["filter"])
+        name = result_name(
+            self.summary["split"], row["world"], row["filter"], row.get("adapted_to")
+        )
         results = [read_result(self.out / run["folder"] / name) for run in row["runs"]]
         if not all(results):
             raise UserError(f"'{self.out}' has lost some of its runs: run that benchmark again.")

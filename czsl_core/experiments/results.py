@@ -49,11 +49,12 @@ class Results:
         write_atomically(self._file(recipe, row), json.dumps(asdict(result)))
 
     def _file(self, recipe: Recipe, row: Row) -> Path:
-        return self.folder(recipe) / result_name(self.split, row.world, row.filter)
+        return self.folder(recipe) / result_name(self.split, row.world, row.filter, row.adapted_to)
 
 
-def result_name(split: str, world: str, filter: str) -> str:
-    return f"{split}-{world}-{filter}.json"
+def result_name(split: str, world: str, filter: str, adapted_to: str | None) -> str:
+    adapted = f"-adapted-to-{adapted_to}" if adapted_to else ""
+    return f"{split}-{world}-{filter}{adapted}.json"
 
 
 def read_result(path: Path) -> Measurement | None:

@@ -50,9 +50,11 @@ def _run_missing(plan: Plan, dataset: Dataset, results: Results) -> dict[Recipe,
     log.info("%d of %d runs are already done.", len(rows_of) - len(pending), len(rows_of))
     if pending:
         from czsl_core.experiments.encoding import encode_for_all
+        from czsl_core.training.run import Run
 
         with FileLock(results.out / "encoding.lock"):
-            encode_for_all(pending, dataset, plan.split)
+            trained = {each for each in pending if Run(results.folder(each)).finished}
+            encode_for_all(pending, dataset, plan.split, trained)
     # First take whatever is free. Then wait for the others, and take over any that was killed.
     for timeout in (0, -1):
         busy = []

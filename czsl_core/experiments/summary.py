@@ -67,6 +67,7 @@ def _row(row: Row, runs: list[Measurement], results: Results) -> Json:
         "method": recipe.method,
         "world": row.world,
         "filter": row.filter,
+        "adapted_to": row.adapted_to,
         "photos_per_pair": recipe.photos_per_pair,
         "mean": {name: fmean(values) if values else None for name, values in known.items()},
         "std": {name: stdev(values) if len(values) > 1 else None for name, values in known.items()},

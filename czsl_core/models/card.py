@@ -58,7 +58,10 @@ def training_command(record: Record) -> str:
         flags = ["--from", record.started_from, "--data", sources[-1], "--out", "DIR"]
     else:
         flags = ["--data", *sources, "--out", "DIR", *_setting_flags(record.settings)]
-    return shlex.join(printable(" ".join(word.split())) for word in ["czsl", "train", *flags])
+    command = shlex.join(printable(" ".join(word.split())) for word in ["czsl", "train", *flags])
+    return command + (
+        " && czsl adapt PHOTOS --model DIR --out ADAPTED" if record.adaptation else ""
+    )
 
 
 def _setting_flags(settings: Settings) -> Iterator[str]:

@@ -134,7 +134,7 @@ def load_checkpoint(
         raise damaged(folder, "its tensors do not match its settings") from error
     if not record.finished:
         log.warning("'%s' is unfinished. %s", folder.resolve().name, *record.summary())
-    return replace(model, name=folder.resolve().name, photos=photos)
+    return replace(model, name=folder.resolve().name, photos=photos, backbone_source=source)
 
 
 def build_model(

@@ -34,6 +34,8 @@ class Model:
     statistics: PairStatistics | None = None
     weights: dict[str, Tensor] = field(default_factory=dict, repr=False)
     """The tensors as a checkpoint holds them, before any LoRA was merged."""
+    backbone_source: str | None = field(default=None, repr=False)
+    """What a checkpoint's backbone was loaded from. Unlike its name, this may be a local path."""
 
     @classmethod
     def zero_shot(cls, backbone: Backbone) -> "Model":

@@ -11,6 +11,7 @@ from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 
 from czsl_core.errors import UserError
 from czsl_core.methods import FEW_SHOT, StoredSettings, registration
+from czsl_core.models.adaptation import Adaptation
 from czsl_core.models.answers import FirstAnswers, Tally
 from czsl_core.models.field_figures import FieldJudge, FieldTally, field_sentences
 from czsl_core.models.protocol import Protocol
@@ -27,7 +28,7 @@ FILE_PATTERNS = {role: f"{role}-{'[0-9a-f]' * 8}.{end}" for role, end in FILE_SU
 """A file is named by its role and the start of its digest."""
 
 TaskName = Literal["pairs", "fields", "general"]
-FilterKind = Literal["none", "known", "similarity", "specificity", "plausibility"]
+FilterKind = Literal["none", "known", "similarity", "specificity", "plausibility", "frequency"]
 Figures = dict[str, float | None]
 Share = Annotated[float, Field(ge=0, le=1)]
 BALANCED = 0.5
@@ -158,6 +159,8 @@ class Record:
     statistics_embedding: Literal["tower", "frozen"] = "tower"
     """Whether the statistics describe the model's own image tower or the frozen one."""
     blend: Blend | None = None
+    adaptation: Adaptation | None = None
+    """What `adapt` estimated. Everything else here describes the model before that."""
     filters: dict[FilterKind, FilterRecord] = field(default_factory=dict)
     filter: FilterKind = "none"
     """The one that `predict` applies to the model's own words."""
@@ -196,6 +199,8 @@ class Record:
             said.append(f"It then learned from all {self.training_photos:,} photos.")
         if self.blend:
             said.append(str(self.blend))
+        if self.adaptation:
+            said.append(f"{self.adaptation} Its held-out figures are from before that.")
         return said + self._choice()
 
     def _choice(self) -> list[str]:

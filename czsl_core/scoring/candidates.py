@@ -15,6 +15,7 @@ import torch
 
 from czsl_core.data.word_lists import read_vocabulary
 from czsl_core.errors import UserError
+from czsl_core.models.adaptation import MIN_PHOTOS_TO_OCCUR
 from czsl_core.models.model import Model
 from czsl_core.models.record import FilterKind
 from czsl_core.prediction import VocabularyName
@@ -150,6 +151,8 @@ class Resolver:
     def threshold_filter(self, *, on_own_words: bool) -> FilterKind:
         """The filter that a threshold applies to when none is named."""
         record = self.model.record
+        if on_own_words and record.adaptation:
+            return "frequency"
         if not (on_own_words and record.filters):
             return "plausibility"
         return record.filter if record.filter in record.filters else next(iter(record.filters))
@@ -161,6 +164,8 @@ class Resolver:
             choice = replace(choice, kind=self.threshold_filter(on_own_words=on_own_words))
         elif choice.kind == "auto":
             choice = replace(choice, kind=record.filter if on_own_words else "none")
+        if choice.kind == "frequency" and choice.low is None:
+            return replace(choice, low=MIN_PHOTOS_TO_OCCUR)
         if (stored := record.filters.get(choice.kind)) is None:  # type: ignore[arg-type]
             return choice
         low, high = stored.chosen.low, stored.chosen.high

@@ -19,7 +19,7 @@ WITHOUT_THRESHOLDS = ("none", "known")
 
 @dataclass(frozen=True)
 class Filter:
-    """`values` has each pair's feasibility or specificity; NaN where nothing is known of it."""
+    """`values` has each pair's feasibility, specificity or frequency, or NaN if it is unknown."""
 
     kind: FilterKind
     values: NDArray[np.float32]
@@ -60,6 +60,8 @@ def make_filter(kind: FilterKind, model: Model, vocabulary: Vocabulary) -> Filte
     if kind == "plausibility":
         prior = log_prior(model, vocabulary).flatten().cpu().numpy()
         return Filter(kind, prior, vocabulary.seen_mask)
+    if kind == "frequency":
+        return Filter(kind, _estimated_photos(model, vocabulary), vocabulary.seen_mask)
     if kind not in available_filters(model):
         raise UserError(
             f"'{model.name}' has no {kind} filter: use similarity, or a CDS model for specificity."
@@ -70,6 +72,22 @@ def make_filter(kind: FilterKind, model: Model, vocabulary: Vocabulary) -> Filte
     else:
         values = _similarity(model, vocabulary)
     return Filter(kind, values.ravel(), vocabulary.seen_mask)
+
+
+def _estimated_photos(model: Model, vocabulary: Vocabulary) -> NDArray[np.float32]:
+    """Nothing was estimated for a pair with a word that is not the model's."""
+    if (adaptation := model.record.adaptation) is None:
+        raise UserError(
+            f"'{model.name}' has no frequency filter: adapt it to some photos first.",
+            hint="Run 'czsl adapt'.",
+        )
+    own = model.method.vocabulary
+    is_own = np.isin(vocabulary.attributes, own.attributes)[:, None]
+    is_own = is_own & np.isin(vocabulary.objects, own.objects)
+    values = np.where(is_own.ravel(), 0, np.nan).astype(np.float32)
+    listed = [each for each in adaptation.estimates if each.pair in vocabulary]
+    values[vocabulary.ids(each.pair for each in listed)] = [each.photos for each in listed]
+    return values
 
 
 def _similarity(model: Model, vocabulary: Vocabulary) -> NDArray[np.float32]:

@@ -16,12 +16,14 @@ from torch import Tensor
 
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.methods.prompts.terms import cosines
+from czsl_core.models.adaptation import Adaptation
 from czsl_core.models.model import FROZEN, ZERO_SHOT_PRIOR_WEIGHT, Embeddings, Model
 from czsl_core.models.record import AddedPair
 from czsl_core.runtime.indexing import Selection, selection
 from czsl_core.scoring.pair_grid import Ids, PairGrid
 
 BALANCE, PRIOR, ADDED_PHOTOS, DETECTOR = "balance", "prior", "added photos", "detector"
+ADAPTATION = "adaptation"
 
 _ABSENT = -1e4
 # The logits for an added pair that a photo at its very mean would get, with no other pair near.
@@ -69,6 +71,28 @@ class Offset:
 
     def __call__(self, logits: Tensor, embeddings: Embeddings) -> Tensor:
         return logits + self.offset
+
+
+class AdaptedPrior:
+    """Adds the pair prior that was estimated from unlabelled photos.
+
+    That alone would raise the best pair's probability, and let more wrong predictions pass the
+    confidence thresholds. So the logits are then flattened by the stored factor.
+    """
+
+    name = ADAPTATION
+
+    def __init__(self, grid: PairGrid, ids: Ids, adaptation: Adaptation, scale: float) -> None:
+        """`scale` is the size of these logits, relative to the model's calibrated ones."""
+        words = grid.vocabulary
+        listed = [each for each in adaptation.estimates if each.pair in words]
+        offset = torch.zeros(len(words))
+        offset[words.ids(each.pair for each in listed)] = torch.tensor([e.offset for e in listed])
+        self.offset = scale * offset[ids].to(grid.model.backbone.device)
+        self.sharpness = adaptation.sharpness
+
+    def __call__(self, logits: Tensor, embeddings: Embeddings) -> Tensor:
+        return self.sharpness * (logits + self.offset)
 
 
 def detector_term(grid: PairGrid, ids: Ids, objects: Set[str]) -> Offset:

@@ -133,6 +133,9 @@ class Task(ABC):
             masks = map(pairs.tensor, trained_words)
             weight = calibration.zero_shot_weight or 0.0
             learned.append(terms.UntrainedWords(zero_shot, *masks, zero_shot_weight=weight))
+        if adaptation := pairs.model.record.adaptation:
+            scale = pairs.model.record.calibration.temperature / calibration.temperature
+            learned.append(terms.AdaptedPrior(pairs.grid, pairs.learned_ids, adaptation, scale))
         candidate_terms: list[terms.Term] = []
         if not pairs.are_all_learned:
             columns = None if pairs.tables is None else pairs.learned_columns
@@ -145,6 +148,9 @@ class Task(ABC):
             tuple(candidate_terms),
         )
         return Scorer(pairs, blend_formula(formula, zero_shot))
+
+    def check_adaptable(self, model: Model) -> None:  # noqa: B027
+        """Refuse if the task's probabilities are not those of one pair for each photo."""
 
     def own_objects(self, model: Model) -> tuple[str, ...]:
         """The objects that the model is limited to. It is empty for a model of any photo."""

@@ -59,6 +59,13 @@ class AddedPhotos:
         base = self.base
         if not base.record.finished:
             raise UserError(f"{base.name} is unfinished: finish its training before adding photos.")
+        if base.record.adaptation:
+            # Its estimate says that the pairs which are being added do not occur.
+            log.warning(
+                "The new model starts from the prior that %s had before it was adapted: adapt it again.",
+                base.name,
+            )
+            base = self.base = base.with_record(adaptation=None)
         self.new = _new_photos(base, self.dataset.spelled_as(base.record.groups))
         check_pair_limit(base.method.vocabulary.seen | self.new.pairs("train"))
         self.grown = with_pairs(base, self.new.pairs("train"), _known_fields(base, self.new))

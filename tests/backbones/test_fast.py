@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from czsl_core.backbones.int8_graph import int8_block
 from onnx import numpy_helper
 from torch import cosine_similarity
 from torch.testing import assert_close
@@ -11,7 +12,6 @@ import czsl_core
 from czsl_core.backbones import load_backbone
 from czsl_core.backbones.base import POOLED
 from czsl_core.backbones.fast import Int8Block
-from czsl_core.backbones.int8_graph import int8_block
 from czsl_core.data.examples import example_photos
 from czsl_core.data.images import load_photo
 from czsl_core.heatmaps import explain

@@ -8,7 +8,7 @@ from czsl_core.explain.disagreement import find_cause, margins
 from czsl_core.methods import FEW_SHOT, ZERO_SHOT
 from czsl_core.prediction import PairScore
 from czsl_core.ranking import Ranking
-from czsl_core.scoring.terms import ADDED_PHOTOS, BALANCE, DETECTOR, PRIOR
+from czsl_core.scoring.terms import ADAPTATION, ADDED_PHOTOS, BALANCE, DETECTOR, PRIOR
 from czsl_core.ui.components.answers import pair_of
 from czsl_core.ui.components.markup import card, join, note, tag
 from czsl_core.vocabulary import Pair
@@ -18,6 +18,7 @@ _TERMS = {
     FEW_SHOT: "The few-shot classifier",
     BALANCE: "The balance between trained and new pairs",
     PRIOR: "How common the pairs are",
+    ADAPTATION: "How common the pairs are in the photos that it was adapted to",
     ADDED_PHOTOS: "Likeness to the photos that were added",
     DETECTOR: "The detector’s name for the box",
     "nearness": "Nearness to each pair’s mean photo",

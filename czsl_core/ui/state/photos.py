@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -98,6 +99,19 @@ class Photos:
                 answers = predictor.predict_many([*photos.values()], top_k, **options)
                 for (upload, photo), (_, answer) in zip(photos.items(), answers, strict=True):
                     yield upload, photo, answer
+                advance(len(uploads[start : start + _BATCH]))
+
+    def open_each(self, uploads: Sequence[Upload], backbone: Backbone) -> Iterator[Photo]:
+        """The uploads that can be read, a few at a time. None is remembered."""
+        with progress.stage("opening photos", len(uploads), "photo") as advance:
+            advance(0)
+            for start in range(0, len(uploads), _BATCH):
+                photos = []
+                for upload in uploads[start : start + _BATCH]:
+                    with suppress(UserError):
+                        photos.append(self.open_upload(upload))
+                zero_gpu.prepare(photos, backbone)
+                yield from photos
                 advance(len(uploads[start : start + _BATCH]))
 
     def _open(self, path: Path, name: str, box: Box | None = None) -> Photo:

@@ -26,9 +26,10 @@ class FilterSliders:
 
     @cached_property
     def kinds(self) -> tuple[FilterKind, ...]:
-        """Plausibility judges any words. The others need the model's training pairs."""
+        """Plausibility judges any words. The others need training pairs, or an adapted model."""
         model = self.predictor.model
-        return "plausibility", *(available_filters(model) if model.trained else ())
+        kinds = "plausibility", *(available_filters(model) if model.trained else ())
+        return (*kinds, "frequency") if model.record.adaptation else kinds
 
     @property
     def usual_kind(self) -> FilterKind:

@@ -10,7 +10,7 @@ from czsl_core.collection.csv_export import predictions_csv
 from czsl_core.errors import UserError
 from czsl_core.models.model import Model
 from czsl_core.prediction import Prediction
-from czsl_core.ui.components import answers
+from czsl_core.ui.components import adaptation, answers
 from czsl_core.ui.components.events import html
 from czsl_core.ui.components.markup import (
     NOTHING,
@@ -25,9 +25,12 @@ from czsl_core.ui.components.markup import (
 )
 from czsl_core.ui.components.photo_panel import PhotoPanel, Question
 from czsl_core.ui.options import MB
+from czsl_core.ui.state import adapting
+from czsl_core.ui.state.service import Service
 from czsl_core.ui.state.uploads import Upload
 
 _THUMBNAIL = (80, 80)
+_SHOW_IF_ANY = "(files) => ({__type__: 'update', visible: Boolean(files?.length)})"
 
 
 def build(panel: PhotoPanel, min_score: gr.Textbox) -> None:
@@ -46,15 +49,42 @@ def build(panel: PhotoPanel, min_score: gr.Textbox) -> None:
 
     # The panel's own photo is no input, so choosing another does not start the batch again.
     inputs = [files, min_score, panel.frame.visitor, panel.model, panel.vocabulary, *panel.typed]
+    _offer_adaptation(panel, files)
     results = html(elem_id="many-answers")
     panel.frame.views.show(results, predict_all, inputs, slow="Naming photos", concurrency_limit=2)
 
 
-def _predict_all(question: Question, payloads: list, min_score: float | None) -> Markup:
-    service, limit = question.service, question.service.limits.batch_photos
-    if len(payloads) > limit:
+def _offer_adaptation(panel: PhotoPanel, files: gr.File) -> None:
+    """The adapted model becomes the page's, so the batch is named again with it."""
+    frame, service = panel.frame, panel.frame.service
+    button = gr.Button(adaptation.BUTTON, visible=False)
+    files.change(None, files, button, js=_SHOW_IF_ANY)
+
+    def adapt(payloads: Any, token: str, model: str) -> tuple[Markup, Any, str]:
+        backbone = service.predictor(token, model).model.backbone
+        photos = service.photos.open_each(_uploads(service, payloads or []), backbone)
+        name, _ = adapting.adapt(service, token, model, photos)
+        return (
+            NOTHING,
+            gr.update(choices=service.choices(token), value=name),
+            service.listing(token),
+        )
+
+    frame.views.show(
+        html(elem_id="many-adapted"), adapt, [files, frame.visitor, panel.model],
+        also=[panel.model, frame.models], start=button, slow="Adapting", concurrency_limit=1,
+    )  # fmt: skip
+
+
+def _uploads(service: Service, payloads: list) -> list[Upload]:
+    if len(payloads) > (limit := service.limits.batch_photos):
         raise UserError(f"{len(payloads):,} photos is past the limit of {limit:,}: send fewer.")
-    uploads, predictor = [Upload.of(payload) for payload in payloads], question.predictor
+    return [Upload.of(payload) for payload in payloads]
+
+
+def _predict_all(question: Question, payloads: list, min_score: float | None) -> Markup:
+    service = question.service
+    uploads, predictor = _uploads(service, payloads), question.predictor
     failed, answered = [], []
     outcomes: dict[Upload, Prediction | str] = {}
     for upload, photo, answer in service.photos.predict_each(
@@ -75,6 +105,7 @@ def _predict_all(question: Question, payloads: list, min_score: float | None) ->
         tally += f" It is not sure of {unsure:,}."
     return stack(
         notice(tally, "warning" if failed else "good"),
+        adaptation.findings(predictor.model.record),
         tag("ul.photo-rows", *failed, *answered),
         download_link("Download the CSV", "predictions.csv", table),
     )

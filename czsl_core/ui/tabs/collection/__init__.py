@@ -12,10 +12,13 @@ from czsl_core.collection.download import label_table
 from czsl_core.collection.origin import Origin
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
+from czsl_core.ui.components import adaptation
 from czsl_core.ui.components.dataset_panel import DatasetPanel
 from czsl_core.ui.components.events import hidden_text, html
-from czsl_core.ui.components.markup import NOTHING, lead, note, notice, tag
+from czsl_core.ui.components.markup import NOTHING, lead, note, notice, stack, tag
 from czsl_core.ui.options import MB, Limits
+from czsl_core.ui.state import adapting
+from czsl_core.ui.state.models import label
 from czsl_core.ui.state.uploads import Upload
 from czsl_core.ui.state.workspace import Workspace
 from czsl_core.ui.tabs.collection import commands, intake, modes
@@ -97,6 +100,7 @@ class CollectionTab:
             )
             self.download = gr.Button("Download the labels")
             self.train = gr.Button("Train on them", visible=self.service.limits.training)
+            self.adapt = gr.Button(adaptation.BUTTON)
         with gr.Row(elem_id="collection-search"):
             self.query = gr.Textbox(
                 placeholder="rusty car, then Enter",
@@ -114,6 +118,7 @@ class CollectionTab:
             ]
             self.use_words = gr.Button("Use these words", scale=0)
         self.download_message = html(elem_id="collection-download")
+        self.adapted = html(elem_id="collection-adapted")
         self.message = html(elem_id="collection-message", js_on_load="czslReveal(element)")
         self.grid = html(elem_id="collection-grid", js_on_load="czslGrid(element, trigger)")
 
@@ -183,6 +188,10 @@ class CollectionTab:
         frame.views.download(
             self.download, self._table, [*whose, self.model, self.edited], self.download_message
         )
+        frame.views.show(
+            self.adapted, self._adapt, [*whose, self.model], also=[frame.models],
+            start=self.adapt, slow="Adapting", concurrency_limit=1,
+        )  # fmt: skip
         sent = hidden_text()
         outputs = [self.message, sent, *self.panel.outputs]
         frame.wiring.on(
@@ -295,6 +304,12 @@ class CollectionTab:
         proposals = collection.analyse(self.service.predictor(token, model).model).proposals()
         name = f"{Path(collection.name).stem.removesuffix('-labels')}-labels.csv"
         return name, label_table(collection.labels, proposals, collection.locations)
+
+    def _adapt(self, token: str, opened: str, model: str) -> tuple[Markup, str]:
+        photos = list(self._collection(token, opened).labels.photos)
+        name, record = adapting.adapt(self.service, token, model, photos)
+        saved = notice(f"{label(name)} is now among the models of every tab.", "good")
+        return stack(saved, adaptation.findings(record)), self.service.listing(token)
 
     def _to_train(self, token: str, opened: str) -> list[Any]:
         workspace, collection = self.service.visitors.admit(token), self._collection(token, opened)

@@ -1,0 +1,1 @@
+"""Estimating from unlabelled photos which pairs occur. docs/adapting.md describes the method."""
