@@ -42,8 +42,8 @@ _SEEN_PSEUDO_COUNT = 10.0
 _HALF_WEIGHT_PHOTOS, _HALF_WEIGHT_TRAINING_PHOTOS = 200, 70
 _MAX_WEIGHT = 0.8
 
-# A pair with a smaller offset, and fewer estimated photos, is not stored.
-_NEGLIGIBLE_OFFSET, _NEGLIGIBLE_PHOTOS = 0.005, 0.05
+# An unseen pair whose probabilities add up to less than this counts as absent.
+_NEGLIGIBLE_PHOTOS, _OFFSET_DECIMALS = 0.01, 3
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class Adapter:
                 f"None of the photos is like those that {self.model.name} was trained on, so they "
                 "say nothing about its pairs: give photos of its own objects."
             )
-        offsets = pair_offsets(posteriors, self._words.seen_mask, self.model.record)
+        offsets = self._offsets(posteriors)
         adaptation = Adaptation(
             len(posteriors),
             sum(each.out_of_distribution for each in observed),
@@ -112,26 +112,37 @@ class Adapter:
         name = self.model.name.removesuffix(" (adapted)") + " (adapted)"
         return replace(self.model.with_record(adaptation=adaptation), name=name)
 
+    def _offsets(self, posteriors: Posteriors) -> NDArray[np.float64]:
+        """What to add to each pair's calibrated logit. It is 0 for an unseen pair with no photo."""
+        record, seen, photos = self.model.record, self._words.seen_mask, len(posteriors)
+        prior = self._assumed_prior()
+        seen_pseudo_count = _SEEN_PSEUDO_COUNT * photos / max(1, record.training_photos)
+        log_ratios = log_prior_ratios(posteriors, prior, _PSEUDO_COUNT + seen_pseudo_count * seen)
+        # Adding a constant changes no probability. This one lets most of a large grid go unlisted.
+        expected = 0.0 if seen.all() else photos * np.median(prior[~seen])
+        of_absent_pair = np.log(_PSEUDO_COUNT / (expected + _PSEUDO_COUNT))
+        relative = log_ratios - of_absent_pair + _UNSEEN_PENALTY * seen
+        offsets = (estimate_weight(photos, record) * relative).round(_OFFSET_DECIMALS)
+        evidence = posteriors.totals(posteriors.shifted(offsets), len(offsets))
+        return np.where(seen | (evidence >= _NEGLIGIBLE_PHOTOS), offsets, 0)
+
+    def _assumed_prior(self) -> NDArray[np.float64]:
+        """The frequency of each pair that the model's probabilities are taken to assume."""
+        calibration, seen = self.model.record.calibration, self._words.seen_mask
+        if calibration.prior_weight:
+            log_prior = self._classifier.task.log_prior(self._scorer.pairs.grid)
+            if log_prior is not None:
+                return (calibration.prior_weight * log_prior).softmax(0).cpu().double().numpy()
+        of_seen, of_unseen = 1 - calibration.new_pairs, _UNSEEN_ODDS_FACTOR * calibration.new_pairs
+        each = np.where(seen, of_seen / seen.sum(), of_unseen / max(1, (~seen).sum()))
+        return each / (of_seen + of_unseen)
+
     def _estimates(self, posteriors: Posteriors, offsets: NDArray) -> tuple[PairEstimate, ...]:
-        counts = posteriors.totals(posteriors.shifted(offsets), len(offsets))
-        ids = np.flatnonzero((abs(offsets) >= _NEGLIGIBLE_OFFSET) | (counts >= _NEGLIGIBLE_PHOTOS))
+        counts = np.bincount(posteriors.best_classes(offsets), minlength=len(offsets))
+        ids = np.flatnonzero((offsets != 0) | (counts > 0))
         ids = ids[np.argsort(-counts[ids], kind="stable")]
-        columns = counts[ids].round(2).tolist(), offsets[ids].round(3).tolist()
+        columns = counts[ids].tolist(), offsets[ids].tolist()
         return tuple(map(PairEstimate, self._words.pairs(ids), *columns))
-
-
-def pair_offsets(posteriors: Posteriors, seen: NDArray[np.bool_], record: Record) -> NDArray:
-    """What to add to each pair's calibrated logit. It is 0 for an unseen pair with no photo."""
-    photos, share = len(posteriors), record.calibration.new_pairs
-    unseen_share = _UNSEEN_ODDS_FACTOR * share / (_UNSEEN_ODDS_FACTOR * share + 1 - share)
-    unseen_prior = unseen_share / max(1, np.count_nonzero(~seen))
-    # The last class stands for an unseen pair that no photo suggests.
-    seen = np.append(seen, False)
-    prior = np.where(seen, (1 - unseen_share) / np.count_nonzero(seen), unseen_prior)
-    seen_pseudo_count = _SEEN_PSEUDO_COUNT * photos / max(1, record.training_photos)
-    log_ratios = log_prior_ratios(posteriors, prior, _PSEUDO_COUNT + seen_pseudo_count * seen)
-    offsets = estimate_weight(photos, record) * (log_ratios - _UNSEEN_PENALTY * ~seen)
-    return offsets[:-1] - offsets[-1]
 
 
 def estimate_weight(photos: int, record: Record) -> float:

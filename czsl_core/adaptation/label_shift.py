@@ -28,6 +28,9 @@ class Posteriors:
         logits = self.log_probabilities + offsets.astype(np.float32)[self.classes]
         return softmax(sharpness * logits, axis=1)
 
+    def best_classes(self, offsets: NDArray) -> NDArray[np.int32]:
+        return self.classes[np.arange(len(self)), self.shifted(offsets).argmax(1)]
+
     def totals(self, values: NDArray, classes: int) -> NDArray[np.float64]:
         """From values (photos, K) to each class's sum."""
         return np.bincount(self.classes.ravel(), values.ravel(), classes).astype(np.float64)

@@ -68,7 +68,7 @@ def _as_json(adaptation: Adaptation, unseen: list[PairEstimate]) -> dict:
 def _described(unseen: list[PairEstimate]) -> list[str]:
     if not unseen:
         return ["No unseen pair appears to occur."]
-    rows = [[" ".join(each.pair), f"{each.photos:,.0f}"] for each in unseen[:_LISTED_PAIRS]]
+    rows = [[" ".join(each.pair), f"{each.photos:,}"] for each in unseen[:_LISTED_PAIRS]]
     lines = ["", aligned([["unseen pair that appears to occur", "estimated photos"], *rows])]
     if len(unseen) > _LISTED_PAIRS:
         lines.append(f"There are {len(unseen) - _LISTED_PAIRS:,} more, which --json lists.")

@@ -86,7 +86,7 @@ def pooled_metrics(folds: Sequence[StandardScores]) -> Metrics:
 
 
 def pool_folds(folds: Sequence[StandardScores]) -> tuple[Finalists, NDArray, NDArray, NDArray]:
-    """The finalists, labels, pairs and seen mask of all the folds, with their columns side by side."""
+    """The arguments of `evaluate_finalists`, with all the folds' columns side by side."""
     most = max(fold.labels.shape[1] for fold in folds)
     finalists, labels, start = [], [], 0
     for fold in folds:

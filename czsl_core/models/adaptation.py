@@ -22,15 +22,15 @@ TRANSDUCTIVE = (
     "That is what to expect on later photos of the same kind, and it is not inductive either."
 )
 
-MIN_PHOTOS_TO_OCCUR = 1.0
-"""A pair appears to occur if it is estimated to have at least this many photos."""
+_MIN_PHOTOS_TO_OCCUR = 2
+"""A pair appears to occur if it has this many photos, since a single one is often a mistake."""
 
 
 @dataclass(frozen=True)
 class PairEstimate:
     pair: Pair
-    photos: Annotated[FiniteFloat, Field(ge=0)]
-    """The expected number of the photos that show this pair."""
+    photos: NonNegativeInt
+    """For how many of the photos this pair is the adapted model's top-1 prediction."""
     offset: FiniteFloat
     """What is added to the pair's calibrated logit."""
 
@@ -54,5 +54,5 @@ class Adaptation:
 
     def unseen_pairs(self, seen: frozenset[Pair]) -> list[PairEstimate]:
         """The unseen pairs that appear to occur, the commonest first."""
-        occurring = (each for each in self.estimates if each.photos >= MIN_PHOTOS_TO_OCCUR)
+        occurring = (each for each in self.estimates if each.photos >= _MIN_PHOTOS_TO_OCCUR)
         return [each for each in occurring if each.pair not in seen]

@@ -15,7 +15,6 @@ import torch
 
 from czsl_core.data.word_lists import read_vocabulary
 from czsl_core.errors import UserError
-from czsl_core.models.adaptation import MIN_PHOTOS_TO_OCCUR
 from czsl_core.models.model import Model
 from czsl_core.models.record import FilterKind
 from czsl_core.prediction import VocabularyName
@@ -165,7 +164,7 @@ class Resolver:
         elif choice.kind == "auto":
             choice = replace(choice, kind=record.filter if on_own_words else "none")
         if choice.kind == "frequency" and choice.low is None:
-            return replace(choice, low=MIN_PHOTOS_TO_OCCUR)
+            return replace(choice, low=1)  # It keeps every pair that any of the photos was given.
         if (stored := record.filters.get(choice.kind)) is None:  # type: ignore[arg-type]
             return choice
         low, high = stored.chosen.low, stored.chosen.high

@@ -62,8 +62,7 @@ class AddedPhotos:
         if base.record.adaptation:
             # Its estimate says that the pairs which are being added do not occur.
             log.warning(
-                "The new model starts from the prior that %s had before it was adapted: adapt it again.",
-                base.name,
+                "The new model does not keep the adaptation of %s: adapt it again.", base.name
             )
             base = self.base = base.with_record(adaptation=None)
         self.new = _new_photos(base, self.dataset.spelled_as(base.record.groups))

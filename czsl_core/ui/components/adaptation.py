@@ -16,7 +16,7 @@ def findings(record: Record) -> Markup | None:
         return None
     unseen = record.adaptation.unseen_pairs(frozenset(record.seen_pairs))
     chips = [
-        tag("span.chip", answers.words(each.pair), f" {each.photos:,.0f}")
+        tag("span.chip", answers.words(each.pair), f" {each.photos:,}")
         for each in unseen[:_LISTED_PAIRS]
     ]
     if len(unseen) > _LISTED_PAIRS:

@@ -39,7 +39,7 @@ _MEANINGS = {
     "plausibility": "How common the attribute is for the object. Raise this to drop absurd pairs.",
     "similarity": "A pair stays if it is like those seen in training. Raise this to drop more.",
     "specificity": "A pair goes if its attribute says too little about its object…",
-    "frequency": "A pair stays if at least this many of the photos that the model was adapted to seem to show it.",
+    "frequency": "An unseen pair stays if adapting estimated at least this many photos of it.",
 }
 _LEAD = "Any attribute may go with any object, so a filter drops the pairs that make no sense."
 _NOTHING_TO_JUDGE = (
