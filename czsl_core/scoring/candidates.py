@@ -150,6 +150,8 @@ class Resolver:
     def threshold_filter(self, *, on_own_words: bool) -> FilterKind:
         """The filter that a threshold applies to when none is named."""
         record = self.model.record
+        if on_own_words and record.adaptation:
+            return "frequency"
         if not (on_own_words and record.filters):
             return "plausibility"
         return record.filter if record.filter in record.filters else next(iter(record.filters))
@@ -161,6 +163,8 @@ class Resolver:
             choice = replace(choice, kind=self.threshold_filter(on_own_words=on_own_words))
         elif choice.kind == "auto":
             choice = replace(choice, kind=record.filter if on_own_words else "none")
+        if choice.kind == "frequency" and choice.low is None:
+            return replace(choice, low=1)  # It keeps every pair that any of the photos was given.
         if (stored := record.filters.get(choice.kind)) is None:  # type: ignore[arg-type]
             return choice
         low, high = stored.chosen.low, stored.chosen.high

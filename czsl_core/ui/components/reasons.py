@@ -8,7 +8,7 @@ from czsl_core.explain.disagreement import find_cause, margins
 from czsl_core.methods import FEW_SHOT, ZERO_SHOT
 from czsl_core.prediction import PairScore
 from czsl_core.ranking import Ranking
-from czsl_core.scoring.terms import ADDED_PHOTOS, BALANCE, DETECTOR, PRIOR
+from czsl_core.scoring.terms import ADAPTATION, ADDED_PHOTOS, BALANCE, DETECTOR, PRIOR
 from czsl_core.ui.components.answers import name_of, pair_of
 from czsl_core.ui.components.markup import card, join, note, tag
 from czsl_core.ui.state.names import pair_name
@@ -19,6 +19,7 @@ _TERMS = {
     FEW_SHOT: "the few-shot classifier",
     BALANCE: "the bias between seen and unseen pairs",
     PRIOR: "the prior on how common each pair is",
+    ADAPTATION: "the frequency of each pair in the photos that the model was adapted to",
     ADDED_PHOTOS: "the similarity to the photos that were added",
     DETECTOR: "the detector’s name for the box",
     "nearness": "the distance to each pair’s mean training photo",
