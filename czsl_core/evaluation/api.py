@@ -8,13 +8,14 @@ from typing import Literal
 from czsl_core.data.dataset import SPLITS, Dataset
 from czsl_core.data.loading import Columns, Sources, reading_options
 from czsl_core.errors import UserError
-from czsl_core.evaluation.comparison import compare
+from czsl_core.evaluation.comparison import Comparison, compare
 from czsl_core.evaluation.evaluator import check_world
 from czsl_core.evaluation.measurement import field_judge, measure_each
 from czsl_core.evaluation.result import Result
 from czsl_core.evaluation.selection import Selection, choose_photos, split_as_for
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.metrics import World
+from czsl_core.models.field_figures import FieldJudge
 from czsl_core.models.lookup import load_model
 from czsl_core.models.model import Model
 from czsl_core.models.record import FilterKind
@@ -84,13 +85,7 @@ def evaluate(
         others, halves = models, results[-1:]
     judge = field_judge(models[0], photos.dataset)
     comparisons = tuple(
-        compare(
-            (result.model, rival.model),
-            result.answers,
-            rival.answers,
-            judge,
-            photos.learned_by_one(models[0], other),
-        )
+        _compare(result, rival, judge, photos.learned_by_one(models[0], other))
         for rival, other in zip(rivals, others, strict=True)
     )
     title = f"{data.name}, {photos.selection}, {world} world"
@@ -99,6 +94,23 @@ def evaluate(
     rivals += halves
     notes = sum((each.notes for each in (result, *rivals)), photos.dataset.notes)
     return replace(result, title=title, notes=notes, rivals=tuple(rivals), comparisons=comparisons)
+
+
+def _compare(
+    result: Result, rival: Result, judge: FieldJudge, learned_only_by: tuple[int, int]
+) -> Comparison:
+    """A photo that cross-validation predicted twice counts in two separate comparisons.
+
+    Its two predictions are not independent, so one interval over both would be too narrow.
+    """
+    names = result.model, rival.model
+    found = compare(names, result.answers, rival.answers, judge, learned_only_by)
+    # A model that was trained on other photos has just one prediction for each.
+    own, theirs = (each.withheld or each.answers for each in (result, rival))
+    is_shared = not {each.path for each in own}.isdisjoint(each.path for each in theirs)
+    if not (is_shared and (result.withheld or rival.withheld)):
+        return found
+    return replace(found, withheld=compare(names, own, theirs, judge, learned_only_by))
 
 
 def _model(model: AnyModel, beside: Model | None = None) -> Model:

@@ -1,7 +1,7 @@
 """Whether one model is better than another, from their answers for the same photos."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -40,6 +40,8 @@ class Comparison:
     """A 95% interval for the first of these less the second."""
     fixed: tuple[Change, ...]
     broken: tuple[Change, ...]
+    withheld: "Comparison | None" = field(default=None, kw_only=True)
+    """In cross-validation, the same for the predictions made with each photo's pair withheld."""
     has_new_pairs: bool
     """Whether any of the photos shows a pair that the model had no photo of."""
     unusable: int
@@ -54,7 +56,7 @@ class Comparison:
         opening = f"{self.model} is {self.verdict} than {self.rival}"
         if self.verdict == "undecided":
             opening = f"These photos cannot decide between {self.model} and {self.rival}"
-        photos = counted(self.photos, "photo") + ("" if self.has_new_pairs else " of trained pairs")
+        photos = counted(self.photos, "photo") + ("" if self.has_new_pairs else " of seen pairs")
         gain = 100 * (self.accuracy - self.rival_accuracy)
         low, high = (100 * bound for bound in self.interval)
         said = [
@@ -62,6 +64,11 @@ class Comparison:
             f"{photos}, {gain:+.1f} points (95% interval {low:+.1f} to "
             f"{high:+.1f}). It fixed {len(self.fixed):,} and broke {len(self.broken):,}."
         ]
+        if self.withheld:
+            said.append(
+                f"Cross-validation also predicted {counted(self.withheld.photos, 'photo')} with "
+                f"their pair withheld, as unseen pairs. {self.withheld.sentences()[0]}"
+            )
         if self.unusable:
             said.append(
                 f"The interval allows for {counted(self.unusable, 'photo')} that only one of them "
@@ -76,7 +83,8 @@ class Comparison:
             ]
             for name in ("fixed", "broken")
         }
-        return asdict(self) | changes | {"verdict": self.verdict}
+        withheld = self.withheld and self.withheld.to_dict(name_photo)
+        return asdict(self) | changes | {"verdict": self.verdict, "withheld": withheld}
 
 
 def compare(

@@ -125,7 +125,8 @@ def metrics_of_predictions(answers: Sequence[Answer]) -> Metrics:
 def how_it_was_measured(model: Model) -> str:
     said = (
         f"{model.name} was trained on these photos, so each answer is from cross-validation: it "
-        "was given before the model had seen that photo or, for new pairs, any photo of its pair."
+        "was given before the model had seen that photo or, for unseen pairs, any photo of its "
+        "pair. A photo can therefore count twice, once as a seen pair and once as an unseen one."
     )
     if model.record.adaptation:
         said += " They are from before it was adapted."

@@ -34,7 +34,7 @@ def test_the_interval_is_bonett_and_prices():
 @pytest.mark.parametrize(
     ("counts", "opening"),
     [
-        ((16, 4, 80), "new is better than old: 96.0% right against 84.0% on 100 photos of trained"),
+        ((16, 4, 80), "new is better than old: 96.0% right against 84.0% on 100 photos of seen"),
         ((4, 16, 80), "new is worse than old"),
         ((3, 0, 0), "These photos cannot decide"),
         ((0, 0, 50), "These photos cannot decide"),
@@ -59,6 +59,26 @@ def test_with_fields_each_labelled_one_counts():
     new, old = answer(colour="red", material="wool", size="x"), answer(colour="red", material="fur")
     found = compare(("new", "old"), [new], [old], judge)
     assert (found.accuracy, found.rival_accuracy, str(*found.fixed)) == (1, 0.5, "fur → wool")
+
+
+def test_on_the_training_photos_unseen_pairs_have_a_verdict_too(tiny_data, tmp_path):
+    table = pd.read_csv(tiny_data).drop(columns="split")
+    table["image"] = [str(tiny_data.parent / name) for name in table.image]
+    for method in ("few-shot", "linear-probe"):
+        czsl_core.train(table, tmp_path / method, method=method, backbone="tiny-siglip")
+    result = czsl_core.evaluate(
+        tmp_path / "few-shot", table, compare_with=[tmp_path / "linear-probe", "zero-shot"]
+    )
+    for seen, rival in zip(result.comparisons, result.rivals, strict=True):
+        own, theirs = result.first_answers, rival.first_answers
+        for found, kind in ((seen, "trained"), (seen.withheld, "new")):
+            assert found.photos == getattr(own, kind).photos == getattr(theirs, kind).photos
+            assert found.accuracy == pytest.approx(getattr(own, kind).accuracy)
+            assert found.rival_accuracy == pytest.approx(getattr(theirs, kind).accuracy)
+        assert seen.withheld.sentences()[0] in seen.sentences()[1]
+    assert json.loads(json.dumps(result.to_dict()))["comparisons"]["zero-shot"]["withheld"][
+        "verdict"
+    ]
 
 
 def test_corrected_photos_count_for_the_model_that_learned_them(czsl, tiny_data, tmp_path):

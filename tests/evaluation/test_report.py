@@ -111,6 +111,13 @@ def test_each_threshold_is_drawn_with_the_other_held_where_it_is():
     assert len(plots.threshold_curve(FilterRecord(trials[0], (trials[0],))).axes) == 1
 
 
+def test_the_pair_grids_legend_fits_inside_the_narrowest_figure(tiny_dataset):
+    figure = plots.pair_grid_counts(inspect_dataset(tiny_dataset))
+    figure.draw_without_rendering()
+    legend = figure.legends[0].get_window_extent()
+    assert 0 <= legend.x0 < legend.x1 <= figure.bbox.width
+
+
 def test_the_pair_grid_puts_each_count_in_its_own_cell(tiny_dataset):
     axes = plots.pair_grid_counts(inspect_dataset(tiny_dataset)).axes[0]
     rows, columns = ([t.get_text() for t in a.get_ticklabels()] for a in (axes.yaxis, axes.xaxis))

@@ -9,13 +9,17 @@ import pytest
 
 from czsl_core.data.broad_words import broad_vocabulary
 from czsl_core.errors import UserError
+from czsl_core.methods import TRAINABLE
+from czsl_core.methods.presets import PRESETS
 from czsl_core.models.lookup import find_checkpoint
 from czsl_core.models.record import FilterRecord, Trial, read_record
 from czsl_core.predictor import Predictor
+from czsl_core.ui.components import glossary
 from czsl_core.ui.state.models import ModelRegistry
 from czsl_core.ui.state.names import pair_name
 from czsl_core.ui.state.sliders import FilterSliders
 from czsl_core.ui.state.typed_pairs import find_pair, find_pairs
+from czsl_core.ui.tabs.train import distinct_presets
 from czsl_core.vocabulary import Vocabulary
 
 WORDS = Vocabulary.of("red, faux leather", "socks, strawberry, knives, flip flops")
@@ -80,11 +84,23 @@ def test_the_threshold_shown_keeps_the_pairs_that_predict_keeps(registry, photo)
 def test_zero_shot_and_typed_words_get_a_slider_that_drops_pairs(registry, photo):
     predictor, words = registry.shared("zero-shot"), {"vocabulary": WORDS}
     thresholds = FilterSliders(predictor, predictor.rank(photo, **words), {})
-    assert (thresholds.kind, thresholds.applied) == ("plausibility", (None, None))
-    middle = sum(thresholds.span[:2]) / 2
-    kept = predictor.rank(photo, filter="plausibility", low=middle, **words).kept
-    assert 0 < kept.sum() < 8
-    assert np.array_equal(predictor.rank(photo, low=middle, **words).kept, kept)
+    assert (thresholds.kind, thresholds.positions) == ("plausibility", (0, None))
+    for share, kept in ((0, 8), (25, 6), (50, 4), (99, 1)):
+        low, _ = replace(thresholds, chosen={"low": share}).values
+        assert predictor.rank(photo, low=float(str(low)), **words).kept.sum() == kept
+
+
+def test_the_sliders_left_end_is_a_threshold_that_keeps_even_the_rarest_pair(registry, photo):
+    predictor = registry.shared("zero-shot")
+    low, _ = FilterSliders(predictor, predictor.rank(photo), {"low": 0}).values
+    assert predictor.rank(photo, low=low).kept.all()
+
+
+def test_train_explains_every_choice_and_offers_only_presets_that_differ():
+    assert set(PRESETS) == set(glossary.PRESETS) and set(TRAINABLE) <= set(glossary.METHODS)
+    assert distinct_presets("few-shot", tuple(PRESETS)) == ["quick"]
+    assert "demo" not in distinct_presets("cds", tuple(PRESETS))
+    assert distinct_presets("cams", tuple(PRESETS)) == [*PRESETS]
 
 
 def test_an_unfinished_model_says_so_in_the_page():

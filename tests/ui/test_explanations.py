@@ -24,7 +24,7 @@ def test_a_lead_in_logits_reads_as_a_ratio(margin, said):
 def test_a_bias_of_nothing_is_never_blamed(registry, tiny_data):
     level = Predictor(registry.shared("cams").model.with_calibration(bias=0.0))
     ranking = level.rank(tiny_data.with_name("red-fence-0.png"), vocabulary="model")
-    assert "balance" not in ranking.scores.terms
+    assert "balance" not in ranking.terms(0)
     biased = Predictor(level.model.with_calibration(bias=100.0))
     tilted = biased.rank(tiny_data.with_name("red-fence-0.png"), vocabulary="model")
     best = tilted.top(1).pairs[0]

@@ -149,7 +149,8 @@ def test_a_refused_dataset_leaves_the_last_one_and_no_files_for_long(
         with pytest.raises(UserError, match=cause):
             datasets.use_upload(workspace, replace(service.limits, **limits), sent(*files))
 
-    refused("not a dataset", table(tmp_path, photo.name))
+    (notes := tmp_path / "notes.doc").write_text("Neither a table nor a photo.")
+    refused("not a dataset", notes)
     other = photo.with_name("red-fence-1.png")
     refused("outside the upload|no photo", table(tmp_path, other), photo)
     refused("Several files are named", table(tmp_path, photo.name), photo, photo)

@@ -17,6 +17,7 @@ import czsl_core
 from czsl_core.data.examples import example_photos
 from czsl_core.data.images import load_photo
 from czsl_core.ui.components.views import Views
+from czsl_core.ui.state import datasets
 from tests.ui.gestures import (
     choose,
     download,
@@ -93,10 +94,11 @@ def test_predict_follows_the_photo_model_and_words_and_outlives_mistakes(
     send_photo(page, photo)
     expect_answer(page, cams.predict(photo, vocabulary="model"))
     top_k = page.get_by_label("number input for Predictions to list")
-    place = top_k.bounding_box()
+    on_page = "(box) => box.getBoundingClientRect().y + scrollY"
+    place = top_k.evaluate(on_page)
     top_k.fill("16")
     expect_answer(page, cams.predict(photo, 16, vocabulary="model"))
-    assert top_k.bounding_box() == place
+    assert top_k.evaluate(on_page) == pytest.approx(place, abs=1)
     expect(page.locator("#ranking .pair .mark.unseen").first).to_be_visible()
     for branch in ("global", "composition", "attribute", "object"):
         expect(page.locator(f"#ranking [data-branch={branch}]").first).to_contain_text("%")
@@ -344,9 +346,12 @@ def test_open_world_starts_as_predict_and_follows_its_sliders(page, registry, ph
     number = page.locator("#low-threshold input[type=number]")
     number.select_text()
     number.press_sequentially("0.25", delay=300)
-    expect(shown).to_contain_text("at 0.25")
+    expect(shown).to_contain_text("--low=0.25")
     expect(number).to_have_value("0.25")
-    press(page, "Reset")
+    choose(page, "Model", "Baseline")
+    expect(shown).to_contain_text("Baseline’s predictions")
+    choose(page, "Model", "CDS")
+    expect(shown).to_contain_text(re.compile("CDS’s predictions.*As in Predict", re.S))
     expect(count).to_have_text(usual)
 
     # Leaving the box for the slider must not undo the slider's first move.
@@ -411,16 +416,21 @@ def test_upload_train_reload_and_predict_with_the_new_model(
         Image.new("RGB", (32, 32), (150 + number, 0, 150)).save(tmp_path / f"{number}.png")
     send(page, "Upload your own", [*tmp_path.glob("*.png")])
     expect(page.locator("#dataset-message")).to_contain_text("3 photos came with no table")
-    page.get_by_label("Their attribute").fill("purple")
+    expect(page.locator("#dataset-summary")).to_contain_text("no labelled dataset")
+    page.get_by_label("Their attribute").fill("violet")
     enter(page, "Their object", "net")
-    expect(page.locator("#dataset-summary")).to_contain_text("3 photos of “purple net”")
+    expect(page.locator("#dataset-summary")).to_contain_text("3 photos of “violet net”")
+    page.get_by_label("Their attribute").fill("purple")  # Start takes the words as they are now.
     expect(page.locator("#dataset-summary .problems")).to_have_count(0)
     expect(page.get_by_role("radio", name="Add products to a model")).to_be_checked()
+    expect(page.get_by_label("Add to")).to_have_value("My-patterns-2 (yours)")
     choose(page, "Add to", "My-patterns (yours)")
     enter(page, "Name", "more")
     press(page, "Start training")
     expect(job.locator("h3")).to_have_text(["more: finished", "My-patterns: finished"])
     expect(page.get_by_label("Your model")).to_have_value("more (yours)")
+    for picker in ("Add to", "Model to evaluate"):
+        expect(page.get_by_label(picker)).to_have_value("more (yours)")
     job.get_by_role("button", name="Dismiss").last.click()
     expect(job.locator("h3")).to_have_text(["more: finished"])
     added = czsl_core.load(app.runs / "more").predict(tmp_path / "0.png", vocabulary="model")
@@ -431,7 +441,9 @@ def test_upload_train_reload_and_predict_with_the_new_model(
     expect(page.locator(".model-answer h2").nth(2)).to_have_text(expected.pairs[0].name)
 
 
-def test_an_evaluation_names_its_question_and_goes_with_it(page, registry, tiny_data, tmp_path):
+def test_an_evaluation_names_its_question_and_goes_with_it(
+    app, page, registry, tiny_data, tmp_path
+):
     open_tab(page, "Evaluate")
     enter(page, "Or a path", str(tiny_data))
     message, shown = page.locator("#dataset-message"), page.locator("#evaluation")
@@ -473,12 +485,23 @@ def test_an_evaluation_names_its_question_and_goes_with_it(page, registry, tiny_
     expect(message).to_contain_text("shop.csv is loaded: 2 photos")
     expect(shown).to_be_hidden()
 
+    # Another browser tab loads other data, which this one must not use unseen.
+    datasets.use_path(app.service.visitors.find(None), app.service.limits, str(tiny_data))
+    press(page, "Evaluate the model")
+    expect(shown).to_contain_text("The dataset has changed")
+    open_tab(page, "Train")
+    press(page, "Start training")
+    expect(message).to_contain_text("The dataset has changed")
+    expect(page.locator("#dataset-summary")).to_contain_text("Loaded: tiny.csv")
+    assert not app.service.visitors.find(None).is_training
+
 
 def test_a_phone_has_the_model_beside_the_answer_and_no_tab_is_wider(page, photo, tmp_path):
     page.set_viewport_size({"width": 375, "height": 812})
     picker, answer = (page.locator(part).bounding_box() for part in ("#model", "#answer h2"))
     assert 0 < answer["y"] - picker["y"] < 200
     assert answer["y"] + answer["height"] < 812
+    assert page.locator("#photo img").bounding_box()["height"] >= 240
 
     page.get_by_text("Many photos at once").click()
     long_name = shutil.copy(photo, tmp_path / f"{'x' * 150}.png")

@@ -1,6 +1,5 @@
 """The dataset that Train and Evaluate share."""
 
-import secrets
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -38,7 +37,7 @@ _BOX_FORMATS = [
 ]
 _FORMS = (
     "A zip of folders named like ", tag("code", "sliced apple"), ", a table together with its "
-    "photos, or just a few photos of one product.",
+    "photos, or just a few photos of one product. A corrected table may come alone.",
 )  # fmt: skip
 
 
@@ -64,7 +63,7 @@ class DatasetPanel:
             self.message = html(elem_id="dataset-message")
             self.skip_bad = gr.Checkbox(label="Skip unreadable photos", visible=False)
             with gr.Column(visible=False, min_width=0) as self._naming:
-                pair = [
+                self.pair = pair = [
                     gr.Textbox(label=f"Their {role}", placeholder=example, max_lines=1)
                     for role, example in (("attribute", "peeled"), ("object", "onion"))
                 ]
@@ -79,11 +78,11 @@ class DatasetPanel:
                 skip_rows = gr.Checkbox(label="Go on without rows that cannot be understood")
                 again = gr.Button("Read it again")
             self.version = hidden_text()
-            """Changes whenever the dataset has."""
+            """The version of the workspace's dataset that this page shows."""
 
         self.outputs = [
             self.message, self.skip_bad, self.version, self._naming, self._reading, *self._columns,
-            self._box_format,
+            self._box_format, *pair,
         ]  # fmt: skip
         """What `current` updates."""
         commands: list[tuple[list, Callable, list]] = [
@@ -95,8 +94,9 @@ class DatasetPanel:
         ]
         for triggers, use, given in commands:
             frame.wiring.on(
-                triggers, partial(self._take, use), [frame.visitor, *given], self.outputs,
-                waiting="Reading the photos", concurrency_id="datasets", concurrency_limit=2,
+                triggers, partial(self._take, use), [frame.visitor, self.version, *given],
+                self.outputs, waiting="Reading the photos",
+                concurrency_id="datasets", concurrency_limit=2,
             )  # fmt: skip
         frame.wiring.on(frame.arrived, self._arrive, [frame.visitor], self.outputs)
 
@@ -106,17 +106,26 @@ class DatasetPanel:
 
     def current(self, token: str) -> list[Any]:
         """A value for each of `outputs`."""
-        if (data := self.data(token)) is None:
-            return self._in_order({self.message: NOTHING})
-        found = data.inspection
-        broken = any(problem.kind == "unreadable" for problem in found.problems)
-        loaded = tag("span", tag("b", found.name), f" is loaded: {counted(found.images, 'photo')}.")
-        updates = {
-            self.message: notice(loaded, "good"),
-            self.skip_bad: gr.update(visible=broken),
-            self.version: secrets.token_hex(4),
-        }
-        return self._in_order(updates | self._controls_for(data.source))
+        return self._in_order(self._shown(token))
+
+    def require_as_shown(self, workspace: Workspace, version: str, *typed_pair: str) -> None:
+        """Make sure that the dataset is the page's, with the words that are typed there now."""
+        datasets.require_version(workspace, version)
+        if workspace.offered and workspace.offered.loose_photos:
+            datasets.label_loose_photos(workspace, self.frame.service.limits, *typed_pair)
+
+    def _shown(self, token: str) -> dict[Any, Any]:
+        workspace = self.frame.service.visitors.find(token)
+        updates = {self.message: NOTHING, self.version: workspace.version if workspace else ""}
+        if workspace and workspace.offered:
+            updates |= self._controls_for(workspace.offered)
+        if workspace and workspace.data:
+            found = workspace.data.inspection
+            broken = any(problem.kind == "unreadable" for problem in found.problems)
+            loaded = join([tag("b", found.name), f" is loaded: {counted(found.images, 'photo')}."])
+            updates[self.message] = notice(loaded, "good")
+            updates[self.skip_bad] = gr.update(visible=broken)
+        return updates
 
     def _in_order(self, updates: dict[Any, Any]) -> list[Any]:
         return [updates.get(output, gr.skip()) for output in self.outputs]
@@ -127,6 +136,7 @@ class DatasetPanel:
             self._naming: gr.update(visible=source.loose_photos),
             self._reading: gr.update(visible=not source.loose_photos, **reading),
             self._box_format: source.columns.box_format or "",
+            **dict(zip(self.pair, source.typed_pair, strict=True)),
         }
         names = [(name, name) for name in datasets.column_names(source)]
         for field, picker in zip(_COLUMNS, self._columns, strict=True):
@@ -144,11 +154,13 @@ class DatasetPanel:
             datasets.restore(workspace, self.frame.service.limits)
         return self.current(token)
 
-    def _take(self, use: Callable[..., None], token: str, *given: Any) -> list[Any]:
+    def _take(self, use: Callable[..., None], token: str, version: str, *given: Any) -> list[Any]:
         service = self.frame.service
         workspace = service.visitors.admit(token)
         before = workspace.offered
         try:
+            if use in (datasets.label_loose_photos, _read_again):  # These change what is shown.
+                datasets.require_version(workspace, version)
             use(workspace, service.limits, *given)
         except UserError as error:
             data, reason = workspace.data, service.describe(error)
@@ -157,6 +169,8 @@ class DatasetPanel:
                 updates = {self.message: notice(join([reason, still]), "info")}
             else:
                 updates = {self.message: notice(join([f"Not loaded. {reason}", still]))}
+            if workspace.version != version:
+                updates = self._shown(token) | updates
             if workspace.offered and workspace.offered is not before:
                 updates |= self._controls_for(workspace.offered, open=True)
             return self._in_order(updates)

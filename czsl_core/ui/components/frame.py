@@ -26,14 +26,20 @@ class Frame:
     models: gr.Textbox
     """Changes whenever the visitor's list of models may have."""
     _pickers: dict[Any, bool] = field(default_factory=dict)
+    _following: set[Any] = field(default_factory=set)
 
-    def model_picker(self, kind: Callable[..., Any], *, own: bool = False, **options: Any) -> Any:
+    def model_picker(
+        self, kind: Callable[..., Any], *, own: bool = False, newest: bool = False, **options: Any
+    ) -> Any:
         """A dropdown or a group of boxes whose choices follow the visitor's models.
 
-        With `own` it lists only the visitor's own, and turns to the newest when they change.
+        With `newest` it turns to the visitor's newest model whenever their models change. With
+        `own` it does so too, and lists only theirs.
         """
         picker = kind([] if own else self.service.shared_choices(), **options)
         self._pickers[picker] = own
+        if newest:
+            self._following.add(picker)
         return picker
 
     def picker_in(self, tab: str) -> Any:
@@ -45,9 +51,11 @@ class Frame:
             every, owned = self.service.choices(token), self.service.own_choices(token)
             newest = owned[-1][1] if owned else None
             updates = []
-            for value, own in zip(chosen, self._pickers.values(), strict=True):
+            for value, (picker, own) in zip(chosen, self._pickers.items(), strict=True):
                 if own:
                     updates.append(gr.update(choices=owned, value=newest))
+                elif newest and picker in self._following:
+                    updates.append(gr.update(choices=every, value=newest))
                 else:
                     updates.append(_offer(every, value, self.service.registry.first))
             return updates

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from czsl_core.ui.components.markup import image_uri, join, note, tag
+from czsl_core.ui.state.names import object_name
 from czsl_core.vocabulary import Pair, Vocabulary
 
 
@@ -55,7 +56,7 @@ def pair_grid(vocabulary: Vocabulary, states: NDArray, marked: Mapping[str, Pair
         return join([pixels, legend, note(f"{axes} Point at a pair, or tap it, to see its name.")])
     labelled = tag(
         ".pair-grid",
-        tag(".across.object", *(tag("span", word) for word in objects)),
+        tag(".across.object", *(tag("span", object_name(word)) for word in objects)),
         tag(".down.attribute", *(tag("span", word) for word in attributes)),
         pixels,
         style=f"--rows:{len(attributes)};--columns:{len(objects)}",
@@ -74,7 +75,8 @@ def _pixels(vocabulary: Vocabulary, states: NDArray, marked: Mapping[str, Pair])
         left = (vocabulary.object_index[object_] + 0.5) / len(objects)
         rings.append(tag(f"i.ring.{kind}", style=f"top:{top:.2%};left:{left:.2%}"))
     labels = [(_COLOURS[state][0], state.label) for state in State]
-    names = json.dumps({"attributes": attributes, "objects": objects, "byRed": labels})
+    shown = [*map(object_name, objects)]
+    names = json.dumps({"attributes": attributes, "objects": shown, "byRed": labels})
     picture = tag(
         "img", src=image_uri(cells, "png"), alt="Which pairs are kept and dropped", data_pairs=names
     )

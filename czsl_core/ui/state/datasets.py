@@ -2,6 +2,7 @@
 
 import csv
 import io
+import secrets
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -23,7 +24,7 @@ from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
 from czsl_core.runtime.files import write_atomically
 from czsl_core.ui.options import Limits
-from czsl_core.ui.state import intake
+from czsl_core.ui.state import corrected_tables, intake
 from czsl_core.ui.state.uploads import Upload
 from czsl_core.ui.state.workspace import Data, DatasetSource, Workspace
 
@@ -41,7 +42,7 @@ def use_sample(workspace: Workspace, limits: Limits) -> None:
 
 def use_path(workspace: Workspace, limits: Limits, typed: str) -> None:
     path = Path(intake.typed_path(typed, limits))
-    _replace(workspace, limits, lambda _: DatasetSource(None, path))
+    _replace(workspace, limits, lambda _: _as_before(DatasetSource(None, path), workspace))
 
 
 def use_table(workspace: Workspace, limits: Limits, table: Path, name: str) -> None:
@@ -54,7 +55,7 @@ def use_table(workspace: Workspace, limits: Limits, table: Path, name: str) -> N
 
 
 def use_upload(workspace: Workspace, limits: Limits, uploads: list[Upload]) -> None:
-    """One zip, a table with its photos, or photos alone."""
+    """One zip, a table with its photos, photos alone, or a corrected table alone."""
 
     def take_in(folder: Path) -> DatasetSource:
         files = intake.take_in(uploads, folder, limits, limits.dataset_photos)
@@ -62,6 +63,12 @@ def use_upload(workspace: Workspace, limits: Limits, uploads: list[Upload]) -> N
             return DatasetSource(uploads[0].name, files.rename(folder / uploads[0].name), folder)
         tables = [upload.name for upload in uploads if _is_table(Path(upload.name))]
         if not any(find_photos(files)):
+            if len(tables) == len(uploads) == 1 and (
+                table := corrected_tables.beside_earlier_photos(
+                    files / tables[0], workspace.offered
+                )
+            ):
+                return DatasetSource(tables[0], table, folder)
             raise UserError(
                 "That is not a dataset: upload one zip, a table (such as a CSV or xlsx) together "
                 "with its photos, or photos of one product."
@@ -70,18 +77,36 @@ def use_upload(workspace: Workspace, limits: Limits, uploads: list[Upload]) -> N
             return DatasetSource(None, files / _TYPED_LABELS, folder, loose_photos=True)
         return DatasetSource(tables[0], files / tables[0] if len(tables) == 1 else files, folder)
 
-    _replace(workspace, limits, take_in)
+    _replace(workspace, limits, lambda folder: _as_before(take_in(folder), workspace))
+
+
+def _as_before(source: DatasetSource, workspace: Workspace) -> DatasetSource:
+    if (earlier := workspace.offered) is None:
+        return source
+    headings = column_names(source), column_names(earlier)
+    return corrected_tables.with_earlier_columns(source, headings[0], earlier, headings[1])
+
+
+def require_version(workspace: Workspace, shown: str) -> None:
+    """All of a visitor's browser tabs share one dataset, and any of them may have replaced it."""
+    if shown != workspace.version:
+        raise UserError(
+            "The dataset has changed since this page showed it, perhaps in another browser tab: "
+            "reload the page, and check it before you try again."
+        )
 
 
 def label_loose_photos(
     workspace: Workspace, limits: Limits, attribute: str | None, object_: str | None
 ) -> None:
     """Give one pair to all the photos that came alone."""
-    source, pair = workspace.offered, [(word or "").strip() for word in (attribute, object_)]
+    source, pair = workspace.offered, ((attribute or "").strip(), (object_ or "").strip())
     if source is None or not source.loose_photos:
         raise UserError("No photos are waiting for their words: upload some.")
     if not all(pair):
-        raise UserError("Type both an attribute and an object, such as peeled and onion.")
+        raise UserError("Type the photos’ attribute and object, such as peeled and onion.")
+    if workspace.data and workspace.data.source.typed_pair == pair:
+        return
 
     def write_table(_: Path) -> DatasetSource:
         table = io.StringIO()
@@ -89,7 +114,7 @@ def label_loose_photos(
         writer.writerow(["image", "attribute", "object"])
         writer.writerows([photo.name, *pair] for photo in find_photos(source.path.parent))
         write_atomically(source.path, table.getvalue())
-        return replace(source, name=" ".join(pair))
+        return replace(source, name=" ".join(pair), typed_pair=pair)
 
     _replace(workspace, limits, write_table)
 
@@ -172,14 +197,22 @@ def remove_unused(workspace: Workspace) -> None:
 
 
 def _replace(workspace: Workspace, limits: Limits, fetch: Callable[[Path], DatasetSource]) -> None:
-    """After a refusal, the visitor still has the dataset that they had."""
+    """After a refusal, the visitor still has the dataset that they had.
+
+    Photos that came alone replace it at once, so that nothing can train on the previous product.
+    """
     with workspace.working():
         (datasets := workspace.kept / "datasets").mkdir(parents=True, exist_ok=True)
         try:
             workspace.offered = source = fetch(Path(tempfile.mkdtemp(dir=datasets)))
+            workspace.version = secrets.token_hex(4)
+            if source.loose_photos:
+                workspace.data = None
             dataset = _load(source, keep_whole=True)
             _check_size(dataset, limits)
             workspace.data = Data(source, dataset, inspect_dataset(dataset))
+            # A page that arrived during the reading has shown the earlier dataset.
+            workspace.version = secrets.token_hex(4)
             write_atomically(
                 workspace.kept / _SOURCE_FILE, TypeAdapter(DatasetSource).dump_json(source)
             )

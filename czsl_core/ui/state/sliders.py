@@ -61,32 +61,50 @@ class FilterSliders:
         """A mask of the pairs that a threshold can drop."""
         return ~self.filter.seen & ~np.isnan(self.filter.values)
 
+    @property
+    def is_in_percent(self) -> bool:
+        """Plausibility spans orders of magnitude, so its slider is the share of pairs to drop."""
+        return self.kind == "plausibility"
+
     @cached_property
     def span(self) -> tuple[float, float, int]:
-        """The sliders' ends, just outside the judged pairs' values, and their decimal places."""
+        """The sliders' ends, and their decimal places."""
+        return (0, 100, 0) if self.is_in_percent else self._range
+
+    @cached_property
+    def _range(self) -> tuple[float, float, int]:
+        """Two thresholds just outside the judged pairs' values, and their decimal places."""
         values = self.filter.values[self.judged]
-        quartiles = np.quantile(values if len(values) else [0, 1], [0, 0.25, 0.75, 1])
-        least, lower, upper, most = map(float, quartiles)
-        if self.record is None:  # A few outliers would leave most of the slider with no effect.
-            least = max(least, lower - 2 * (upper - lower))
+        least, most = (float(values.min()), float(values.max())) if len(values) else (0, 1)
         places = math.ceil(-math.log10(max(most - least, 1e-3) / _SLIDER_STEPS))
         step = 10.0**-places
         return round(least - step, places), round(most + step, places), places
 
     @cached_property
-    def values(self) -> tuple[float, float | None]:
-        """The low and the high threshold. The sliders show exactly these."""
+    def positions(self) -> tuple[float, float | None]:
+        """What the low and the high slider show."""
         low, high = (
             float(moved) if isinstance(moved := self.chosen.get(side), int | float) else start
             for side, start in zip(("low", "high"), self._start(), strict=True)
         )
         return low, high if self.is_two_sided else None
 
-    @property
-    def applied(self) -> tuple[float | None, float | None]:
-        """The same, but the low slider's left end is no threshold, so it keeps outliers too."""
-        low, high = self.values
-        return None if low == self.span[0] else low, high
+    @cached_property
+    def values(self) -> tuple[float, float | None]:
+        """The low and the high threshold, as `--low` and `--high` take them."""
+        low, high = self.positions
+        return self._dropping(low / 100) if self.is_in_percent else low, high
+
+    def _dropping(self, share: float) -> float:
+        """The threshold that drops at most this share of the judged pairs. Ties stay together."""
+        values = np.sort(self.filter.values[self.judged])
+        count = max(0, int(share * len(values)))
+        if count >= len(values):
+            return self._range[1]
+        dropped = values[values < values[count]]
+        if not len(dropped):
+            return self._range[0]
+        return self._short((float(dropped[-1]) + float(values[count])) / 2)
 
     def _start(self) -> tuple[float, float]:
         least, most, _ = self.span
@@ -102,7 +120,7 @@ class FilterSliders:
         """With as few decimals as leave the same pairs on each side of it."""
         values = self.filter.values[self.judged]
         sides = np.sign(values - threshold)
-        rounded = (round(threshold, places) for places in range(self.span[2], _MOST_PLACES))
+        rounded = (round(threshold, places) for places in range(self._range[2], _MOST_PLACES))
         return next((r for r in rounded if np.array_equal(np.sign(values - r), sides)), threshold)
 
     def last_dropped(self, kept: NDArray[np.bool_], count: int) -> NDArray[np.int64]:

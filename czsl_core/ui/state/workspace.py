@@ -45,6 +45,7 @@ class DatasetSource:
     columns: Columns = field(default_factory=Columns)
     loose_photos: bool = False
     """Photos that came with no labels, and take the words that are typed for them."""
+    typed_pair: tuple[str, str] = ("", "")
     format_version: int = 1
 
     @property
@@ -73,6 +74,8 @@ class Workspace:
     data: Data | None = None
     offered: DatasetSource | None = None
     """The latest source, even if it was refused, so that it can be read in another way."""
+    version: str = ""
+    """Changes with `data` and `offered`, so that a page that shows older ones can be told."""
     collection: Any = None
     used: float = field(default_factory=time.monotonic)
     busy: threading.Lock = field(default_factory=threading.Lock)

@@ -31,13 +31,17 @@ from czsl_core.ui.components.markup import (
     tag,
 )
 from czsl_core.ui.components.photo_panel import PhotoPanel, Question
+from czsl_core.ui.state.names import object_name
 from czsl_core.vocabulary import Pair
 
 OPACITY = 0.6
 _SIDE = 560
 _ALL_UNITS = "All"
 _BARELY_SEEN = 0.05
-_GATE = " The gate decides how much of what they read they take in."
+_GATE = (
+    " A latent unit is a learned query that attends to the photo’s patches, and its gate sets how "
+    "much of the result is kept."
+)
 _explain = lru_cache(8)(heatmaps.explain)
 
 
@@ -71,6 +75,8 @@ def _maps(
             pair[place], *others = question.service.typed(text, kind)[f"{kind}s"]
             if others:
                 raise UserError(f"A map explains one {kind} at a time: type one.")
+    stored = {object_name(word): word for word in question.predictor.model.record.objects}
+    pair[1] = stored.get(pair[1], pair[1])
     return _explain(question.predictor, question.photo, (pair[0], pair[1])), answer
 
 
@@ -84,8 +90,9 @@ def _unseen_words(question: Question, pair: Pair, answer: Prediction) -> Iterato
         scores = getattr(predictor.predict(question.photo, 2, **words), kind)
         if (score := next((s.score for s in scores if s.name == word), 1)) < _BARELY_SEEN:
             yield notice(
-                f"{predictor.name} does not see “{word}” here: it gets {percent(score)} against "
-                f"“{rival}”. Its map has a brightest spot all the same, so do not rely on it.",
+                f"{predictor.name} does not see “{object_name(word)}” here: it gets "
+                f"{percent(score)} against “{object_name(rival)}”. Every map has a brightest "
+                "spot, so do not rely on this one.",
                 "warning",
             )
 
@@ -123,7 +130,7 @@ def _show(
         return figure(maps.looked_at(at, index), title, opening, meter(gate))
 
     evidence = [
-        figure(grid, join(["Evidence for ", tag(f"b.{kind}", word)]))
+        figure(grid, join(["Evidence for ", tag(f"b.{kind}", object_name(word))]))
         for kind, word, grid in (
             ("attribute", maps.pair[0], maps.attribute),
             ("object", maps.pair[1], maps.object),

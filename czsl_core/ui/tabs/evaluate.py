@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from czsl_core.evaluation.report import CAPTIONS, Confusion, Report, write_repor
 from czsl_core.evaluation.result import Result
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.models.zips import zip_files
-from czsl_core.ui.components import answers
+from czsl_core.ui.components import answers, glossary
 from czsl_core.ui.components.dataset_panel import DatasetPanel
 from czsl_core.ui.components.events import html
 from czsl_core.ui.components.markup import (
@@ -35,21 +36,26 @@ from czsl_core.ui.components.markup import (
     tag,
 )
 from czsl_core.ui.state import datasets
+from czsl_core.ui.state.names import pair_name
 from czsl_core.ui.state.service import Service
 
 _SPLITS = {"test": "Test", "val": "Validation", "train": "Training", "all": "All"}
 _WORLDS = {
     "closed": "Closed: the dataset’s pairs",
     "none": "Open: every pair",
-    "known": "Open, trained pairs only",
+    "known": "Open, seen pairs only",
     "similarity": "Open, similarity filter",
     "specificity": "Open, specificity filter (CDS)",
 }
-_FIRST_ANSWERS = {"trained_accuracy": "Trained pairs", "new_accuracy": "New pairs"}
+_FIRST_ANSWERS = {"trained_accuracy": "Seen pairs", "new_accuracy": "Unseen pairs"}
 _SWEPT = answers.FIGURES | {"attr_acc": "Attribute", "obj_acc": "Object"}
 _SWEPT_MEANING = (
-    "These follow the papers: they rank this world’s pairs by raw scores, without Predict’s "
-    "calibration, so they can count a mistake where Predict makes none."
+    "Attribute and Object are the accuracies of each word alone. As in the papers, these use the "
+    "raw scores, without Predict’s calibration, so they can count mistakes that Predict avoids."
+)
+_WORLDS_MEANING = (
+    "In the closed world, a model chooses among the pairs that occur in the dataset. In the open "
+    "world, it chooses among every attribute with every object, and a filter may drop some."
 )
 _CONFUSIONS, _PHOTOS_EACH, _CHANGES, _THUMBNAIL = 6, 4, 12, 160
 
@@ -60,6 +66,7 @@ def build(panel: DatasetPanel, predicting: gr.Dropdown) -> None:
     with gr.Row():
         model = frame.model_picker(
             gr.Dropdown,
+            newest=True,
             value=service.registry.first,
             label="Model to evaluate",
             filterable=False,
@@ -75,10 +82,12 @@ def build(panel: DatasetPanel, predicting: gr.Dropdown) -> None:
             for label, choices, width in (("Photos", _SPLITS, 140), ("World", _WORLDS, 240))
         )
     others = frame.model_picker(gr.CheckboxGroup, value=[ZERO_SHOT], label="Compare with")
+    glossary.explain_chosen_models(frame, model, others)
+    html(note(_WORLDS_MEANING))
     start = gr.Button("Evaluate the model", variant="primary")
     frame.views.show(
         html(elem_id="evaluation"),
-        lambda token, _version, *choices: _evaluate(service, token, *choices),
+        partial(_evaluate, service),
         [frame.visitor, panel.version, panel.skip_bad, model, others, split, world],
         start=start,
         slow="Evaluating",
@@ -88,12 +97,20 @@ def build(panel: DatasetPanel, predicting: gr.Dropdown) -> None:
 
 
 def _evaluate(
-    service: Service, token: str, skip_bad: bool, name: str, others: Any, split: Any, world: Any
+    service: Service,
+    token: str,
+    version: str,
+    skip_bad: bool,
+    name: str,
+    others: Any,
+    split: Any,
+    world: Any,
 ) -> Markup:
     if split not in _SPLITS or world not in _WORLDS:
         raise UserError("The photos or the world are not chosen: choose both.")
+    datasets.require_version(workspace := service.visitors.admit(token), version)
     with (
-        service.visitors.admit(token).reading() as data,
+        workspace.reading() as data,
         tempfile.TemporaryDirectory(dir=service.scratch) as folder,
     ):
         datasets.require_readable_photos(data, skip_bad)
@@ -140,17 +157,21 @@ def _table(result: Result, headings: dict[str, str]) -> Markup:
 
 
 def _figures(result: Result) -> Markup:
-    photos, pairs = counted(result.images, "photo"), counted(result.pairs, "pair")
+    tallies = {"seen": result.first_answers.trained, "unseen": result.first_answers.new}
+    photos = " and ".join(
+        f"{counted(tally.photos, 'photo')} of {kind} pairs"
+        for kind, tally in tallies.items()
+        if tally
+    )
+    pairs = counted(result.pairs, "pair")
     return stack(
         card(
-            f"First answer right, on {photos}",
+            f"Top-1 accuracy, on {photos}",
             _table(result, _FIRST_ANSWERS),
-            note(
-                "In percent. These and the pictures of pairs count the answers that Predict gives."
-            ),
+            note("These are percentages of the predictions that the Predict tab would give."),
         ),
         card(
-            f"The field’s swept metrics, among {pairs}",
+            f"Standard CZSL metrics, among {pairs}",
             _table(result, _SWEPT),
             note(answers.FIGURES_MEANING, " ", _SWEPT_MEANING),
             None if result.auc is not None else note("n/a: these need both seen and unseen pairs."),
@@ -188,8 +209,8 @@ def _details(name: str, report: Report) -> list[Markup | None]:
 
 
 def _confusion(confusion: Confusion) -> Markup:
-    truth = " ".join(confusion.truth)
-    said = join([tag("b", truth), " taken for ", tag("b", " ".join(confusion.answer))])
+    truth = pair_name(confusion.truth)
+    said = join([tag("b", truth), " taken for ", tag("b", pair_name(confusion.answer))])
     return tag(
         "figure",
         tag("figcaption", said, f" ({confusion.count:,}×)"),

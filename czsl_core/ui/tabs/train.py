@@ -1,6 +1,9 @@
 """Train: from a dataset to a model that every tab can use."""
 
+import json
 import secrets
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -8,12 +11,14 @@ import gradio as gr
 from markupsafe import Markup
 
 from czsl_core.errors import UserError
-from czsl_core.methods import AUTO, TRAINABLE
+from czsl_core.methods import AUTO, FEW_SHOT, PROBE, TRAINABLE
+from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import Settings
 from czsl_core.models.protocol import choose_protocol
 from czsl_core.training.auto import contenders
 from czsl_core.training.jobs.estimate import Estimate, estimate
 from czsl_core.training.jobs.job import Job
+from czsl_core.ui.components import glossary
 from czsl_core.ui.components.dataset_panel import DatasetPanel
 from czsl_core.ui.components.dataset_view import describe_dataset
 from czsl_core.ui.components.events import BUTTON_CLICKS, QUIET, hidden_text, html
@@ -27,7 +32,9 @@ from czsl_core.ui.state.uploads import copy_among_uploads
 from czsl_core.ui.tabs import your_models
 
 _POLL_SECONDS = 2
-_NO_DATASET = notice("Start with a dataset: the sample takes one click.", "info")
+_NO_DATASET = notice(
+    "There is no labelled dataset yet. Upload your own, or use the sample.", "info"
+)
 _GOALS = {
     "new": "Train a new model",
     "both": "Train the baseline and CAMS",
@@ -37,9 +44,18 @@ _ADDING = (
     "The model learns the dataset’s pairs without its old photos, and is saved under a new name. "
     "Five photos of each product are enough."
 )
-# For the method, the preset, the epochs and the model to add to.
-_SHOW_FIELDS = """(goal) => [goal === "new", goal !== "add", goal !== "add", goal === "add"].map(
-    (visible) => ({__type__: "update", visible}))"""
+# For the method, the preset, the epochs and the model to add to. It offers only what has an effect.
+_SHOW_FIELDS = """(goal, method, preset) => {{
+    const presets = {presets}[goal === "new" ? method : "cams"];
+    const choices = presets.map((name) => [name, name]);
+    const value = presets.includes(preset) ? preset : presets[0];
+    return [
+        {{visible: goal === "new"}},
+        {{visible: goal !== "add" && presets.length > 1, choices, value}},
+        {{visible: goal === "both" || (goal === "new" && !{closed_form}.includes(method))}},
+        {{visible: goal === "add"}},
+    ].map((update) => ({{__type__: "update", ...update}}));
+}}"""
 _OPEN_TAB = "(asked) => document.getElementById(`${asked.split(' ')[0]}-button`).click()"
 _COMPARE_WHEN_FINISHED = """let watched;
 new MutationObserver(() => {
@@ -68,8 +84,9 @@ def build(panel: DatasetPanel, photos: PhotoPanel) -> None:
 
     def suggest_goal(token: str) -> Any:
         """One pair cannot make a model."""
-        data = panel.data(token)
-        return "add" if data and data.inspection.pairs == 1 else gr.skip()
+        data, workspace = panel.data(token), service.visitors.find(token)
+        is_one_product = workspace and workspace.offered and workspace.offered.loose_photos
+        return "add" if is_one_product or (data and data.inspection.pairs == 1) else gr.skip()
 
     frame.views.show(summary, summarise, [frame.visitor, panel.version, goal])
     panel.version.change(suggest_goal, frame.visitor, goal, **QUIET)
@@ -93,14 +110,23 @@ def _build_form(
         methods = [(label(method), method) for method in TRAINABLE]
         recipe = [
             choose(methods, value=AUTO, label="Method"),
-            choose(list(limits.presets), value="quick", label="Preset"),
+            choose(
+                list(limits.presets), value="quick", label="Preset", visible=len(limits.presets) > 1
+            ),
             gr.Textbox(label="Epochs", placeholder="The preset’s", max_lines=1, min_width=130),
         ]
         base = frame.model_picker(
-            choose, value=service.registry.first, label="Add to", visible=False
+            choose, newest=True, value=service.registry.first, label="Add to", visible=False
         )
         name = gr.Textbox(label="Name", placeholder="my-model", max_lines=1, min_width=130)
-    goal.change(None, goal, [*recipe, base], js=_SHOW_FIELDS)
+    presets = {method: distinct_presets(method, limits.presets) for method in TRAINABLE}
+    show_fields = _SHOW_FIELDS.format(
+        presets=json.dumps(presets), closed_form=json.dumps([FEW_SHOT, PROBE])
+    )
+    gr.on(
+        [goal.change, recipe[0].change], None, [goal, *recipe[:2]], [*recipe, base], js=show_fields
+    )
+    frame.views.show(html(elem_id="recipe"), _explain_recipe, [goal, *recipe[:2]])
     forecast = html(elem_id="estimate")
     start, message = gr.Button("Start training", variant="primary"), html(elem_id="job-message")
 
@@ -117,7 +143,7 @@ def _build_form(
         if not workspace or not workspace.data or workspace.is_training:
             return NOTHING
         if runs[0].backbone != service.registry.source_of(service.registry.backbone.name):
-            return note(f"A paper’s recipe: it downloads {runs[0].backbone}, and needs a GPU.")
+            return note(f"This preset downloads {runs[0].backbone}, and needs a GPU.")
         with workspace.reading() as data:
             dataset = datasets.for_training(data, skip_bad)
             time = Estimate.of_several(
@@ -142,17 +168,20 @@ def _build_form(
         else:
             jobs.start(workspace, jobs.settings(*choices), wanted, skip_bad)
 
-    def begin(token: str, wanted: str, _version: str, *form: Any) -> dict[Any, Any]:
+    def begin(
+        token: str, attribute: str, object_: str, wanted: str, version: str, *form: Any
+    ) -> dict[Any, Any]:
         """Starting reads a dataset on disk again, so the panel may have news too."""
-        shown, refusal = panel.data(token), None
+        workspace, refusal = service.visitors.admit(token), None
         try:
+            panel.require_as_shown(workspace, version, attribute, object_)
             launch(token, wanted, *form)
         except UserError as error:
             refusal = notice(service.describe(error))
         updates: dict[Any, Any] = {message: refusal or NOTHING}
         if refusal is None:
             updates[changed] = _new_version()
-        if panel.data(token) is not shown:
+        if workspace.version != version:
             updates.update(zip(panel.outputs, panel.current(token), strict=True))
             if refusal:  # The form's own message is cleared whenever the dataset changes.
                 updates[panel.message] = refusal
@@ -161,10 +190,31 @@ def _build_form(
     inputs = [panel.version, panel.skip_bad, goal, base, *recipe]
     frame.views.show(forecast, forecast_time, [frame.visitor, *inputs], concurrency_limit=1)
     frame.wiring.on(
-        [start.click], begin, [frame.visitor, name, *inputs], [message, changed, *panel.outputs],
-        waiting="Starting", trigger_mode="once",
+        [start.click], begin, [frame.visitor, *panel.pair, name, *inputs],
+        [message, changed, *panel.outputs], waiting="Starting", trigger_mode="once",
     )  # fmt: skip
     frame.wiring.clear(message, [*inputs, changed, frame.models])
+
+
+def distinct_presets(method: str, presets: tuple[str, ...]) -> list[str]:
+    """Leave out each preset that gives the method the same settings as an earlier one."""
+    first_with: dict[Settings, str] = {}
+    for preset in presets:
+        with suppress(UserError):  # The preset does not suit this method.
+            # `least_steps` only shrinks the batches of a tiny dataset, so it is not a choice.
+            settings = replace(make_settings(method, preset), preset="quick", least_steps=0)
+            first_with.setdefault(settings, preset)
+    return list(first_with.values())
+
+
+def _explain_recipe(goal: str, method: str, preset: str) -> Markup:
+    if goal == "add":
+        return NOTHING
+    methods = ["baseline", "cams"] if goal == "both" else [method]
+    sentences = [glossary.METHODS[each] for each in methods if each in glossary.METHODS]
+    if preset in glossary.PRESETS:
+        sentences.append(f"The {preset} preset {glossary.PRESETS[preset]}")
+    return note(" ".join(sentences))
 
 
 def _build_jobs(

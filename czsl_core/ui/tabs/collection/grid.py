@@ -10,6 +10,7 @@ from typing import TypeVar
 from markupsafe import Markup
 
 from czsl_core.ui.components.markup import join, tag
+from czsl_core.ui.state.names import object_name
 from czsl_core.ui.tabs.collection.state import Collection
 from czsl_core.vocabulary import MAX_WORD_LENGTH, Pair
 
@@ -67,7 +68,7 @@ def paged(items: Sequence[T], place: Place) -> tuple[Sequence[T], Markup | None]
 
 
 def pair_name(pair: Pair) -> Markup:
-    return join([tag("span.attribute", pair[0]), " ", tag("span.object", pair[1])])
+    return join([tag("span.attribute", pair[0]), " ", tag("span.object", object_name(pair[1]))])
 
 
 class Tiles:
