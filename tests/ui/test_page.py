@@ -159,6 +159,7 @@ def test_a_photo_comes_from_a_chooser_the_clipboard_or_the_webcam(page, registry
         page.get_by_title("sliced orange").click()
     expect_answer(page, registry.shared("cams").predict(example_photos()[0], vocabulary="model"))
 
+    held[0].abort()
     page.route("**/gradio_api/upload", lambda route: route.fulfill(status=413))
     send_photo(page, other)
     expect(page.locator(".photo-status")).to_contain_text("could not be uploaded: it is too large")
@@ -261,7 +262,7 @@ def test_compare_judges_each_card_and_names_the_cause(page, registry, photo):
     enter(page, "True pair", "Red Fences")
     expect(cards.nth(1)).to_contain_text("“red fence”, is the true pair")
     expect(cards.locator("h3 .mark")).to_have_text(["right", "right", "wrong"])
-    expect(cards.nth(2).locator(".cause")).to_contain_text("because of the zero-shot score")
+    expect(cards.nth(2).locator(".cause")).to_contain_text("because of the pretrained model’s own")
     auc = registry.shared("cams").model.record.validation["closed"]["auc"]
     expect(shown.locator("tbody tr").nth(1)).to_contain_text(f"{100 * auc:.1f}")
 
@@ -429,12 +430,14 @@ def test_upload_train_reload_and_predict_with_the_new_model(
     press(page, "Start training")
     expect(job.locator("h3")).to_have_text(["more: finished", "My-patterns: finished"])
     expect(page.get_by_label("Your model")).to_have_value("more (yours)")
-    for picker in ("Add to", "Model to evaluate"):
-        expect(page.get_by_label(picker)).to_have_value("more (yours)")
+    expect(page.get_by_label("Add to")).to_have_value("more (yours)")
     job.get_by_role("button", name="Dismiss").last.click()
     expect(job.locator("h3")).to_have_text(["more: finished"])
     added = czsl_core.load(app.runs / "more").predict(tmp_path / "0.png", vocabulary="model")
     assert added.pairs[0].name == "purple net"
+
+    open_tab(page, "Evaluate")
+    expect(page.get_by_label("Model to evaluate")).to_have_value("more (yours)")
 
     open_tab(page, "Compare")
     page.locator("#compare").get_by_label("My-patterns-2").check()

@@ -25,6 +25,7 @@ def shelf(tiny_data, tmp_path_factory):
 
 def on_screen(page, x, y):
     """Where a pixel of the shelf, which is 120 x 80, is shown."""
+    page.evaluate("scrollTo(0, 0)")
     frame = page.locator("#photo img").bounding_box()
     scale = min(frame["width"] / 120, frame["height"] / 80)
     across = frame["x"] + frame["width"] / 2 + (x - 60) * scale
@@ -63,8 +64,8 @@ def test_every_tab_answers_for_a_marked_or_a_found_box(page, registry, shelf, ph
 
     page.get_by_label("Find objects").check()
     expect(labels).to_have_text(list(ON_THE_SHELF))
-    drawn = page.locator(".thing").first.bounding_box()
-    assert (drawn["x"], drawn["y"]) == pytest.approx(on_screen(page, 10, 20), abs=1)
+    corner, drawn = on_screen(page, 10, 20), page.locator(".thing").first.bounding_box()
+    assert (drawn["x"], drawn["y"]) == pytest.approx(corner, abs=1)
     page.mouse.click(*on_screen(page, 20, 40))
     expect(headline).to_have_text("red fence")
     # Other words rename the same boxes, and the labels are then laid out again.

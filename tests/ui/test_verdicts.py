@@ -77,12 +77,18 @@ def test_the_order_of_ticking_changes_nothing(registry, tmp_path):
 
 def test_confidence_is_explained_by_the_figure_that_decides_it(registry, photo):
     model = registry.shared("cams").model
+    photo = registry.shared("cams").encode(photo.with_name("red-fence-0.png"))
 
-    def explained(**thresholds: float) -> tuple[str, Ranking]:
-        calibrated = model.with_calibration(thresholds=ConfidenceThresholds(**thresholds))
-        ranking = Predictor(calibrated).rank(photo.with_name("red-fence-0.png"), vocabulary="model")
-        return confidence.explain(ranking), ranking
+    def explained(max_distance: float = 9.0, **thresholds: float) -> tuple[str, Ranking]:
+        calibrated = model.with_calibration(
+            thresholds=ConfidenceThresholds(**thresholds), max_distance=max_distance
+        )
+        ranking = Predictor(calibrated).rank(photo, vocabulary="model")
+        return confidence.explain(ranking, photo), ranking
 
+    said, ranking = explained(max_distance=1e-9)
+    assert not ranking.top(1).sure
+    assert "nearest seen pair, which is above the threshold of 0.000." in said
     said, ranking = explained(object=0.01)
     of_object = percent(ranking.top(1).objects[0].score)
     assert said == (

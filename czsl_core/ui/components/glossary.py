@@ -13,6 +13,7 @@ from czsl_core.models.model import Model
 from czsl_core.ui.components.events import html
 from czsl_core.ui.components.frame import Frame
 from czsl_core.ui.components.markup import join, note, tag
+from czsl_core.ui.state.models import label
 
 METHODS = {
     AUTO: "Automatic tries the methods that suit the data, and keeps the best on held-out photos.",
@@ -79,7 +80,9 @@ def explain_chosen_models(frame: Frame, *pickers: Any) -> None:
         for name in dict.fromkeys(name for names in lists for name in names):
             with suppress(UserError):  # The tab's result says why a model does not load.
                 model = frame.service.predictor(token, name).model
-                notes.append(note(tag("b", f"{model.name}: "), about_model(name, model)))
+                is_named = model.name == label(model.record.method)
+                title = None if is_named else tag("b", f"{model.name}: ")
+                notes.append(note(title, about_model(name, model)))
         return join(notes)
 
     frame.views.show(html(), explain, [frame.visitor, *pickers])

@@ -15,16 +15,16 @@ from czsl_core.ui.state.names import pair_name
 from czsl_core.vocabulary import Pair
 
 _TERMS = {
-    ZERO_SHOT: "the zero-shot score",
+    ZERO_SHOT: "the pretrained model’s own score",
     FEW_SHOT: "the few-shot classifier",
     BALANCE: "the bias between seen and unseen pairs",
-    PRIOR: "the prior on how common each pair is",
+    PRIOR: "how common each pair is in general",
     ADAPTATION: "the frequency of each pair in the photos that the model was adapted to",
     ADDED_PHOTOS: "the similarity to the photos that were added",
     DETECTOR: "the detector’s name for the box",
     "nearness": "the distance to each pair’s mean training photo",
     "words": "the linear classifier of each word",
-    "name": "the zero-shot score",
+    "name": "the pretrained model’s score for the pair’s text",
 }
 _NOT_SCORED = {
     "absent": "that pair is not in its vocabulary",

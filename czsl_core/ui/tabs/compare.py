@@ -13,6 +13,7 @@ from czsl_core.methods import ZERO_SHOT
 from czsl_core.models.answers import Tally
 from czsl_core.models.lookup import SHOE_MODELS
 from czsl_core.models.model import Model
+from czsl_core.photo import Photo
 from czsl_core.prediction import Prediction
 from czsl_core.ranking import Ranking
 from czsl_core.ui.components import answers, confidence, glossary, reasons
@@ -108,7 +109,7 @@ def _compare(question: Question, names: list[str], typed: str) -> Markup:
     truth = json.loads(typed or "{}")
     is_current = (truth.get("photo"), truth.get("box")) == (question.key, question.box)
     everyone = ask_each(question, names, (truth["text"] or "").strip() if is_current else "")
-    cards = (_card(answer, everyone) for answer in everyone)
+    cards = (_card(answer, everyone, question.photo) for answer in everyone)
     return stack(*_verdicts(everyone), columns(*cards), _figures(everyone))
 
 
@@ -164,7 +165,7 @@ def _verdicts(everyone: list[ModelAnswer]) -> Iterator[Markup]:
         yield notice(join(["The models agree: ", agreed, "."]), "info")
 
 
-def _card(answer: ModelAnswer, everyone: list[ModelAnswer]) -> Markup:
+def _card(answer: ModelAnswer, everyone: list[ModelAnswer], photo: Photo) -> Markup:
     other = next((each.best for each in everyone if each.best != answer.best), None)
     verdict, prediction = answer.verdict, answer.prediction
     kind = verdict.outcome.replace(" ", "-") if verdict else ""
@@ -179,7 +180,7 @@ def _card(answer: ModelAnswer, everyone: list[ModelAnswer]) -> Markup:
         tag("p.cause", reasons.cause(answer.ranking, answer.best, other)) if other else None,
         note(
             f"It chose among {answers.candidates(prediction, whose)}. ",
-            confidence.explain(answer.ranking),
+            confidence.explain(answer.ranking, photo),
         ),
     )
 

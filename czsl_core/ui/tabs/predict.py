@@ -67,7 +67,8 @@ def _predict(question: Question, top_k: Any, min_percent: Any) -> tuple[Markup, 
             ),
         ),
         notice(
-            join([verdict, confidence.explain(ranking)]), "info" if prediction.sure else "warning"
+            join([verdict, confidence.explain(ranking, question.photo)]),
+            "info" if prediction.sure else "warning",
         ),
     )
     return headline, stack(
