@@ -32,7 +32,12 @@ WORDS = Vocabulary.of(["navy blue", "sliced"], ["apple", "flip flops"])
 PAIRS = [("navy blue", "flip flops"), ("sliced", "apple"), ("navy blue", "apple")]
 
 
-@pytest.fixture(scope="module", params=[DEFAULT_BACKBONE, "ViT-B-32:openai"])
+REAL = [
+    pytest.param(name, marks=pytest.mark.slow) for name in (DEFAULT_BACKBONE, "ViT-B-32:openai")
+]
+
+
+@pytest.fixture(scope="module", params=REAL)
 def real(request):
     """Ours, and its library's own functions from a photo to pixels and on to embeddings."""
     if request.param == DEFAULT_BACKBONE:
@@ -52,7 +57,7 @@ def real(request):
             image=model.eval().encode_image,
             text=lambda texts: model.encode_text(open_clip.tokenize(texts)),
         )
-    return load_backbone(request.param, "cpu"), library
+    return load_backbone(request.param, "cpu", fast=False), library
 
 
 @cache

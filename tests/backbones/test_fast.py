@@ -165,11 +165,13 @@ def test_a_folder_is_encoded_once_and_gets_the_predictions_of_single_photos(
     monkeypatch.setenv("CZSL_CACHE", str(tmp_path / "cache"))
     model, words = czsl_core.load(trained("cams", **settings), fast=True), {"objects": "net, sock"}
     paths = [shutil.copy(path, tmp_path) for path in sorted(tiny_data.parent.glob("*.png"))[::7]]
+    # With LoRA, words that the model never learned are read through blocks that are not cached.
+    own = {"vocabulary": "model"} if settings else {}
     with two_threads():
-        first = [prediction for _, prediction in model.predict_many(paths)]
+        first = [prediction for _, prediction in model.predict_many(paths, **own)]
     for path, prediction in zip(paths, first, strict=True):
         assert prediction.pairs[0].score == pytest.approx(
-            model.predict(path).pairs[0].score, abs=1e-4
+            model.predict(path, **own).pairs[0].score, abs=1e-4
         )
     typed = model.predict(paths[0], **words).pairs[0].score
     assert next(model.predict_many(paths, **words))[1].pairs[0].score == pytest.approx(
@@ -178,9 +180,9 @@ def test_a_folder_is_encoded_once_and_gets_the_predictions_of_single_photos(
 
     with monkeypatch.context() as patch:
         patch.setattr("czsl_core.photo.load_photo", None)
-        assert [prediction for _, prediction in model.predict_many(paths)] == first
+        assert [prediction for _, prediction in model.predict_many(paths, **own)] == first
     shutil.copy(paths[-1], paths[0])
-    assert next(model.predict_many(paths))[1].pairs[0].name == first[-1].pairs[0].name
+    assert next(model.predict_many(paths, **own))[1].pairs[0].name == first[-1].pairs[0].name
     assert first[0].pairs[0].name != first[-1].pairs[0].name
 
 

@@ -176,6 +176,7 @@ def test_the_size_limit_drops_the_oldest_entries(monkeypatch, name):
     monkeypatch.setenv("CZSL_ACTIVATION_CACHE_GB", "0.002")
     monkeypatch.setenv("CZSL_TEXT_CACHE_GB", "0.002")
     monkeypatch.setenv("CZSL_INDEX_CACHE_GB", "0.002")
+    monkeypatch.setenv("CZSL_WEIGHT_CACHE_GB", "0.002")
     for number in range(60):
         caches.put(name, {str(number): bytes(100_000)})
     assert caches.usage(name)[1] <= 2.1e6
@@ -215,9 +216,9 @@ def test_the_command_lists_and_clears(czsl, photos, tmp_path):
     def entries(*arguments):
         return [line.split()[1] for line in czsl("cache", *arguments).out.splitlines()[2:]]
 
-    assert entries() == ["10", "1", "0", "1"]
-    assert entries("clear", "--only", "activations") == ["0", "1", "0", "1"]
-    assert entries("clear") == ["0", "0", "0", "0"]
+    assert entries() == ["10", "1", "0", "0", "1"]
+    assert entries("clear", "--only", "activations") == ["0", "1", "0", "0", "1"]
+    assert entries("clear") == ["0"] * 5
 
 
 def test_clearing_and_mending_delete_only_what_the_cache_wrote(czsl, tmp_path):
