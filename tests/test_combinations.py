@@ -73,6 +73,13 @@ def model_of(tmp_path_factory):
     return train
 
 
+@cache
+def with_adaptation(model, adapted=True):
+    """The model after `adapt`, if that is asked for. A catalogue's cannot adapt."""
+    is_possible = model.model.record.task != "fields"
+    return model.adapt(FIXTURES / "photos") if adapted and is_possible else model
+
+
 def rejecting_every_photo(model):
     """The model, for which every photo is out of distribution."""
     return Predictor(model.model.with_calibration(min_object_margin=99, ood_distance_factor=0))
@@ -92,17 +99,18 @@ def test_the_task_is_chosen_from_the_data_and_kept_by_from(model_of, task, metho
 @given(
     st.sampled_from(MODELS),
     st.booleans(),
+    st.booleans(),
     st.sampled_from(VOCABULARIES),
-    st.sampled_from(FILTERS),
+    st.sampled_from([*FILTERS, {"filter": "frequency"}]),
     st.sampled_from([1, 5, 50]),
 )
 def test_a_photos_scores_depend_on_nothing_but_the_request(
-    model_of, kind, added, words, filter, top_k
+    model_of, kind, added, adapted, words, filter, top_k
 ):
-    model, options = model_of(*kind, added), words | filter
+    model, options = with_adaptation(model_of(*kind, added), adapted), words | filter
     try:
         alone = model.predict(PHOTOS[0], 3, **options)
-    except UserError:  # The filter keeps none of these pairs.
+    except UserError:  # The filter keeps none of these pairs, or needs an adapted model.
         assume(False)
     (_, in_batch), *_ = model.predict_many(PHOTOS[:3], top_k, **options)
     shared = list(scores_of(alone))[:top_k]
@@ -114,9 +122,9 @@ def test_a_photos_scores_depend_on_nothing_but_the_request(
 
 
 @settings(max_examples=30)
-@given(st.sampled_from(MODELS), st.booleans(), st.sampled_from(FILTERS))
-def test_evaluate_counts_the_predictions_of_predict(model_of, kind, added, filter):
-    model = model_of(*kind, added)
+@given(st.sampled_from(MODELS), st.booleans(), st.booleans(), st.sampled_from(FILTERS))
+def test_evaluate_counts_the_predictions_of_predict(model_of, kind, added, adapted, filter):
+    model = with_adaptation(model_of(*kind, added), adapted)
     attribute, object_ = min(model.model.record.seen_pairs)
     rows = pd.DataFrame({"image": map(str, PHOTOS), "attribute": attribute, "object": object_})
     result = czsl_core.evaluate(model, rows, split="all", world="open", **filter)
@@ -139,7 +147,7 @@ def test_evaluate_counts_the_predictions_of_predict(model_of, kind, added, filte
     ],
 )
 def test_an_export_gives_the_predictions_of_predict(model_of, task, method, words, tmp_path):
-    model = model_of(task, method, True)
+    model = with_adaptation(model_of(task, method, True))
     export_onnx(model, tmp_path, **words)
     photos = [*PHOTOS[:3], FIXTURES / "photos/1-7.png"]
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
@@ -159,6 +167,16 @@ def test_a_share_of_zero_leaves_only_seen_pairs(model_of, words, filter):
     assert model.predict(unfamiliar).vocabulary == "broad"
     pairs = model.predict(unfamiliar, 99, new_pairs=0, **words, **filter).pairs
     assert all(pair.seen for pair in pairs)
+
+
+def test_from_starts_from_the_prior_before_adaptation(model_of, tmp_path):
+    expected = model_of("pairs", "few-shot", True).scores(PHOTOS)
+    model_of("pairs", "few-shot", False).adapt(FIXTURES / "photos", tmp_path / "adapted")
+    photos = [str(FIXTURES / "photos" / f"1-{number}.png") for number in (6, 7, 8)]
+    rows = pd.DataFrame({"image": photos, "attribute": "lot-90", "object": "sku-900"})
+    grown = czsl_core.train(rows, tmp_path / "grown", start_from=tmp_path / "adapted")
+    assert grown.model.record.adaptation is None
+    pd.testing.assert_frame_equal(grown.scores(PHOTOS), expected)
 
 
 def test_a_model_trained_for_seen_pairs_predicts_no_other(tmp_path):
