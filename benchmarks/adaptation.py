@@ -31,7 +31,7 @@ from czsl_core.adaptation.adapter import Adapter
 from czsl_core.data.dataset import Dataset, Sample
 from czsl_core.data.images import find_photos
 from czsl_core.data.loading import load_dataset
-from czsl_core.evaluation.adapted import adapted_parts
+from czsl_core.evaluation.adapted import adapted_parts, ready_to_adapt
 from czsl_core.evaluation.evaluator import Evaluator
 from czsl_core.models.adaptation import ADAPTED_TO
 from czsl_core.models.model import Model
@@ -99,7 +99,8 @@ def batches(
 ) -> None:
     """One model on batches of 20, 100 and 1,000 photos, or on as many as there are."""
     evaluator = Evaluator(czsl_core.load(model).model, load_dataset(data), split)
-    adapter, before, rows = Adapter(evaluator.model), outcomes(evaluator), []
+    adapter = Adapter(ready_to_adapt(evaluator.model, evaluator.dataset))
+    before, rows = outcomes(evaluator), []
     for kind, size, batch in draw_batches(evaluator):
         photos = evaluator.only(batch.tolist())
         adapted = adapter.adapt([adapter.observe(photos.embeddings)])

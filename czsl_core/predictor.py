@@ -11,11 +11,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from czsl_core.adaptation import saving
-from czsl_core.adaptation.adapter import Adapter
+from czsl_core.adaptation import mean_prediction, saving
+from czsl_core.adaptation.adapter import Adapter, check_adaptable
 from czsl_core.backbones.base import POOLED
 from czsl_core.classifier import Classifier
 from czsl_core.data.boxes import Box
+from czsl_core.data.dataset import Dataset
 from czsl_core.data.images import PhotoError, find_photos
 from czsl_core.data.wording import encodable
 from czsl_core.embedding_cache import EmbeddingCache
@@ -33,6 +34,8 @@ from czsl_core.scoring.candidates import Request
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from czsl_core.data.loading import Sources
 
 # A worker takes a few photos, so that the heads' weights are read from memory once for them all.
 _BATCH, _WORKER_BATCH = 8, 4
@@ -162,16 +165,26 @@ class Predictor:
         return DataFrame(np.stack(rows) if rows else None, names, map(" ".join, pairs))
 
     def adapt(
-        self, photos: Photos, out: str | Path | None = None, *, overwrite: bool = False
+        self,
+        photos: Photos,
+        out: str | Path | None = None,
+        *,
+        overwrite: bool = False,
+        training_data: "Sources | Dataset | None" = None,
     ) -> "Predictor":
         """A copy of the model whose pair prior is estimated from these unlabelled photos.
 
         Photos that cannot be read, or are out of distribution, are left out. With `out`, the copy
         is also saved in that folder, where `overwrite` lets it replace an earlier adapted model.
+        `training_data` is read only if the model does not store its mean prediction on that data.
         """
-        adapter, folder = Adapter(self.model), None if out is None else Path(out).expanduser()
+        model, folder = self.model, None if out is None else Path(out).expanduser()
+        check_adaptable(model)
         if folder:
             saving.check_free(folder, overwrite=overwrite)
+        if training_data is not None and mean_prediction.lacks_mean_prediction(model):
+            model = self._with_mean_prediction(training_data)
+        adapter = Adapter(model)
         observed = (result for _, result in self._map(adapter.observe, photos))
         model = adapter.adapt(observed, len(photos) if isinstance(photos, list) else 0)
         return Predictor(
@@ -184,6 +197,14 @@ class Predictor:
         A photo is a path, bytes, an open file, a PIL image, an array, or what `encode` gave.
         """
         return self._rank(_PhotoEmbeddings.of(self._open(photo), self.model), options)
+
+    def _with_mean_prediction(self, data: "Sources | Dataset") -> Model:
+        from czsl_core.data.loading import load_dataset
+
+        dataset = data if isinstance(data, Dataset) else load_dataset(data, keep_whole=True)
+        photos = mean_prediction.sample_training_photos(self.model, dataset)
+        embeddings = self._map(lambda photo: photo, [photo.path for photo in photos])
+        return mean_prediction.with_mean_prediction(self.model, photos, _readable(embeddings))
 
     def _rank(self, photo: "_PhotoEmbeddings", options: dict[str, Any]) -> Ranking:
         detected = naming.objects_meant_by(photo.detected_as) if photo.detected_as else set()

@@ -13,6 +13,7 @@ from czsl_core.adaptation.label_shift import (
     log_prior_ratios,
     sharpness_that_keeps_confidence,
 )
+from czsl_core.adaptation.mean_prediction import lacks_mean_prediction, stored_mean_prediction
 from czsl_core.classifier import Classifier
 from czsl_core.data.images import PhotoError
 from czsl_core.data.wording import as_lines, counted
@@ -29,12 +30,12 @@ log = logging.getLogger(__name__)
 _KEPT_PAIRS = 64
 """Of each photo's candidates, so many of the likeliest take part."""
 
-# The next seven were chosen together, on UT-Zappos's validation split and on models from five
+# The next eight were chosen together, on UT-Zappos's validation split and on models from five
 # photos a pair. docs/adapting.md has the equations.
 # EM assumes lower odds of an unseen pair than the model was calibrated for, so that it finds one
 # whose photos resemble a seen pair's. The penalty, in logits, then takes that advantage back.
 _UNSEEN_ODDS_FACTOR, _UNSEEN_PENALTY = 3 / 7, 1.0
-_PSEUDO_COUNT = 0.2
+_MEAN_PREDICTION_WEIGHT, _PSEUDO_COUNT = 0.75, 0.2
 # A model of few photos steadily takes some seen pairs for unseen ones, however many photos it is
 # shown. So a seen pair's pseudo-count grows with the unlabelled photos for each training photo.
 _SEEN_PSEUDO_COUNT = 10.0
@@ -66,7 +67,8 @@ def check_adaptable(model: Model) -> None:
             f"{model.name} is not calibrated, so it cannot adapt: train it again with two or more "
             "photos of each pair."
         )
-    task_of(model).check_adaptable(model)
+    if reason := task_of(model).cannot_adapt:
+        raise UserError(f"{model.name} cannot adapt: {reason}.")
 
 
 class Adapter:
@@ -74,6 +76,12 @@ class Adapter:
 
     def __init__(self, model: Model) -> None:
         check_adaptable(model)
+        if lacks_mean_prediction(model):
+            raise UserError(
+                f"{model.name} does not store its mean prediction on its training photos, which "
+                "adapting needs: give its training data too, or train it again.",
+                hint="'czsl adapt' takes it with --training-data.",
+            )
         self.model = model.with_record(adaptation=None) if model.record.adaptation else model
         self._classifier = Classifier(self.model)
         candidates = self._classifier.resolver.choose(Request(vocabulary="model"))
@@ -135,7 +143,10 @@ class Adapter:
                 return (calibration.prior_weight * log_prior).softmax(0).cpu().double().numpy()
         of_seen, of_unseen = 1 - calibration.new_pairs, _UNSEEN_ODDS_FACTOR * calibration.new_pairs
         each = np.where(seen, of_seen / seen.sum(), of_unseen / max(1, (~seen).sum()))
-        return each / (of_seen + of_unseen)
+        even = each / (of_seen + of_unseen)
+        if not self.model.record.mean_prediction:
+            return even
+        return even + _MEAN_PREDICTION_WEIGHT * (stored_mean_prediction(self.model) - even)
 
     def _estimates(self, posteriors: Posteriors, offsets: NDArray) -> tuple[PairEstimate, ...]:
         counts = np.bincount(posteriors.best_classes(offsets), minlength=len(offsets))

@@ -30,6 +30,8 @@ class Options:
     """The folder for the adapted model."""
     overwrite: bool = False
     """Replace an adapted model that is already in that folder."""
+    training_data: tuple[Path, ...] = ()
+    """The data that the model was trained on. Give it only if the command asks for it."""
     backbone: str | None = None
     """Where the model's backbone is on this machine."""
     fast: Fast = None
@@ -43,7 +45,11 @@ def run(argv: list[str]) -> int:
         raise UserError("No photo was given: run 'czsl adapt PHOTO_OR_FOLDER --out DIR'.")
     photos = [photo for given in options.photos for photo in photos_in(given)]
     original = czsl_core.load(options.model, backbone=options.backbone, fast=options.fast)
-    record = original.adapt(photos, options.out, overwrite=options.overwrite).model.record
+    training_data = list(options.training_data) or None
+    adapted = original.adapt(
+        photos, options.out, overwrite=options.overwrite, training_data=training_data
+    )
+    record = adapted.model.record
     assert record.adaptation is not None
     unseen = record.adaptation.unseen_pairs(frozenset(record.seen_pairs))
     if options.json:

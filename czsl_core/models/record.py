@@ -159,6 +159,8 @@ class Record:
     statistics_embedding: Literal["tower", "frozen"] = "tower"
     """Whether the statistics describe the model's own image tower or the frozen one."""
     blend: Blend | None = None
+    mean_prediction: tuple[tuple[Pair, Share], ...] = ()
+    """Each pair's mean probability on training photos. Only `adapt` reads it."""
     adaptation: Adaptation | None = None
     """What `adapt` estimated. Everything else here describes the model before that."""
     filters: dict[FilterKind, FilterRecord] = field(default_factory=dict)

@@ -37,6 +37,8 @@ class Task(ABC):
     """It holds no state. Its methods are grouped by the step that calls them."""
 
     name: ClassVar[TaskName]
+    cannot_adapt: ClassVar[str] = ""
+    """Why the task's models have no pair prior to estimate, if they have none."""
     keeps_best_epoch: ClassVar[bool] = True
     """If not, training keeps the last epoch."""
     worlds: ClassVar[tuple[World, ...]] = ("closed", "open")
@@ -148,9 +150,6 @@ class Task(ABC):
             tuple(candidate_terms),
         )
         return Scorer(pairs, blend_formula(formula, zero_shot))
-
-    def check_adaptable(self, model: Model) -> None:  # noqa: B027
-        """Refuse if the task's probabilities are not those of one pair for each photo."""
 
     def own_objects(self, model: Model) -> tuple[str, ...]:
         """The objects that the model is limited to. It is empty for a model of any photo."""

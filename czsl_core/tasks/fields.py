@@ -10,7 +10,6 @@ from czsl_core.calibration.folds import Folds
 from czsl_core.calibration.probabilities import fit_branch_weights, fit_temperature
 from czsl_core.data.dataset import Dataset, Sample
 from czsl_core.data.readers.cells import heading
-from czsl_core.errors import UserError
 from czsl_core.methods import FEW_SHOT, PROBE
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import ClosedFormSettings, Settings
@@ -34,6 +33,10 @@ _ENOUGH_VALIDATION_PHOTOS = 300
 
 class Fields(Task):
     name = "fields"
+    cannot_adapt = (
+        "it fills each field of a catalogue separately, and a pair prior needs a model that was "
+        "trained on one column of attributes"
+    )
 
     def auto_methods(self, photos: Sequence[Sample], shared: dict) -> list[Settings]:
         probe = make_settings(PROBE, **shared, **_PROBE_SETTINGS)
@@ -61,12 +64,6 @@ class Fields(Task):
         model = fit_max_distances(model, folds)
         model = fit_confidence(model, folds)
         return fit_field_thresholds(model, folds)
-
-    def check_adaptable(self, model: Model) -> None:
-        raise UserError(
-            f"{model.name} fills each field of a catalogue separately, so it has no pair prior to "
-            "adapt: that needs a model that was trained on one column of attributes."
-        )
 
     def field_reader(self, grid: PairGrid, *, is_own_vocabulary: bool) -> FieldReader:
         record = grid.model.record

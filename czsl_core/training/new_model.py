@@ -10,13 +10,14 @@ from czsl_core.backbones import load_backbone
 from czsl_core.calibration.folds import with_inference_settings
 from czsl_core.data.dataset import Dataset
 from czsl_core.errors import UserError
+from czsl_core.evaluation.adapted import ready_to_adapt
 from czsl_core.evaluation.evaluator import Evaluator, cached_activations
 from czsl_core.methods import AUTO
 from czsl_core.methods.settings import Settings
 from czsl_core.models.model import Model
 from czsl_core.models.photo_log import PhotoLog
 from czsl_core.models.protocol import Protocol, choose_protocol
-from czsl_core.scoring.pair_grid import check_words_fit
+from czsl_core.scoring.pair_grid import PairGrid, check_words_fit
 from czsl_core.tasks import choose_task
 from czsl_core.training.auto import choose, contenders
 from czsl_core.training.cross_validation import cross_validate, with_figures
@@ -66,7 +67,14 @@ class NewModel:
             photos = self.dataset.photos("train") + self.dataset.photos("val")
             cached_activations(self.untrained[-1], photos, "photos", with_frozen=True)
         models = [self._train_one(model, run) for model in self.untrained]
-        return choose(models) if self.settings.method == AUTO else models[0]
+        model = choose(models) if self.settings.method == AUTO else models[0]
+        # Embedding all the pairs of a large grid can take hours, so that is left until it is asked.
+        is_quick = PairGrid(model, model.method.vocabulary).needs_no_text_tower
+        return (
+            ready_to_adapt(model, self.dataset)
+            if is_quick or model.record.filter == "known"
+            else model
+        )
 
     def _untrained(self, settings: Settings) -> Model:
         task, dataset = self.task, self.dataset

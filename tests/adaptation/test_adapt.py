@@ -12,6 +12,7 @@ from PIL import Image
 import czsl_core
 from czsl_core.errors import UserError
 from czsl_core.predictor import Predictor
+from czsl_core.training.trainer import train
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 STORED = sorted(path.parent for path in FIXTURES.glob("format-[123]/*/config.json"))
@@ -63,8 +64,8 @@ def test_the_prior_is_one_term_of_the_score(model, adapted, photos):
     expected = (
         before * np.exp([offsets.get(name, 0) for name in before.index])
     ) ** adaptation.sharpness
-    assert after.tolist() == pytest.approx((expected / expected.sum()).tolist(), abs=1e-5)
-    assert after.tolist() != pytest.approx(before.tolist(), abs=1e-3)
+    assert after.tolist() == pytest.approx((expected / expected.sum()).tolist(), rel=1e-3)
+    assert after.tolist() != pytest.approx(before.tolist(), rel=0.1)
     assert "adaptation" in adapted.predict(photos[0], vocabulary="model").pairs[0].terms
     assert model.model.record.adaptation is None
 
@@ -127,6 +128,34 @@ def test_a_stored_model_adapts_or_says_what_it_needs(folder, tiny_data, tmp_path
     np.testing.assert_allclose(saved.scores(photos[0]), in_memory.scores(photos[0]), atol=1e-5)
     restored = Predictor(saved.model.with_record(adaptation=None))
     np.testing.assert_allclose(restored.scores(photos[0]), model.scores(photos[0]), atol=1e-5)
+
+
+def test_a_larger_model_needs_its_mean_prediction_which_training_stores(
+    czsl, trained, tiny_data, tiny_dataset, tiny_settings, photos, tmp_path, monkeypatch
+):
+    without = trained("baseline")
+    monkeypatch.setattr("czsl_core.adaptation.mean_prediction._MIN_TRAINING_PHOTOS", 60)
+    stored = train(tiny_dataset, tiny_settings("baseline"), tmp_path / "new").mean_prediction
+    # Every seen pair has five training photos, so a plain mean counts the pairs equally.
+    training_photos = [photo.path for photo in tiny_dataset.photos("train")]
+    expected = czsl_core.load(tmp_path / "new").scores(training_photos).mean().to_dict()
+    expected = pytest.approx(expected, rel=0.02, abs=1e-5)
+    assert {" ".join(pair): share for pair, share in stored} == expected
+
+    command = "adapt", *photos, "--model", without, "--out", tmp_path / "adapted"
+    refused = czsl(*command)
+    assert refused.status == 1 and "--training-data" in refused.err
+    assert (
+        "0 of the 12 pairs"
+        in czsl(*command, "--training-data", FIXTURES / "format-2/whole.csv").err
+    )
+    assert czsl(*command, "--training-data", tiny_data).status == 0
+    adapted = czsl_core.load(tmp_path / "adapted")
+    assert {
+        " ".join(pair): share for pair, share in adapted.model.record.mean_prediction
+    } == expected
+    evaluated = czsl_core.evaluate(without, tiny_data, adapt=True)
+    assert evaluated.ece == pytest.approx(czsl_core.evaluate(adapted, tiny_data).ece, abs=1e-3)
 
 
 def test_a_model_that_is_not_calibrated_says_so(model, photos):

@@ -15,7 +15,12 @@ SEPARATION = 2.5
 def with_history(model, training_photos, accuracy):
     tally = Tally(1_000, int(1_000 * accuracy), None, None, 0)
     first_answers = FirstAnswers(tally, None, None)
-    return model.with_record(training_photos=training_photos, first_answers=first_answers)
+    words = model.method.vocabulary
+    _, logits = simulate(model, "no unseen pair", 500, 2)
+    mean = zip(words.pairs(np.arange(len(words))), np.exp(logits).mean(0).tolist(), strict=True)
+    return model.with_record(
+        training_photos=training_photos, first_answers=first_answers, mean_prediction=tuple(mean)
+    )
 
 
 @pytest.fixture(scope="module")
@@ -71,6 +76,23 @@ def test_a_few_photos_of_one_pair_change_almost_no_other_prediction(model):
         simulate(model, "no unseen pair", 4_000, 1),
     )
     assert (adapted_logits(model, observed, others).argmax(1) == others.argmax(1)).mean() > 0.98
+
+
+def test_an_unseen_pair_that_the_model_always_overrates_is_not_taken_to_occur(model):
+    words = model.method.vocabulary
+    seen, unseen = np.flatnonzero(words.seen_mask), np.flatnonzero(~words.seen_mask)
+
+    def overrating(photos, seed):
+        labels, logits = simulate(model, "no unseen pair", photos, seed)
+        logits[:, unseen[0]] = logits[:, seen[:4]].max(1) - 0.5
+        return labels, log_softmax(logits, 1)
+
+    shares = np.exp(overrating(500, 2)[1]).mean(0).tolist()
+    mean = tuple(zip(words.pairs(np.arange(len(words))), shares, strict=True))
+    labels, logits = overrating(2_000, 0)
+    after = adapted_logits(model.with_record(mean_prediction=mean), logits, logits)
+    assert (after.argmax(1) == labels).mean() >= (logits.argmax(1) == labels).mean()
+    assert unseen[0] in adapted_logits(model, logits, logits).argmax(1)  # Its record lacks that.
 
 
 def test_the_weight_follows_the_photos_and_the_held_out_accuracy(model):
