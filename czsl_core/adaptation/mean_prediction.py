@@ -40,9 +40,10 @@ def sample_training_photos(model: Model, dataset: Dataset) -> list[Sample]:
         taken[photo.pair] += 1
         if taken[photo.pair] <= _PHOTOS_PER_PAIR:
             ranked.append((taken[photo.pair], photo))
-    if 2 * len(taken) < len(seen):
+    covered = seen & {sample.pair for sample in dataset.split("train")}
+    if 2 * len(covered) < len(seen):
         raise UserError(
-            f"'{dataset.name}' has training photos of {len(taken):,} of the {len(seen):,} pairs "
+            f"'{dataset.name}' has training photos of {len(covered):,} of the {len(seen):,} pairs "
             f"that {model.name} was trained on: adapting needs the model's own training data."
         )
     return [photo for _, photo in sorted(ranked, key=lambda each: each[0])[:_MAX_PHOTOS]]

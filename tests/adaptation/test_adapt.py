@@ -25,7 +25,7 @@ def model(trained):
 
 @pytest.fixture(scope="module")
 def photos(tiny_dataset):
-    return [photo.path for photo in tiny_dataset.photos("test")]
+    return [photo.path for photo in tiny_dataset.photos("val")]
 
 
 @pytest.fixture(scope="module")
@@ -154,8 +154,10 @@ def test_a_larger_model_needs_its_mean_prediction_which_training_stores(
     assert {
         " ".join(pair): share for pair, share in adapted.model.record.mean_prediction
     } == expected
-    evaluated = czsl_core.evaluate(without, tiny_data, adapt=True)
-    assert evaluated.ece == pytest.approx(czsl_core.evaluate(adapted, tiny_data).ece, abs=1e-3)
+    evaluated = czsl_core.evaluate(without, tiny_data, split="val", adapt=True)
+    assert evaluated.ece == pytest.approx(
+        czsl_core.evaluate(adapted, tiny_data, split="val").ece, abs=1e-3
+    )
 
 
 def test_a_model_that_is_not_calibrated_says_so(model, photos):
@@ -169,13 +171,14 @@ def test_evaluate_reports_the_adapted_model_as_transductive(
     czsl, trained, model, adapted, tiny_data
 ):
     command = "evaluate", "--model", trained("baseline"), "--data", tiny_data, "--world", "open"
+    command += "--split", "val"
     result = json.loads(czsl(*command, "--adapt", "--json").out)
     plain = json.loads(czsl(*command, "--json").out)
     before, halves = result["rivals"].values()
     assert (result["adapted_to"], halves["adapted_to"]) == ("all", "other-half")
     assert "adapted_to" not in plain and "transductive" in result["model"]
     assert before == plain | {"title": ""}
-    by_hand = czsl_core.evaluate(adapted, tiny_data, world="open")
+    by_hand = czsl_core.evaluate(adapted, tiny_data, split="val", world="open")
     assert (result["auc"], result["accuracy"]) == (by_hand.auc, by_hand.accuracy)
     assert result["ece"] == pytest.approx(by_hand.ece, abs=1e-3)
     assert any("transductive" in note for note in by_hand.notes)
@@ -183,7 +186,7 @@ def test_evaluate_reports_the_adapted_model_as_transductive(
 
 
 def test_each_half_is_scored_by_a_model_that_saw_only_the_other(model, photos, tiny_data):
-    answers = czsl_core.evaluate(model, tiny_data, adapt=True).rivals[-1].answers
+    answers = czsl_core.evaluate(model, tiny_data, split="val", adapt=True).rivals[-1].answers
     assert [answer.path for answer in answers] == photos
     first, second = np.array_split(np.random.default_rng(0).permutation(len(photos)), 2)
     for scored, observed in ((first, second), (second, first)):

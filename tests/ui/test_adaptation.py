@@ -3,7 +3,11 @@
 import pytest
 from playwright.sync_api import expect
 
+from czsl_core.errors import UserError
 from czsl_core.ui.components.adaptation import BUTTON
+from czsl_core.ui.options import Limits
+from czsl_core.ui.state import adapting
+from czsl_core.ui.state.service import Service
 from tests.ui.gestures import open_tab, press, send, send_photo, use_words
 
 
@@ -15,7 +19,7 @@ def app(start_app):
 
 @pytest.fixture
 def photos(tiny_dataset):
-    return [photo.path for photo in tiny_dataset.photos("test")]
+    return [photo.path for photo in tiny_dataset.photos("val")]
 
 
 def test_a_batch_adapts_a_copy_that_only_its_visitor_has(visit, registry, photos):
@@ -45,7 +49,7 @@ def test_a_batch_adapts_a_copy_that_only_its_visitor_has(visit, registry, photos
     other = visit()
     other.get_by_label("Model", exact=True).click()
     expect(other.get_by_role("option")).to_have_text(
-        ["Baseline", "CAMS", "CDS", "Zero-shot"], use_inner_text=True
+        ["Baseline", "✓ CAMS", "CDS", "Zero-shot"], use_inner_text=True
     )
 
 
@@ -60,3 +64,9 @@ def test_an_open_collection_adapts_its_model(visit, photos):
     expect(outcome).to_contain_text("Unseen pairs that appear to occur")
     page.get_by_label("Model that reads the photos").click()
     expect(page.get_by_role("option", name="cams-adapted (yours)")).to_be_visible()
+
+
+def test_an_app_with_no_training_adapts_nothing(registry, photos, tmp_path):
+    service = Service(registry, Limits(training=False), tmp_path, tmp_path / "runs")
+    with pytest.raises(UserError, match="makes no new models"):
+        adapting.adapt(service, "", "cams", photos)

@@ -65,6 +65,8 @@ class FilterSliders:
     def span(self) -> tuple[float, float, int]:
         """The sliders' ends, just outside the judged pairs' values, and their decimal places."""
         values = self.filter.values[self.judged]
+        if self.kind == "frequency":  # These are whole numbers of photos.
+            return 0, int(values.max(initial=0)) + 1, 0
         quartiles = np.quantile(values if len(values) else [0, 1], [0, 0.25, 0.75, 1])
         least, lower, upper, most = map(float, quartiles)
         if self.record is None:  # A few outliers would leave most of the slider with no effect.

@@ -49,7 +49,8 @@ def build(panel: PhotoPanel, min_score: gr.Textbox) -> None:
 
     # The panel's own photo is no input, so choosing another does not start the batch again.
     inputs = [files, min_score, panel.frame.visitor, panel.model, panel.vocabulary, *panel.typed]
-    _offer_adaptation(panel, files)
+    if limits.training:
+        _offer_adaptation(panel, files)
     results = html(elem_id="many-answers")
     panel.frame.views.show(results, predict_all, inputs, slow="Naming photos", concurrency_limit=2)
 

@@ -100,7 +100,7 @@ class CollectionTab:
             )
             self.download = gr.Button("Download the labels")
             self.train = gr.Button("Train on them", visible=self.service.limits.training)
-            self.adapt = gr.Button(adaptation.BUTTON)
+            self.adapt = gr.Button(adaptation.BUTTON, visible=self.service.limits.training)
         with gr.Row(elem_id="collection-search"):
             self.query = gr.Textbox(
                 placeholder="rusty car, then Enter",
