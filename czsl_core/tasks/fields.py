@@ -33,6 +33,10 @@ _ENOUGH_VALIDATION_PHOTOS = 300
 
 class Fields(Task):
     name = "fields"
+    cannot_adapt = (
+        "it fills each field of a catalogue separately, and a pair prior needs a model that was "
+        "trained on one column of attributes"
+    )
 
     def auto_methods(self, photos: Sequence[Sample], shared: dict) -> list[Settings]:
         probe = make_settings(PROBE, **shared, **_PROBE_SETTINGS)

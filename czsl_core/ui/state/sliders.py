@@ -26,9 +26,10 @@ class FilterSliders:
 
     @cached_property
     def kinds(self) -> tuple[FilterKind, ...]:
-        """Plausibility judges any words. The others need the model's training pairs."""
+        """Plausibility judges any words. The others need training pairs, or an adapted model."""
         model = self.predictor.model
-        return "plausibility", *(available_filters(model) if model.trained else ())
+        kinds = "plausibility", *(available_filters(model) if model.trained else ())
+        return (*kinds, "frequency") if model.record.adaptation else kinds
 
     @property
     def usual_kind(self) -> FilterKind:
@@ -64,6 +65,8 @@ class FilterSliders:
     def span(self) -> tuple[float, float, int]:
         """The sliders' ends, just outside the judged pairs' values, and their decimal places."""
         values = self.filter.values[self.judged]
+        if self.kind == "frequency":  # These are whole numbers of photos.
+            return 0, int(values.max(initial=0)) + 1, 0
         quartiles = np.quantile(values if len(values) else [0, 1], [0, 0.25, 0.75, 1])
         least, lower, upper, most = map(float, quartiles)
         if self.record is None:  # A few outliers would leave most of the slider with no effect.
