@@ -13,11 +13,7 @@ from czsl_core.scoring.candidates import Candidates, Request, Resolver
 from czsl_core.scoring.confidence import thresholds_for
 from czsl_core.scoring.decisions import Criteria, Decisions, decide
 from czsl_core.scoring.embedded_pairs import EmbeddedPairs
-from czsl_core.scoring.out_of_distribution import (
-    InDistribution,
-    competing_objects,
-    in_distribution,
-)
+from czsl_core.scoring.out_of_distribution import InDistribution, competing_objects
 from czsl_core.scoring.pair_grid import PairGrid
 from czsl_core.scoring.scorer import Scorer
 from czsl_core.scoring.shortlist import needs_shortlist, shortlist
@@ -89,8 +85,7 @@ class Classifier:
 
     @torch.no_grad()
     def in_distribution(self, embeddings: Embeddings) -> InDistribution:
-        shows_object = self.task.shows_own_object(self.model, embeddings)
-        return in_distribution(self.model, embeddings, shows_object)
+        return self.task.in_distribution(self.model, embeddings)
 
     def _groups(
         self, candidates: Candidates, batch: Embeddings, rows: list[int], request: Request
@@ -105,7 +100,9 @@ class Classifier:
     def _shortlist(self, candidates: Candidates, photo: Embeddings, request: Request) -> Candidates:
         grid = candidates.grid
         listed = shortlist(candidates, photo, self.task.log_prior(grid))
-        if not (self.model.trained and grid.is_learned(listed.ids).any()):
+        if candidates.asks_for_fields or not (
+            self.model.trained and grid.is_learned(listed.ids).any()
+        ):
             return listed
         # Zero-shot decides whether a pair of the model's words is listed, and the model which one.
         learned = replace(candidates, ids=candidates.ids[grid.is_learned(candidates.ids)])
@@ -138,7 +135,7 @@ class Classifier:
             is_in_vocabulary = margin >= -_TYPED_OBJECTS_MAY_TRAIL
         return Criteria(
             thresholds_for(grid.groups, fitted.thresholds if is_own else None, request.min_score),
-            self._field_readers(grid, is_own_vocabulary=is_own),
+            self._field_readers(grid, is_own_vocabulary=is_own).with_min_score(request.min_score),
             distribution,
             is_in_vocabulary,
             # Where the user chose the words, the backbone knows more than the training photos.

@@ -36,8 +36,8 @@ class Metrics:
     unseen: float | None
     hm: float | None
     auc: float | None
-    attr_acc: float
-    obj_acc: float
+    attr_acc: float | None
+    obj_acc: float | None
     curve: tuple[tuple[float, float], ...] = field(default=(), repr=False)
     """(unseen accuracy, seen accuracy) at each bias."""
 

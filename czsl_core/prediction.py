@@ -53,6 +53,17 @@ class FieldScore:
     score: float
     sure: bool
     """Whether a table's cell is filled with it."""
+    others: list["FieldScore"] = field(default_factory=list)
+    """Further values that probably hold too, in a field whose cells may have several."""
+
+    @property
+    def guesses(self) -> list[str]:
+        return [self.value, *(other.value for other in self.others)]
+
+    @property
+    def filled(self) -> list[str]:
+        """The values that a table's cell is filled with."""
+        return [each.value for each in (self, *self.others) if each.sure] if self.sure else []
 
 
 @dataclass(frozen=True, repr=False)

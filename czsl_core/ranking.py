@@ -50,6 +50,15 @@ class Ranking:
     def best_pair(self) -> Pair:
         return self.grid.vocabulary.pairs(self.ids[[self.probabilities.argmax()]])[0]
 
+    def best_pair_in(self, group: str) -> Pair:
+        """The best pair whose attribute is in this group, or in any if no candidate's is."""
+        words = self.grid.groups
+        if group not in words.groups:
+            return self.best_pair
+        is_member = np.isin(words.groups, group)[words.indices(self.ids)[0]]
+        column = np.lexsort((self.probabilities, is_member))[-1]
+        return words.pairs(self.ids[[column]])[0]
+
     def terms(self, column: int) -> dict[str, float]:
         """What each branch and each term added to one candidate's logit."""
         terms = self.decisions.scores.terms

@@ -56,7 +56,7 @@ def plain_word(attribute: str, field: str) -> str:
 def parse_groups(groups: Iterable[str]) -> dict[str, str]:
     """Each attribute's group, from groups written as "colour=red,blue"."""
     group_of: dict[str, str] = {}
-    for group in groups:
+    for group in [groups] if isinstance(groups, str) else groups:
         name, _, listed = group.partition("=")
         if not name or not listed:
             raise UserError(f"The group '{group}' must be written as NAME=WORD,WORD.")

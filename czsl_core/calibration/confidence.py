@@ -1,4 +1,4 @@
-"""Fitting the thresholds of a confident prediction, and of a filled field."""
+"""Fitting the thresholds of a confident prediction."""
 
 import math
 from itertools import product
@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from czsl_core.calibration.folds import Folds, with_inference_settings
-from czsl_core.models.field_figures import by_field
 from czsl_core.models.model import Model
 from czsl_core.models.record import BALANCED, ConfidenceThresholds
 from czsl_core.scoring.confidence import has_several_right_answers
@@ -19,7 +18,6 @@ _FALSE_REJECT_RATE = 0.06
 # but no more than _MAX_REJECTED of the predictions are rejected for that reason.
 _SHARE_OF_ACCURACY, _MAX_REJECTED = 2 / 3, 0.2
 _CONFIDENT_PRECISION, _THRESHOLD_STEP = 0.7, 0.025
-_FILLED_ACCURACY, _NEVER = 0.9, 2.0
 
 
 def fit_max_distances(
@@ -76,35 +74,6 @@ def fit_confidence(model: Model, folds: Folds) -> Model:
         shows_unseen_pair=np.concatenate([fold.shows_unseen_pair for fold in folds]),
     )
     return model.with_calibration(thresholds=thresholds)
-
-
-def fit_field_thresholds(model: Model, folds: Folds) -> Model:
-    """For each field, the score from which it is filled."""
-    judged = (
-        model.record.field_judge.judge(photo.pairs, prediction.fields)
-        for fold in with_inference_settings(model, folds)
-        for photo, prediction in zip(fold.samples, fold.predictions(), strict=True)
-    )
-    thresholds = {
-        name: fill_threshold(
-            np.array([each.said.score for each in own]), np.array([each.is_right for each in own])
-        )
-        for name, own in by_field(judged).items()
-    }
-    return model.with_calibration(field_thresholds=thresholds)
-
-
-def fill_threshold(scores: NDArray, right: NDArray) -> float:
-    """The lowest score above which the answers beat `_FILLED_ACCURACY`, with 95% confidence.
-
-    It is at least that accuracy, since an average that rests on easy photos fails on harder ones.
-    """
-    order = np.argsort(-scores, kind="stable")
-    scores, filled = scores[order], np.arange(1, len(scores) + 1)
-    error = 1.645 * np.sqrt(filled * _FILLED_ACCURACY * (1 - _FILLED_ACCURACY))
-    is_enough = right[order].cumsum() >= _FILLED_ACCURACY * filled + error
-    is_enough &= np.diff(scores, append=-1) < 0  # Equal scores are filled together.
-    return max(float(scores[is_enough][-1]), _FILLED_ACCURACY) if is_enough.any() else _NEVER
 
 
 def pair_thresholds(

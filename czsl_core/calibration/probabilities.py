@@ -1,6 +1,6 @@
 """Fitting the bias, the temperature and few-shot's weights, which shape the probabilities."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,11 +8,13 @@ import torch
 from numpy.typing import NDArray
 from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit
+from torch.nn.functional import normalize
 
 from czsl_core.calibration.folds import Folds, with_calibration_of, with_inference_settings
 from czsl_core.data.balance import balance_sources
 from czsl_core.data.dataset import Sample
 from czsl_core.methods.few_shot import FewShot
+from czsl_core.methods.field_labels import field_labels
 from czsl_core.models.model import Model
 from czsl_core.scoring.embedded_pairs import EmbeddedPairs
 from czsl_core.vocabulary import Vocabulary
@@ -60,35 +62,64 @@ def best_bias(gaps: NDArray, gains: NDArray, is_unseen: NDArray[np.bool_]) -> fl
     return float(biases[(expit((biases[:, None] - gaps) / width) @ weights).argmax()])
 
 
-def fit_temperature(model: Model, folds: Folds, *, within_groups: bool = False) -> Model:
-    """The temperature under which the held-out labels are likeliest.
+def fit_temperature(model: Model, folds: Folds) -> Model:
+    """The temperature under which the held-out labels are likeliest."""
+    folds, candidates = _sampled(with_inference_settings(model, folds))
+    truths = [
+        _truth(f.samples, f.grid.vocabulary, ids) for f, ids in zip(folds, candidates, strict=True)
+    ]
+    weights = _photo_weights(folds)
 
-    With `within_groups`, a pair competes only with those whose attribute is in the same group.
-    """
+    def log_loss(logits: Sequence[torch.Tensor]) -> float:
+        return float(torch.cat([*map(_losses, logits, truths)]) @ weights)
+
+    return _best_temperature(model, folds, candidates, log_loss)
+
+
+def fit_field_temperature(model: Model, folds: Folds) -> Model:
+    """The temperature under which each field's held-out labels are likeliest within that field."""
     folds, candidates = _sampled(with_inference_settings(model, folds))
     parts = []
     for fold, ids in zip(folds, candidates, strict=True):
         words = fold.grid.groups
-        groups = words.group_indices[words.indices(ids)[0]]
-        competing: list[torch.Tensor | slice] = [slice(None)]
-        if within_groups:
-            competing = [torch.from_numpy(groups == group) for group in np.unique(groups)]
-        is_true = _truth(fold.samples, words, ids)
-        parts.append((fold, EmbeddedPairs(fold.grid, ids), is_true, competing))
-    weights, start = _photo_weights(folds), model.record.calibration
+        parts.append((words, ids, field_labels(words, [photo.labels for photo in fold.samples])))
 
-    def log_loss(change: float) -> float:
+    def log_loss(logits: Sequence[torch.Tensor]) -> float:
+        loss = 0.0
+        for own, (words, ids, fields) in zip(logits, parts, strict=True):
+            grid = own.new_zeros(len(own), len(words))
+            grid[:, ids] = own.softmax(1)
+            grid = grid.view(len(own), len(words.attributes), -1)
+            totals = {"attribute": grid.sum(2), "object": grid.sum(1)}
+            for field in fields:
+                shares = normalize(totals[field.role][:, field.words], p=1, eps=1e-30)
+                smoothed = (1 - _WRONG_LABELS) * shares + _WRONG_LABELS / len(field.words)
+                loss -= float((field.targets * smoothed.log()).sum())
+        return loss
+
+    return _best_temperature(model, folds, candidates, log_loss)
+
+
+def _best_temperature(
+    model: Model,
+    folds: Folds,
+    candidates: Sequence[NDArray[np.int64]],
+    log_loss: Callable[[Sequence[torch.Tensor]], float],
+) -> Model:
+    """`log_loss` takes each fold's logits (photos, candidates)."""
+    start = model.record.calibration
+    pairs = [EmbeddedPairs(fold.grid, ids) for fold, ids in zip(folds, candidates, strict=True)]
+
+    def penalised_loss(change: float) -> float:
         calibration = replace(start, temperature=start.temperature * float(np.exp(change)))
-        losses = []
-        for fold, pairs, is_true, competing in parts:
-            scorer = fold.task.scorer(pairs, calibration)
+        logits = []
+        for fold, own in zip(folds, pairs, strict=True):
+            scorer = fold.task.scorer(own, calibration)
             blocks = scorer.in_blocks(fold.embeddings)
-            logits = torch.cat([scorer.score(block).logits for block in blocks]).cpu()
-            each = [_losses(logits[:, own], is_true[:, own]) for own in competing]
-            losses.append(torch.stack(each).sum(0))
-        return float(torch.cat(losses) @ weights) + change**2
+            logits.append(torch.cat([scorer.score(block).logits for block in blocks]).cpu())
+        return log_loss(logits) + change**2
 
-    change = minimize_scalar(log_loss, bounds=(-4, 4), options={"xatol": 0.02}).x
+    change = minimize_scalar(penalised_loss, bounds=(-4, 4), options={"xatol": 0.02}).x
     return model.with_calibration(temperature=start.temperature * float(np.exp(change)))
 
 

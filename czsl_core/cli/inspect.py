@@ -82,7 +82,7 @@ def _print_samples(dataset: Dataset) -> None:
         log.info(note)
     for sample in dataset.samples:
         file, box = file_and_box(sample.path)
-        words = {"attribute": sample.attribute, "object": sample.object}
+        words = {"attribute": sample.attribute or None, "object": sample.object or None}
         print(json.dumps({"image": str(file), "box": box, **words}))
 
 

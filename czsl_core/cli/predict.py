@@ -20,9 +20,8 @@ from czsl_core.collection.csv_export import chosen_fields, open_table
 from czsl_core.data.boxes import Box, as_box, box_text
 from czsl_core.data.images import PhotoError, find_photos
 from czsl_core.data.word_lists import read_vocabulary
-from czsl_core.data.wording import counted, printable
+from czsl_core.data.wording import counted, percent, printable
 from czsl_core.errors import UserError
-from czsl_core.evaluation.result import percent
 from czsl_core.models.record import FilterKind
 from czsl_core.prediction import FieldScore, Prediction, WordScore
 from czsl_core.runtime import progress

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING
 import tyro
 
 from czsl_core.cli.data_options import DataOptions
-from czsl_core.data.wording import counted
+from czsl_core.data.wording import counted, percent
 from czsl_core.errors import UserError
-from czsl_core.evaluation.result import percent
 from czsl_core.methods import ZERO_SHOT
 
 if TYPE_CHECKING:

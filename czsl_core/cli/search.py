@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import tyro
 
 import czsl_core
-from czsl_core.data.wording import printable
-from czsl_core.evaluation.result import percent
+from czsl_core.data.wording import percent, printable
 from czsl_core.models.lookup import DEFAULT_MODEL
 
 _SHOWN = 20

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from tabulate import simple_separated_format, tabulate
 
-from czsl_core.data.wording import counted
+from czsl_core.data.wording import counted, percent
 from czsl_core.evaluation.comparison import Change
-from czsl_core.evaluation.result import Result, percent
+from czsl_core.evaluation.result import Result
 from czsl_core.metrics import HEADINGS
 from czsl_core.models.answers import PairResult, worst_pairs
 from czsl_core.models.record import Figures
@@ -38,9 +38,11 @@ def describe_result(result: Result) -> str:
     for each in result.comparisons:
         lines += _changes(f"Fixed, against {each.rival}:", each.fixed)
         lines += _changes(f"Broken, against {each.rival}:", each.broken)
-    among = f"{counted(result.images, 'photo')} among {counted(result.pairs, 'pair')}"
+    among = counted(result.images, "photo")
+    if not result.fields:
+        among += f" among {counted(result.pairs, 'pair')}"
     lines += ["", "\n\n".join(result.tables()), f"{among}. Calibration error {result.ece:.3f}."]
-    if result.auc is None:
+    if result.auc is None and not result.fields:
         lines.append("n/a: these figures need photos of both seen and unseen pairs.")
     return "\n".join(lines)
 

@@ -85,9 +85,11 @@ def numeric_words(dataset: Dataset) -> list[str]:
 
 def unmeasurable_figures(dataset: Dataset, splits: Collection[Split] = SPLITS) -> list[str]:
     """A sentence for each of val and test that cannot give all the standard figures."""
+    if dataset.is_catalogue:  # Its figures are those of each field.
+        return []
     seen, sentences = dataset.pairs("train"), []
     for split in SPLITS[1:]:
-        kinds = {sample.pair in seen for sample in dataset.split(split)}
+        kinds = {pair in seen for sample in dataset.split(split) for pair in sample.pairs}
         if split not in splits or len(kinds) == 2:
             continue
         if kinds:

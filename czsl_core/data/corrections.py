@@ -8,7 +8,7 @@ from pathlib import Path
 from czsl_core.data.duplicates import hash_photos
 from czsl_core.data.listing import Entry, Listing
 from czsl_core.data.wording import counted
-from czsl_core.vocabulary import UNGROUPED
+from czsl_core.vocabulary import UNGROUPED, Pair
 
 _HELD_OUT = ("val", "test")
 
@@ -21,23 +21,15 @@ def apply_corrections(
     A photo stays in the source that had it first, and so in its split there, unless a later source
     holds it out. `groups` gives attributes a field, over their columns.
     """
-    hashes = hash_photos(e.path for one in listings.values() for e in (*one.entries, *one.partial))
+    hashes = hash_photos(e.path for one in listings.values() for e in one.entries)
     # For each photo, its source and its entries. A missing file is known only by its path.
     photos: dict[str | Path, tuple[str, list[Entry]]] = {}
     notes = []
     for name, listing in listings.items():
         stated: dict[str | Path, list[Entry]] = defaultdict(list)
         for entry in listing.entries:
-            stated[hashes.get(entry.path, entry.path)].append(entry)
-        whole = set(stated)
-        for entry in listing.partial:
-            if (key := hashes.get(entry.path, entry.path)) in photos and key not in whole:
-                stated[key] += _completed(entry, photos[key][1])
-        if completed := len(stated) - len(whole):
-            notes.append(
-                f"{name}: Of those left out, {counted(completed, 'photo')} had earlier labels, "
-                "and the filled cells were applied to them."
-            )
+            key = hashes.get(entry.path, entry.path)
+            stated[key] += _completed(entry, photos[key][1]) if key in photos else [entry]
         replaced, changed, kept_out = 0, 0, 0
         for key, new in stated.items():
             if key not in photos:
@@ -45,7 +37,7 @@ def apply_corrections(
                 continue
             home, old = photos[key]
             kept = _still_true(old, new, groups)
-            lost = {entry.pair for entry in old} - {entry.pair for entry in (*kept, *new)}
+            lost = _lost(old, [*kept, *new])
             replaced += len(lost)
             changed += bool(lost)
             splits = {old[0].split, new[0].split}
@@ -71,11 +63,18 @@ def apply_corrections(
     return {name: replace(listings[name], entries=entries[name]) for name in listings}, notes
 
 
-def _completed(half: Entry, old: Sequence[Entry]) -> list[Entry]:
-    """The half of a pair, with the other half from the photo's earlier labels."""
-    if half.object:
-        return [replace(half, attribute=e.attribute, field=e.field) for e in old]
-    return [replace(half, object=object_) for object_ in dict.fromkeys(e.object for e in old)]
+def _completed(entry: Entry, old: Sequence[Entry]) -> list[Entry]:
+    """The entry, with any unknown word taken from the photo's earlier labels."""
+    if not entry.attribute:
+        return [replace(entry, attribute=e.attribute, field=e.field) for e in old]
+    objects = [entry.object] if entry.object else dict.fromkeys(e.object for e in old)
+    return [replace(entry, object=object_) for object_ in objects]
+
+
+def _lost(old: Sequence[Entry], now: Sequence[Entry]) -> set[Pair]:
+    """The earlier labels that no longer hold. Filling in an unknown word loses nothing."""
+    held = {(a, o) for e in now for a in (e.attribute, "") for o in (e.object, "")}
+    return {entry.pair for entry in old} - held
 
 
 def _still_true(

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from czsl_core.data.problems import Problem
-from czsl_core.vocabulary import Pair, Vocabulary, plain_word, qualified_word
+from czsl_core.vocabulary import Pair, Vocabulary, normalise, plain_word, qualified_word
 
 Split = Literal["train", "val", "test"]
 SPLITS: tuple[Split, ...] = ("train", "val", "test")
@@ -17,7 +17,8 @@ SPLITS: tuple[Split, ...] = ("train", "val", "test")
 class Sample:
     """One photo with its normalised words. `origin` says where it was listed, for messages.
 
-    The path of a part of a photo also names its box: see `boxes.crop_path`.
+    The path of a part of a photo also names its box: see `boxes.crop_path`. In a catalogue, the
+    attribute or the object is "" where the row's cells are blank, which means that it is unknown.
     """
 
     path: Path
@@ -26,7 +27,7 @@ class Sample:
     split: Split
     origin: str = ""
     source: str = ""
-    other_pairs: tuple[Pair, ...] = ()
+    other_labels: tuple[Pair, ...] = ()
     """The photo's other labels, where `Dataset.photos` has joined its rows."""
 
     @property
@@ -34,8 +35,13 @@ class Sample:
         return self.attribute, self.object
 
     @property
+    def labels(self) -> tuple[Pair, ...]:
+        return self.pair, *self.other_labels
+
+    @property
     def pairs(self) -> tuple[Pair, ...]:
-        return self.pair, *self.other_pairs
+        """The labels of which both words are known."""
+        return tuple(filter(all, self.labels))
 
 
 @dataclass(frozen=True)
@@ -49,6 +55,8 @@ class Dataset:
     notes: tuple[str, ...] = ()
     groups: Mapping[str, str] = field(default_factory=dict)
     """Each attribute's column, where the table has a column a field."""
+    fields: tuple[str, ...] = ()
+    """The columns of attributes, in the order in which the user named them."""
     object_field: str = ""
     """The name of such a table's column of objects."""
     problems: tuple[Problem, ...] = ()
@@ -67,10 +75,10 @@ class Dataset:
         rows: dict[Path, dict[Pair, Sample]] = {}
         for sample in self.split(split):
             rows.setdefault(sample.path, {}).setdefault(sample.pair, sample)
-        return [replace(next(iter(by.values())), other_pairs=tuple(by)[1:]) for by in rows.values()]
+        return [replace(next(iter(r.values())), other_labels=tuple(r)[1:]) for r in rows.values()]
 
     def pairs(self, split: Split) -> frozenset[Pair]:
-        photographed = frozenset(sample.pair for sample in self.split(split))
+        photographed = frozenset(pair for sample in self.split(split) for pair in sample.pairs)
         return photographed | self.listed_pairs.get(split, frozenset())
 
     def spelled_as(self, known: Mapping[str, str]) -> "Dataset":
@@ -78,8 +86,10 @@ class Dataset:
 
         Whether "leather" is "leather (lining)" depends on the other columns of its own table.
         """
+        names = {normalise(name): name for name in known.values()}
+        columns = {word: names.get(normalise(name), name) for word, name in self.groups.items()}
         spelling = {}
-        for attribute, column in self.groups.items():
+        for attribute, column in columns.items():
             word = plain_word(attribute, column)
             if qualified_word(word, column) in known:
                 spelling[attribute] = qualified_word(word, column)
@@ -88,12 +98,19 @@ class Dataset:
         samples = (
             replace(s, attribute=spelling.get(s.attribute, s.attribute)) for s in self.samples
         )
-        groups = {spelling.get(word, word): column for word, column in self.groups.items()}
+        groups = {spelling.get(word, word): column for word, column in columns.items()}
         return replace(self, samples=tuple(samples), groups=groups)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
         """The words of every split, sorted, with the training pairs as the seen ones."""
-        pairs = [pair for split in SPLITS for pair in self.pairs(split)]
-        attributes, objects = sorted({a for a, _ in pairs}), sorted({o for _, o in pairs})
+        attributes, objects = self.words(*SPLITS)
+        if self.is_catalogue and not (attributes and objects):  # It can still add to a model.
+            return Vocabulary(tuple(attributes), tuple(objects)).with_groups(self.groups)
         return Vocabulary.of(attributes, objects, self.pairs("train")).with_groups(self.groups)
+
+    def words(self, *splits: Split) -> tuple[list[str], list[str]]:
+        """The sorted attributes and objects that these splits name."""
+        labels = {sample.pair for sample in self.samples if sample.split in splits}
+        labels.update(*(self.listed_pairs.get(split, ()) for split in splits))
+        return sorted({a for a, _ in labels if a}), sorted({o for _, o in labels if o})

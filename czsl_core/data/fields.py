@@ -14,7 +14,7 @@ def spell_fields(listings: Sequence[Listing]) -> list[Listing]:
 
     A field takes its first spelling, so "Colour" in one table is "colour" in another.
     """
-    entries = (entry for one in listings for entry in (*one.entries, *one.partial))
+    entries = (entry for one in listings for entry in one.entries)
     labels = dict.fromkeys((entry.attribute, entry.field) for entry in entries)
     if not any(field for _, field in labels):
         return list(listings)
@@ -37,6 +37,4 @@ def spell_fields(listings: Sequence[Listing]) -> list[Listing]:
         found = (spelled.get((e.attribute, e.field), (e.attribute, "")) for e in entries)
         return [replace(e, attribute=w, field=f) for e, (w, f) in zip(entries, found, strict=True)]
 
-    return [
-        replace(one, entries=respell(one.entries), partial=respell(one.partial)) for one in listings
-    ]
+    return [replace(one, entries=respell(one.entries)) for one in listings]

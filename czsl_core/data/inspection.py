@@ -89,9 +89,12 @@ def inspect_dataset(dataset: Dataset) -> Inspection:
     by_pair: dict[Pair, list[Sample]] = defaultdict(list)
     by_field: dict[str, list[Sample]] = defaultdict(list)
     for sample in dataset.samples:
-        by_pair[sample.pair].append(sample)
+        for pair in sample.pairs:
+            by_pair[pair].append(sample)
         if sample.attribute in dataset.groups:
             by_field[dataset.groups[sample.attribute]].append(sample)
+        if dataset.is_catalogue and sample.object:
+            by_field[dataset.object_field].append(sample)
     unreadable = find_unreadable(dataset.samples)
     readable = [sample for sample in dataset.samples if sample not in unreadable]
     return Inspection(
@@ -118,7 +121,8 @@ def inspect_dataset(dataset: Dataset) -> Inspection:
             *_word_problems(dataset),
             *(Problem("numbers", sentence) for sentence in numeric_words(dataset)),
             *(Problem("similar-words", sentence) for sentence in similar_words(dataset)),
-            *_rare_pairs(by_pair),
+            # A catalogue's fields are learned apart, so a rare combination does no harm.
+            *_rare_pairs({} if dataset.is_catalogue else by_pair),
         ),
         unmeasurable=tuple(unmeasurable_figures(dataset)),
         notes=dataset.notes,

@@ -20,7 +20,7 @@ MAX_FILES = 2_000_000
 
 @dataclass(frozen=True)
 class Entry:
-    """A sample as it was listed, where the split is optional."""
+    """A sample as it was listed, where the split is optional. An unknown word is blank."""
 
     path: Path
     attribute: str
@@ -59,8 +59,6 @@ class Listing:
     fields: tuple[str, ...] = ()
     """The names of the attributes' columns, where there is a column a field."""
     object_field: str = ""
-    partial: Sequence[Entry] = ()
-    """Filled cells of rows that lack the object, or all attributes. That word is blank."""
     problems: tuple[Problem, ...] = ()
     """The notes that report something wrong."""
 
@@ -93,7 +91,6 @@ def joined(listings: Sequence[Listing]) -> Listing:
         faults=tuple(fault for listing in listings for fault in listing.faults),
         fields=tuple(dict.fromkeys(name for listing in listings for name in listing.fields)),
         object_field=next((one.object_field for one in listings if one.object_field), ""),
-        partial=[entry for listing in listings for entry in listing.partial],
         problems=tuple(dict.fromkeys(each for listing in listings for each in listing.problems)),
     )
 

@@ -60,10 +60,11 @@ def load_dataset(
     Photos are not checked: see `checks.require_readable`.
     """
     sources = _named(source)
-    listings = _read_sources(sources, columns or Columns(), confine_to)
-    entries = [entry for listing in listings.values() for entry in listing.entries]
-    # Refuses a vocabulary past its limits before any photo is read.
-    Vocabulary.of((e.attribute for e in entries), (e.object for e in entries))
+    columns = columns or Columns()
+    listings = _read_sources(sources, columns, confine_to)
+    pairs = [e.pair for listing in listings.values() for e in listing.entries if all(e.pair)]
+    if pairs:  # Refuses a vocabulary past its limits before any photo is read.
+        Vocabulary.of((a for a, _ in pairs), (o for _, o in pairs))
     listings, corrections = _join_split_parts(sources, listings), list[str]()
     if len(listings) > 1:
         listings, corrections = apply_corrections(listings, groups or {})
@@ -80,6 +81,7 @@ def load_dataset(
         dataset,
         notes=(*dataset.notes, *corrections),
         groups={entry.attribute: entry.field for entry in whole.entries if entry.field},
+        fields=_in_named_order(whole, columns),
         object_field=whole.object_field,
         problems=tuple(
             problem
@@ -95,6 +97,13 @@ def reading_options(columns: Columns | None, skip_bad_photos: bool) -> Columns:
     """Going on without bad photos includes the rows that cannot be read."""
     columns = columns or Columns()
     return replace(columns, skip_bad_rows=True) if skip_bad_photos else columns
+
+
+def _in_named_order(listing: Listing, columns: Columns) -> tuple[str, ...]:
+    """The fields that have a label. Those that the user did not name keep the table's order."""
+    spelled = {heading(name): name for name in {entry.field for entry in listing.entries} if name}
+    headings = dict.fromkeys(map(heading, (*columns.fields, *listing.fields)))
+    return tuple(spelled[name] for name in headings if name in spelled) or columns.fields
 
 
 def _as_given(name: str, listing: Listing) -> Dataset:
@@ -136,7 +145,7 @@ def _read_sources(
                 listing = read_listing(source, columns=columns.unnamed, confine_to=confine_to)
             except MissingColumnError:
                 raise error from None
-        if not (listing.entries or (listings and listing.partial)):
+        if not listing.entries:
             why = "".join(f" {note}" for note in listing.notes)
             raise UserError(f"{name} lists no photos with an attribute and an object.{why}")
         listings.append(listing)

@@ -83,5 +83,8 @@ def _preview(path: Path, pairs: Iterable[Pair]) -> Preview:
     attributes: dict[str, list[str]] = defaultdict(list)
     for attribute, object_ in pairs:
         attributes[object_].append(attribute)
-    label = "; ".join(f"{', '.join(words)} · {object_}" for object_, words in attributes.items())
+    label = "; ".join(
+        " · ".join(filter(None, (", ".join(words), object_)))
+        for object_, words in attributes.items()
+    )
     return Preview(image, label, printable(file.name))

@@ -9,7 +9,8 @@ from pathlib import Path
 from czsl_core.data.readers.benchmarks import parse_pair_list
 from czsl_core.data.readers.cells import is_blank
 from czsl_core.data.readers.columns import USUAL_NAMES
-from czsl_core.data.readers.tables import TABLE_SUFFIXES, heading, read_tables, read_text
+from czsl_core.data.readers.cells import heading
+from czsl_core.data.readers.tables import TABLE_SUFFIXES, read_tables, read_text
 from czsl_core.data.wording import printable
 from czsl_core.errors import UserError
 from czsl_core.vocabulary import COMMAS, Vocabulary

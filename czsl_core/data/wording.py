@@ -11,6 +11,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def percent(fraction: float | None) -> str:
+    return "n/a" if fraction is None else f"{100 * fraction:.1f}"
+
+
 def some_of(items: Sequence[str], limit: int = 8, separator: str = ", ") -> str:
     rest = [f"and {len(items) - limit:,} more"] if len(items) > limit else []
     return separator.join([*map(printable, items[:limit]), *rest])

@@ -10,7 +10,7 @@ from czsl_core.data.loading import Columns, Sources, reading_options
 from czsl_core.errors import UserError
 from czsl_core.evaluation.comparison import compare
 from czsl_core.evaluation.evaluator import check_world
-from czsl_core.evaluation.measurement import field_judge, measure_each
+from czsl_core.evaluation.measurement import measure_each
 from czsl_core.evaluation.result import Result
 from czsl_core.evaluation.selection import Selection, choose_photos, split_as_for
 from czsl_core.methods import ZERO_SHOT
@@ -73,13 +73,12 @@ def evaluate(
     photos = choose_photos(models, data, split, choice, skip_bad_photos=skip_bad_photos)
     results = measure_each(models, photos, world, choice)
     result, *rivals = (replace(each, min_score=min_score) for each in results)
-    judge = field_judge(models[0], photos.dataset)
     comparisons = tuple(
         compare(
             (result.model, rival.model),
             result.answers,
             rival.answers,
-            judge,
+            result.judge,
             photos.learned_by_one(models[0], other),
         )
         for rival, other in zip(rivals, models[1:], strict=True)

@@ -1,7 +1,7 @@
 """Whether one model is better than another, from their answers for the same photos."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ import numpy as np
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
 from czsl_core.models.answers import Answer
-from czsl_core.models.field_figures import FieldJudge
+from czsl_core.models.field_figures import FieldJudge, by_field
 
 _STANDARD_ERRORS = 1.96
 
@@ -29,6 +29,17 @@ class Change:
 
 
 @dataclass(frozen=True)
+class FieldDifference:
+    """The two models in one field, on the photos that label it."""
+
+    photos: int
+    accuracy: float
+    rival_accuracy: float
+    difference: float
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
 class Comparison:
     model: str
     rival: str
@@ -44,6 +55,7 @@ class Comparison:
     """Whether any of the photos shows a pair that the model had no photo of."""
     unusable: int
     """The photos that were left out because just one of the two had learned them."""
+    fields: dict[str, FieldDifference] = field(default_factory=dict)
 
     @property
     def verdict(self) -> Literal["better", "worse", "undecided"]:
@@ -54,7 +66,9 @@ class Comparison:
         opening = f"{self.model} is {self.verdict} than {self.rival}"
         if self.verdict == "undecided":
             opening = f"These photos cannot decide between {self.model} and {self.rival}"
-        photos = counted(self.photos, "photo") + ("" if self.has_new_pairs else " of trained pairs")
+        photos = counted(self.photos, "photo")
+        if not (self.has_new_pairs or self.fields):
+            photos += " of trained pairs"
         gain = 100 * (self.accuracy - self.rival_accuracy)
         low, high = (100 * bound for bound in self.interval)
         said = [
@@ -99,22 +113,44 @@ def compare(
         tuple(_change(*both[row], judge) for row in np.flatnonzero(rows))
         for rows in (gains > 0, gains < 0)
     )
-    low, high = paired_interval(gains)
-    # Corrections are the photos that one model got wrong. Each might have gone the learner's way.
-    for_model, for_rival = learned_only_by
-    low = (len(both) * low - for_rival) / (len(both) + for_rival)
-    high = (len(both) * high + for_model) / (len(both) + for_model)
     accuracy, rival_accuracy = credits.mean(0).tolist()
     return Comparison(
         *names,
         len(both),
         accuracy,
         rival_accuracy,
-        (low, high),
+        _allowing_for(learned_only_by, gains),
         fixed,
         broken,
         any(own.of_new_pair for own, _ in both),
         sum(learned_only_by),
+        _field_differences(both, judge, learned_only_by),
+    )
+
+
+def _field_differences(
+    both: Sequence[tuple[Answer, Answer]], judge: FieldJudge, learned_only_by: tuple[int, int]
+) -> dict[str, FieldDifference]:
+    own, theirs = (
+        by_field(judge.judge(two[0].labels, two[side].fields) for two in both) for side in (0, 1)
+    )
+    differences = {}
+    for name in own:
+        right = np.array([[each.is_right for each in side[name]] for side in (own, theirs)], float)
+        accuracy, rival_accuracy = right.mean(1).tolist()
+        interval = _allowing_for(learned_only_by, right[0] - right[1])
+        differences[name] = FieldDifference(
+            len(own[name]), accuracy, rival_accuracy, accuracy - rival_accuracy, interval
+        )
+    return differences
+
+
+def _allowing_for(learned_only_by: tuple[int, int], gains: np.ndarray) -> tuple[float, float]:
+    """Corrections are the photos that one model got wrong. Each might have gone its learner's way."""
+    (low, high), (for_model, for_rival) = paired_interval(gains), learned_only_by
+    return (
+        (len(gains) * low - for_rival) / (len(gains) + for_rival),
+        (len(gains) * high + for_model) / (len(gains) + for_model),
     )
 
 

@@ -43,17 +43,25 @@ from czsl_core.vocabulary import MAX_SAVED_PAIRS, Vocabulary
 
 
 def cached_activations(
-    model: Model, photos: Sequence[Sample], name: str, *, with_frozen: bool = False
+    model: Model,
+    photos: Sequence[Sample],
+    name: str,
+    *,
+    with_frozen: bool = False,
+    only_frozen: bool = False,
 ) -> Activations:
-    """What the model reads of these photos, with the cache filled."""
+    """What the model reads of these photos, or just their embeddings, with the cache filled."""
     method, paths = model.method, [photo.path for photo in photos]
+    reads = {POOLED} if only_frozen else {*method.reads, *([POOLED] if with_frozen else [])}
+    # A method that learns from the tokens of only a sample never caches more of them.
+    is_too_large = reads != {POOLED} and 0 < method.token_photos < len(paths)
     activations = Activations.for_scoring(
         method.backbone,
         paths,
-        {*method.reads, POOLED} if with_frozen else method.reads,
+        reads,
         # Zero-shot is the figure that others check a pipeline by, so it is not rounded.
         precision=method.settings.precision if model.trained else "fp32",
-        cached=method.settings.cache,
+        cached=method.settings.cache and not is_too_large,
     )
     activations.fill([View(index) for index in range(len(paths))], name)
     return activations
@@ -135,7 +143,8 @@ class Evaluator:
     def shows_unseen_pair(self) -> NDArray[np.bool_]:
         """For each photo, whether the model was trained on none of its pairs."""
         seen = self.model.method.vocabulary.seen
-        return np.array([seen.isdisjoint(photo.pairs) for photo in self.samples], dtype=bool)
+        pairs = (photo.pairs for photo in self.samples)
+        return np.array([bool(own) and seen.isdisjoint(own) for own in pairs], dtype=bool)
 
     def in_own_vocabulary(self) -> "Evaluator":
         """The same photos among the model's words, which must hold their labels."""
@@ -197,36 +206,41 @@ class Evaluator:
     @property
     def can_predict_labels(self) -> bool:
         """If not, the model lacks the data's words, and its answers are the best of a world's."""
-        lacks_words = self.grid.has_new_words and not self.dataset.is_catalogue
-        return self.model.trained and not lacks_words
+        return self.dataset.is_catalogue or (self.model.trained and not self.grid.has_new_words)
 
     def predictions(self, **options: Any) -> Iterator[Prediction]:
         """What `predict` gives for each photo with these options, without the score's terms."""
         return (ranking.top(1) for ranking in self._rankings(Request(**options)))
 
-    def answers(self, **options: Any) -> list[Answer]:
-        """A trained model's predictions, beside zero-shot's among the same candidates."""
-        request, has_fields = Request(**options), self.task.is_judged_by_field(self.dataset)
-        among = Request(among=Resolver(self.model).choose(request))
-        zero_shot = [ranking.best_pair for ranking in self.zero_shot()._rankings(among)]
-        rows = self.samples, self._rankings(request), zero_shot, self.shows_unseen_pair.tolist()
+    def answers(self, with_zero_shot: bool = True, **options: Any) -> list[Answer]:
+        """The model's predictions and, if it is trained, zero-shot's among the same candidates."""
+        request = Request(vocabulary=self.task.vocabulary_for(self.dataset), **options)
+        judge = self.task.field_judge(self.model, self.dataset)
+        has_fields = self.task.is_judged_by_field(self.dataset)
+        rows = self.samples, self._rankings(request), self.shows_unseen_pair.tolist()
         answers = []
-        for photo, ranking, untrained, is_unseen in zip(*rows, strict=True):
+        for photo, ranking, is_unseen in zip(*rows, strict=True):
             prediction = ranking.top(1)
             answers.append(
                 Answer(
-                    photo.pairs,
+                    photo.labels,
                     ranking.best_pair,
                     prediction.pairs[0].score,
                     sure=prediction.sure,
                     familiar=bool(ranking.checks.is_in_distribution),
-                    zero_shot=untrained,
                     path=photo.path,
                     of_new_pair=is_unseen,
-                    fields=prediction.fields if has_fields else None,
+                    fields=judge.fields_of(prediction) if has_fields else None,
                 )
             )
-        return answers
+        if not (with_zero_shot and self.model.trained):
+            return answers
+        among = Request(among=Resolver(self.model).choose(request))
+        return [
+            # With fields, zero-shot answers in the one that the model's own pair is about.
+            replace(answer, zero_shot=ranking.best_pair_in(judge.field_of(answer)))
+            for answer, ranking in zip(answers, self.zero_shot()._rankings(among), strict=True)
+        ]
 
     def _rankings(self, request: Request) -> Iterator[Ranking]:
         with progress.stage("naming photos", len(self.samples), "photo") as advance:

@@ -23,8 +23,12 @@ def store_fold(fold: Evaluator, trained: Set[Pair]) -> StoredFold:
     """`trained` are the final model's pairs."""
     words = fold.grid.vocabulary
     withheld = tuple(sorted(trained - words.seen))
-    zero_shot = _best_scores(fold.zero_shot()) if len(words) <= MAX_SAVED_PAIRS else {}
+    zero_shot = _best_scores(fold.zero_shot()) if has_zero_shot_scores(fold) else {}
     return StoredFold(words.attributes, words.objects, withheld, _best_scores(fold), zero_shot)
+
+
+def has_zero_shot_scores(fold: Evaluator) -> bool:
+    return fold.task.is_trained_beside_zero_shot and len(fold.grid.vocabulary) <= MAX_SAVED_PAIRS
 
 
 def _best_scores(fold: Evaluator) -> BestScores:
@@ -60,7 +64,7 @@ def recorded_predictions(model: Model, choice: FilterChoice) -> HeldOutPredictio
 def relabelled(answers: Mapping[str, Answer], photos: Sequence[Sample]) -> list[Answer]:
     """The recorded predictions for these photos, to be judged by the labels as they are now."""
     return [
-        replace(answers[digest], labels=photo.pairs, path=photo.path)
+        replace(answers[digest], labels=photo.labels, path=photo.path)
         for photo in photos
         if (digest := content_hash(photo.path)) in answers
     ]
@@ -80,7 +84,7 @@ def restored_folds(
         words = fold.vocabulary(model.method.vocabulary.seen)
         scores = fold.zero_shot if zero_shot else fold.scores
         photos = [photo for photo in of_seen_pairs if not words.seen.isdisjoint(photo.pairs)]
-        photos += [photo for photo in of_unseen_pairs if words.seen.isdisjoint(photo.pairs)]
+        photos += [p for p in of_unseen_pairs if p.pairs and words.seen.isdisjoint(p.pairs)]
         if not (photos := [photo for photo in photos if content_hash(photo.path) in scores]):
             continue
         kept = words.seen_mask
@@ -108,7 +112,7 @@ def _restore(
 
 
 def with_words_of(words: Vocabulary, photos: Sequence[Sample]) -> Vocabulary:
-    attributes, objects = zip(*(pair for photo in photos for pair in photo.pairs), strict=True)
+    attributes, objects = zip(*(pair for photo in photos for pair in photo.labels), strict=True)
     return Vocabulary.of(words.attributes + attributes, words.objects + objects, words.seen)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from czsl_core.data.dataset import Dataset, Sample
+from czsl_core.data.dataset import Sample
 from czsl_core.data.images import content_hash
 from czsl_core.errors import UserError
 from czsl_core.evaluation import held_out
@@ -18,12 +18,12 @@ from czsl_core.evaluation.scored import (
 )
 from czsl_core.evaluation.selection import ChosenPhotos
 from czsl_core.methods import ZERO_SHOT
-from czsl_core.metrics import Metrics, World
+from czsl_core.metrics import Metrics, World, calibration_error
 from czsl_core.models.answers import Answer
-from czsl_core.models.field_figures import FieldJudge
 from czsl_core.models.model import Model
 from czsl_core.scoring.candidates import FilterChoice
 from czsl_core.scoring.filters import available_filters
+from czsl_core.tasks import task_of
 
 
 def measure_each(
@@ -36,17 +36,14 @@ def measure_each(
         if choice.kind == "specificity" and choice.kind not in available_filters(model):
             own = FilterChoice("none")
             notes.append(f"{model.name} has no {choice.kind} filter, and is measured with none.")
-        if not model.trained and model.backbone is first.model.backbone:
+        is_zero_shot = not model.trained and model.backbone is first.model.backbone
+        # The model's own answers hold zero-shot's best pair, but not its fields.
+        if is_zero_shot and not photos.dataset.is_catalogue:
             result = first.zero_shot_result(results[0], model.name, own)
         else:
             result = _Measurement(model, photos, world, own).result()
         results.append(replace(result, notes=(*notes, *result.notes)))
     return results
-
-
-def field_judge(model: Model, data: Dataset) -> FieldJudge:
-    """A word that the model never had is in the field that the data gives it."""
-    return FieldJudge({**data.groups} | model.record.groups, model.record.object_field)
 
 
 @dataclass
@@ -87,6 +84,9 @@ class _Measurement:
             vocabulary, ece = scored.vocabulary, answers_calibration_error(scored.answers)
             branches = self._evaluator.embeddings
             embeddings = {name: branches[name].cpu().numpy() for name in model.method.branches}
+        judge = task_of(model).field_judge(model, self.photos.dataset)
+        if judged := judge.every_field(answers):
+            ece = calibration_error([j.said.score for j in judged], [j.is_right for j in judged])
         return Result(
             **vars(self._metrics(scores, answers, self.world)),
             model=model.name,
@@ -96,7 +96,7 @@ class _Measurement:
             withheld=withheld,
             vocabulary=vocabulary,
             notes=tuple(notes),
-            fields=field_judge(model, self.photos.dataset).tallies(answers),
+            judge=judge,
             embeddings=embeddings,
         )
 

@@ -15,6 +15,7 @@ from tabulate import tabulate
 from czsl_core.data.wording import counted, printable_lines
 from czsl_core.evaluation import plots
 from czsl_core.evaluation.comparison import Change, Comparison
+from czsl_core.evaluation.field_tables import FIELDS_MEANING
 from czsl_core.evaluation.pictures import photo_rows, tsne_panels
 from czsl_core.evaluation.report_folder import PAGE_FILE, REPORT_FILE, check_report_folder
 from czsl_core.evaluation.result import Result
@@ -22,7 +23,6 @@ from czsl_core.methods.base import kind_of
 from czsl_core.metrics import Metrics
 from czsl_core.models.answers import PairResult
 from czsl_core.runtime.files import write_atomically
-from czsl_core.vocabulary import Pair
 
 CAPTIONS = {
     "curve": "Seen against unseen accuracy as the bias between them is swept. Its area is the AUC.",
@@ -42,11 +42,13 @@ _TSNE_PHOTOS = range(5, 601)
 
 @dataclass(frozen=True)
 class Confusion:
-    truth: Pair
-    answer: Pair
+    truth: tuple[str, ...]
+    answer: tuple[str, ...]
+    """Two pairs, or two cells of one field."""
     count: int
     photos: list[Path]
     """A few of them, the most confident first."""
+    field: str = ""
 
 
 @dataclass(frozen=True)
@@ -84,14 +86,18 @@ def write_report(result: Result, folder: Path, *, title: str = "") -> Report:
 
 
 def _confusions(result: Result) -> list[Confusion]:
-    mistakes = defaultdict(list)
+    mistakes = defaultdict[tuple[str, tuple[str, ...], tuple[str, ...]], list](list)
     for answer in result.answers:
-        if answer.path and not answer.is_right:
-            mistakes[answer.labels[0], answer.pair].append((-answer.score, answer.path))
+        if answer.path and answer.fields is None and not answer.is_right:
+            mistakes["", answer.labels[0], answer.pair].append((-answer.score, answer.path))
+        for name, each in result.judge.judge(answer.labels, answer.fields).items():
+            if answer.path and not each.is_right:
+                cells = (";".join(sorted(each.labels)),), (each.said.value or "nothing",)
+                mistakes[name, *cells].append((-each.said.score, answer.path))
     commonest = sorted(mistakes.items(), key=lambda item: (-len(item[1]), item[0]))[:_CONFUSIONS]
     return [
-        Confusion(*pairs, len(photos), [path for _, path in sorted(photos)[:_CONFUSED_PHOTOS]])
-        for pairs, photos in commonest
+        Confusion(truth, said, len(photos), [p for _, p in sorted(photos)[:_CONFUSED_PHOTOS]], name)
+        for (name, truth, said), photos in commonest
     ]
 
 
@@ -101,23 +107,27 @@ def _figures(
     pairs: list[PairResult],
     confusions: list[Confusion],
 ) -> Iterator[tuple[str, Figure]]:
-    if curves := {name: metrics for name, metrics in curves.items() if metrics.curve}:
+    curves = {name: metrics for name, metrics in curves.items() if metrics.curve}
+    if curves and not result.fields:
         yield "curve", plots.seen_unseen_curves(curves)
-    ids = result.vocabulary.ids(each.pair for each in pairs).tolist()
-    accuracy = dict(zip(ids, (each.accuracy for each in pairs), strict=True))
-    yield "accuracy", plots.accuracy_grid(result.vocabulary, accuracy)
+    if pairs:
+        ids = result.vocabulary.ids(each.pair for each in pairs).tolist()
+        accuracy = dict(zip(ids, (each.accuracy for each in pairs), strict=True))
+        yield "accuracy", plots.accuracy_grid(result.vocabulary, accuracy)
     if confusions:
         yield "confusions", photo_rows([(_caption(c), c.photos) for c in confusions])
     if each := result.main_comparison:
         for key, changes in (("fixed", each.fixed), ("broken", each.broken)):
             if changes:
                 yield key, photo_rows(_commonest_changes(each, changes))
-    if result.embeddings and result.images >= _TSNE_PHOTOS[0]:
+    if result.embeddings and not result.fields and result.images >= _TSNE_PHOTOS[0]:
         yield "tsne", tsne_panels(_spaces(result))
 
 
 def _caption(confusion: Confusion) -> str:
     truth, answer = (plots.short(" ".join(pair)) for pair in (confusion.truth, confusion.answer))
+    if confusion.field:
+        truth = f"{plots.short(confusion.field)}:\n{truth}"
     return f"{truth}\ntaken for {answer}\n{counted(confusion.count, 'time')}"
 
 
@@ -178,7 +188,7 @@ def _page(result: Result, report: Report, title: str) -> str:
             f"<h1>{escape(title)}</h1>",
             *(f"<p>{escape(sentence)}</p>" for sentence in (*result.summary(), *result.notes)),
             *result.tables("html"),
-            f"<p>{_WHOSE_ANSWERS} Calibration error {result.ece:.3f}.</p>",
+            f"<p>{FIELDS_MEANING if result.fields else _WHOSE_ANSWERS} Calibration error {result.ece:.3f}.</p>",
             *pictures,
             tabulate(pairs, headings, "html", disable_numparse=True),
         ]

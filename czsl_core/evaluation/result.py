@@ -2,17 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import NDArray
 from tabulate import tabulate
 
+from czsl_core.data.wording import percent
 from czsl_core.evaluation.comparison import Comparison
+from czsl_core.evaluation.field_tables import field_tables
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.metrics import HEADINGS, Metrics
 from czsl_core.models.answers import Answer, FirstAnswers, PairResult, Tally, by_pair, worst_pairs
-from czsl_core.models.field_figures import FieldTally, field_sentences
+from czsl_core.models.field_figures import FieldJudge, FieldTally, field_sentences
 from czsl_core.vocabulary import Vocabulary
 
 FIRST_ANSWERS = {"trained_accuracy": "trained pairs", "new_accuracy": "new pairs"}
@@ -42,10 +45,15 @@ class Result(Metrics):
     """The models that it was compared with, on the same photos."""
     comparisons: tuple[Comparison, ...] = ()
     """With each of those."""
-    fields: dict[str, FieldTally] = field(default_factory=dict)
-    """Each field's figures, where the labels are in fields."""
+    judge: FieldJudge = field(default_factory=lambda: FieldJudge({}))
+    """Says which field each label is in."""
     embeddings: dict[str, NDArray] = field(default_factory=dict, compare=False)
     """Each branch's embeddings (photos, D), in the order of `answers`."""
+
+    @cached_property
+    def fields(self) -> dict[str, FieldTally]:
+        """Each field's figures, where the labels are in fields."""
+        return self.judge.tallies(self.answers, self.min_score)
 
     @property
     def main_comparison(self) -> Comparison | None:
@@ -57,29 +65,34 @@ class Result(Metrics):
         return len(self.answers)
 
     @property
-    def accuracy(self) -> float:
-        """The share of photos for which `predict`'s first pair is right."""
-        return sum(answer.is_right for answer in self.answers) / self.images
+    def accuracy(self) -> float | None:
+        """The top-1 accuracy of `predict`, on the photos that label both words of its pair."""
+        return self.tally.accuracy if self.tally.photos else None
 
     @property
     def zero_shot_accuracy(self) -> float | None:
-        right = Tally.of(self.answers).zero_shot_right
-        return None if right is None else right / self.images
+        right, photos = self.tally.zero_shot_right, self.tally.photos
+        return None if right is None or not photos else right / photos
 
     def by_pair(self) -> list[PairResult]:
         """How each labelled pair did, the worst first."""
-        return by_pair(self.answers, self.vocabulary.seen)
+        return by_pair(self._answers_by_label, self.vocabulary.seen)
 
     def worst_pairs(self, count: int = 5) -> list[PairResult]:
-        return worst_pairs(self.answers, self.vocabulary.seen, count)
+        return worst_pairs(self._answers_by_label, self.vocabulary.seen, count)
+
+    @property
+    def _answers_by_label(self) -> list[Answer]:
+        return [each for answer in self.answers for each in self.judge.by_label(answer)]
 
     @property
     def tally(self) -> Tally:
-        return Tally.of(self.answers, self.min_score)
+        return Tally.of(self.judge.with_labelled_pair(self.answers), self.min_score)
 
     @property
     def first_answers(self) -> FirstAnswers:
-        return FirstAnswers.of(self.answers + self.withheld, self.min_score)
+        answers = self.judge.with_labelled_pair(self.answers + self.withheld)
+        return FirstAnswers.of(answers, self.min_score)
 
     @property
     def trained_accuracy(self) -> float | None:
@@ -95,7 +108,7 @@ class Result(Metrics):
     def summary(self) -> list[str]:
         """The figures in plain sentences, such as "New pairs: right on 91 of 100 photos."."""
         verdicts = [sentence for each in self.comparisons for sentence in each.sentences()]
-        return [*field_sentences(self.fields), *self.first_answers.sentences(), *verdicts]
+        return [*(list(field_sentences(self.fields)) or self.first_answers.sentences()), *verdicts]
 
     def to_dict(self, name_photo: Callable[[Path], str] = str) -> dict[str, Any]:
         names = (
@@ -118,13 +131,18 @@ class Result(Metrics):
         present = {name: values for name, values in optional.items() if values}
         tally = self.first_answers.overall
         sure = {
-            "sure": None if tally.sure is None else tally.sure / tally.photos,
+            "sure": tally.sure / tally.photos if tally.photos and tally.sure is not None else None,
             "sure_accuracy": tally.sure_and_right / tally.sure if tally.sure else None,
         }
         return self.figures() | {name: getattr(self, name) for name in names} | sure | present
 
     def tables(self, style: str = "plain") -> list[str]:
-        """The first answers, then the field's metrics. `style` is a format of tabulate's."""
+        """Top-1 accuracy and the standard metrics or, for a catalogue, each field's figures.
+
+        `style` is a format of tabulate's.
+        """
+        if self.fields:
+            return [each.render(style) for each in field_tables(self.fields, self.comparisons)]
         return [
             self._table("first answer right (%)", FIRST_ANSWERS, style),
             self._table(f"the field's swept metrics: {self.title} (%)", HEADINGS, style),
@@ -147,7 +165,3 @@ class Result(Metrics):
 
     def _repr_html_(self) -> str:
         return "".join(self.tables("html"))
-
-
-def percent(fraction: float | None) -> str:
-    return "n/a" if fraction is None else f"{100 * fraction:.1f}"

@@ -31,8 +31,10 @@ class StandardScores:
     ) -> None:
         self.vocabulary, self.samples, self.candidates = vocabulary, samples, candidates
         self.raw, self.candidate_count = raw, len(candidates)
-        most = max(len(sample.pairs) for sample in samples)
-        # (photos, most): a photo with fewer pairs repeats them.
+        self.has_pair = np.array([bool(sample.pairs) for sample in samples])
+        """A mask of the photos that count in the metrics, since both words of a label are known."""
+        most = max(1, *(len(sample.pairs) for sample in samples))
+        # (photos, most): a photo with fewer pairs repeats them, and one with none has zeros.
         truth = np.stack([np.resize(vocabulary.ids(s.pairs), most) for s in samples])
         # A true pair that a filter dropped has a column after the candidates, and can never win.
         self.columns = np.concatenate([candidates, np.setdiff1d(truth, candidates)])
@@ -40,7 +42,7 @@ class StandardScores:
         self.labels = order[self.columns.searchsorted(truth, sorter=order)]
         self.pairs = np.stack(vocabulary.indices(self.columns), axis=1)
         self.seen = vocabulary.seen_mask[self.columns]
-        self.of_new_pair = ~self.seen[self.labels].any(1)
+        self.of_new_pair = ~self.seen[self.labels].any(1) & self.has_pair
 
     @cached_property
     def finalists(self) -> Finalists:
@@ -75,7 +77,7 @@ class Evaluation(StandardScores):
         pairs = self.vocabulary.pairs(self.columns[columns])
         rows = zip(self.samples, pairs, scores, self.of_new_pair.tolist(), strict=True)
         return [
-            Answer(photo.pairs, pair, score, path=photo.path, of_new_pair=is_new)
+            Answer(photo.labels, pair, score, path=photo.path, of_new_pair=is_new)
             for photo, pair, score, is_new in rows
         ]
 
@@ -93,9 +95,12 @@ def pooled_metrics(folds: Sequence[StandardScores]) -> Metrics:
             start + np.pad(fold.labels, ((0, 0), (0, most - fold.labels.shape[1])), "edge")
         )
         start += len(fold.columns)
+    rows = np.concatenate([fold.has_pair for fold in folds])
+    if not rows.any():
+        return Metrics(None, None, None, None, None, None)
     return evaluate_finalists(
-        Finalists(*map(np.concatenate, zip(*finalists, strict=True))),
-        np.concatenate(labels),
+        Finalists(*(np.concatenate(part)[rows] for part in zip(*finalists, strict=True))),
+        np.concatenate(labels)[rows],
         np.concatenate([fold.pairs for fold in folds]),
         np.concatenate([fold.seen for fold in folds]),
     )

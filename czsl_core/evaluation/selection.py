@@ -45,6 +45,8 @@ def choose_photos(
 ) -> ChosenPhotos:
     selection = _selection_for(models[0], dataset, asked)
     dataset = dataset.spelled_as(models[0].record.groups)
+    if dataset.is_catalogue and models[0].record.object_field:
+        dataset = replace(dataset, object_field=models[0].record.object_field)
     split: Split = "test" if selection == "all" else selection
     if selection == "all":
         dataset = _all_as_test(dataset)

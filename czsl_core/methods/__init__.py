@@ -12,6 +12,7 @@ from czsl_core.methods.cams_settings import CamsSettings
 from czsl_core.methods.cds_settings import CdsSettings
 from czsl_core.methods.settings import (
     FewShotSettings,
+    FieldQueriesSettings,
     FrozenTowerSettings,
     LinearProbeSettings,
     Settings,
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from czsl_core.methods.base import Method
 
 ZERO_SHOT, FEW_SHOT, PROBE = "zero-shot", "few-shot", "linear-probe"
+FIELD_QUERIES = "field-queries"
 AUTO = "auto"
 """Not a method: training chooses one by held-out photos. It takes CAMS's settings."""
 
@@ -43,6 +45,9 @@ _BUILT_IN = {
     "cams": Registration("czsl_core.methods.cams:Cams", CamsSettings),
     "cds": Registration("czsl_core.methods.cds:Cds", CdsSettings),
     "linear-probe": Registration("czsl_core.methods.linear_probe:LinearProbe", LinearProbeSettings),
+    FIELD_QUERIES: Registration(
+        "czsl_core.methods.field_queries:FieldQueries", FieldQueriesSettings
+    ),
 }
 _INSTALLED = entry_points(group="czsl.methods")
 

@@ -1,7 +1,7 @@
 """What the trainer, the evaluator and the predictor ask of a method."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +25,8 @@ Targets = Mapping[Kind, Tensor]
 """Each photo's row (B,) in each table."""
 Unknown = Mapping[Kind, Tensor]
 """Masks (B, N) of the rows that a photo's labels do not make false. No loss counts them."""
+Labels = Sequence[Sequence[Pair]]
+"""Each photo's labels. In a catalogue, a label's attribute or object is "" if it is unknown."""
 
 _OUT_OF_THE_RUNNING = 50.0
 
@@ -48,11 +50,14 @@ class Encoding:
     """Where each latent unit looked in each block, (B, M, K, P), when maps are asked for."""
     gate: Tensor | None = None
     """How open each latent unit's gate was in each block, (B, M, K), from 0 to 1."""
+    field_attention: Tensor | None = None
+    """Where each field's query looked, (B, F, P): the sorted groups, and then the object."""
 
     def row(self, row: int) -> "Encoding":
         """One photo's part, as a batch of one."""
         part = slice(row, row + 1)
-        maps = (None if values is None else values[part] for values in (self.attention, self.gate))
+        whole = self.attention, self.gate, self.field_attention
+        maps = (None if values is None else values[part] for values in whole)
         return Encoding(
             {name: e[part] for name, e in self.branches.items()}, self.pooled[part], *maps
         )
@@ -66,6 +71,8 @@ class Method(nn.Module):
     """Epochs before the whole model is training. None of them is kept if a later one exists."""
     has_closed_form = False
     """Whether `fit` trains it, in place of gradient steps on its `losses`."""
+    token_photos = 0
+    """How many of the training photos `fit_tokens` reads, if the method has that step."""
     prompts: Prompts
     log_scale: Tensor
 
@@ -149,8 +156,16 @@ class Method(nn.Module):
         pairs = {branch: logits[branch] for branch in shares}
         return fusion_terms(self.settings.fusion, pairs, shares, primitives, primitive_share)
 
-    def fit(self, embeddings: Tensor, labels: Sequence[Sequence[Pair]]) -> None:
-        """Solve a closed form, from frozen unit embeddings (N, D) and each photo's pairs."""
+    def branch_probabilities(self, branch: str, logits: Tensor) -> Tensor:
+        """What one branch believes on its own, from its logits (B, rows)."""
+        return logits.softmax(-1)
+
+    def fit(self, embeddings: Tensor, labels: Labels) -> None:
+        """Solve a closed form, from frozen unit embeddings (N, D) and each photo's labels."""
+        raise NotImplementedError
+
+    def fit_tokens(self, read: Callable[[], Iterator[Features]], labels: Labels) -> None:
+        """Learn from a sample of the photos before `fit`. `read` gives them a batch at a time."""
         raise NotImplementedError
 
     def losses(

@@ -4,7 +4,7 @@ score = log p(attribute) + log p(object) + a share of zero-shot's logit, where e
 a logistic regression on the frozen embedding.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -12,12 +12,13 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from czsl_core.backbones.base import POOLED, Backbone, Features
-from czsl_core.methods.base import Encoding, Method, Unknown, unit
+from czsl_core.methods.base import Encoding, Labels, Method, Unknown, unit
+from czsl_core.methods.field_labels import field_labels
 from czsl_core.methods.prompts import Kind, Prompts
 from czsl_core.methods.prompts.summed import SummedPrompts
 from czsl_core.methods.prompts.terms import Table
 from czsl_core.methods.settings import LinearProbeSettings
-from czsl_core.vocabulary import Pair, Vocabulary
+from czsl_core.vocabulary import Vocabulary
 
 
 class LinearProbe(Method):
@@ -61,21 +62,17 @@ class LinearProbe(Method):
         return {"pair": self.settings.zero_shot_weight}, self.settings.primitive_weight
 
     @torch.no_grad()
-    def fit(self, embeddings: Tensor, labels: Sequence[Sequence[Pair]]) -> None:
+    def fit(self, embeddings: Tensor, labels: Labels) -> None:
         """One regression for the objects, and one for each group of attributes."""
-        photos, pairs = zip(*((row, p) for row, own in enumerate(labels) for p in own), strict=True)
-        attributes, objects = self.vocabulary.indices(self.vocabulary.ids(pairs))
-        examples, groups = embeddings.cpu().numpy(), self.vocabulary.group_indices[attributes]
-        self._regress("object", examples, np.column_stack([photos, objects]))
-        for group in np.unique(groups):
-            stated = np.column_stack([photos, attributes])[groups == group]
-            self._regress("attribute", examples, stated)
+        examples = embeddings.cpu().numpy()
+        for field in field_labels(self.vocabulary, labels):
+            photos, values = field.stated.nonzero().T
+            self._regress(field.role, examples, photos.numpy(), field.words[values].numpy())
 
-    def _regress(self, role: str, examples: NDArray, stated: NDArray[np.int64]) -> None:
-        """From rows of a photo and a word. A photo with several words is shared between them."""
+    def _regress(self, role: str, examples: NDArray, photos: NDArray, targets: NDArray) -> None:
+        """From each label's photo and word. A photo with several words is shared between them."""
         from sklearn.linear_model import LogisticRegression
 
-        photos, targets = np.unique(stated, axis=0).T
         if len(set(targets)) < 2:
             return
         solved = LogisticRegression(C=self.settings.inverse_penalty, max_iter=2_000)

@@ -63,7 +63,7 @@ _PAPER = {
 _PAPER_CDS = {"fusion": "probability", "alpha": 0.5, "dropout": 0.0, "word_dropout": 0.0}
 # CSP's rate is constant, so it is never halved.
 _PAPER_CSP = {"epochs": 20, "batch_size": 128, "word_lr": 5e-5, "halve_every": 1_000}
-# The probe is in no paper, and keeps its own recipe.
+# These methods are in no paper, and keep their own recipe.
 _PAPER_PROBE = {"epochs": 1, "augment": "none", "words": "offsets", "fusion": "log-product"}
 
 
@@ -80,6 +80,7 @@ def _benchmark(
         "cams": lora | {"beta": beta},
         "cds": _PAPER_CDS,
         "linear-probe": _PAPER_PROBE,
+        "field-queries": _PAPER_PROBE,
     }
 
 

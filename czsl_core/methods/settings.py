@@ -30,7 +30,7 @@ class Settings:
     """A preset fills these in, and any one can be overridden."""
 
     method: str = "cams"
-    """auto, few-shot, cams, cds, baseline, csp, linear-probe, or a method that you installed."""
+    """auto, few-shot, cams, cds, baseline, csp, linear-probe, field-queries, or one you install."""
     preset: str = "quick"
     """quick, large, demo or general on a CPU; or a paper's: mit-states, ut-zappos or c-gqa."""
     backbone: str = DEFAULT_BACKBONE
@@ -130,7 +130,7 @@ class Settings:
         if self.vocabulary == "broad" and self.words != "composed":
             raise UserError("The broad vocabulary has too many pairs to embed: use composed words.")
         if self.words == "summed" and not isinstance(self, ClosedFormSettings):
-            raise UserError("Summed words learn nothing: they are for few-shot and linear-probe.")
+            raise UserError("Summed words learn nothing: use a closed-form method.")
         if self.words == "composed" and self.templates != Settings.templates:
             raise UserError("Composed words take only the default template.")
         if wrong := [group for group in self.groups if not all(group.partition("="))]:
@@ -172,6 +172,20 @@ class LinearProbeSettings(ClosedFormSettings):
     """linear-probe: scikit-learn's C. Larger fits the training photos more closely."""
     zero_shot_weight: Weight = 0.5
     """linear-probe: the weight of zero-shot's logit."""
+
+
+@checked
+class FieldQueriesSettings(ClosedFormSettings):
+    query_photos: Count = 1_000
+    """field-queries: learn the queries on at most this many photos, whose patches are cached."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.vocabulary == "broad" or self.fusion != "log-product":
+            raise UserError(
+                "field-queries knows only the data's words, and multiplies their probabilities: "
+                "use it on the quick preset."
+            )
 
 
 @checked

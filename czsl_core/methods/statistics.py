@@ -38,8 +38,9 @@ class PairStatistics:
 
     @classmethod
     def of(cls, embeddings: Tensor, labels: Sequence[Sequence[Pair]]) -> "PairStatistics":
-        """From unit embeddings (N, D) and each photo's pairs."""
-        photos, pairs = zip(*((row, p) for row, own in enumerate(labels) for p in own), strict=True)
+        """From unit embeddings (N, D) and each photo's labels, of which whole pairs count."""
+        stated = ((row, pair) for row, own in enumerate(labels) for pair in own if all(pair))
+        photos, pairs = zip(*stated, strict=True)
         rows = embeddings.cpu()[list(photos)]
         return _pool(pairs, torch.ones(len(rows)), rows, rows[:0], torch.zeros(()))
 

@@ -58,6 +58,7 @@ def training_command(record: Record) -> str:
         flags = ["--from", record.started_from, "--data", sources[-1], "--out", "DIR"]
     else:
         flags = ["--data", *sources, "--out", "DIR", *_setting_flags(record.settings)]
+    flags += record.column_flags
     return shlex.join(printable(" ".join(word.split())) for word in ["czsl", "train", *flags])
 
 
@@ -81,10 +82,10 @@ def _word_list(words: tuple[str, ...]) -> str:
 def _validation(record: Record) -> Iterator[str]:
     """The paragraphs of that section."""
     if summary := record.summary():
-        yield " ".join(summary)
+        yield re.sub(r"([\\`\[<])", r"\\\1", " ".join(summary))  # It may quote a field's values.
     elif not record.validation:
         yield "No photos were held out, so nothing was measured."
-    if record.validation:
+    if record.validation and not record.fields:
         yield (
             "The field's metrics, in percent, which sweep a bias and use no filter. "
             f"It was measured {record.protocol.description}, and calibrated on the same photos, so "

@@ -2,14 +2,29 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from czsl_core.data.wording import counted
 from czsl_core.models.answers import Answer
-from czsl_core.prediction import FieldScore
+from czsl_core.prediction import FieldScore, Prediction
 from czsl_core.vocabulary import Pair, plain_word
 
 _UNANSWERED = FieldScore("", 0.0, sure=False)
+
+
+@dataclass(frozen=True)
+class ValueTally:
+    """Counts of the photos that are labelled with one value."""
+
+    photos: int
+    recalled: int
+    taken_for: dict[str, int]
+    """The wrong best values that they got, the commonest first."""
+
+    @property
+    def recall(self) -> float:
+        return self.recalled / self.photos
 
 
 @dataclass(frozen=True)
@@ -23,28 +38,47 @@ class FieldTally:
     commonest: str
     """The value that most of these photos have."""
     commonest_right: int
+    values: dict[str, ValueTally] = field(default_factory=dict)
+    """The commonest first."""
 
-    def to_dict(self) -> dict[str, float | str | None]:
+    @property
+    def accuracy(self) -> float:
+        return self.right / self.photos
+
+    @property
+    def coverage(self) -> float:
+        return self.filled / self.photos
+
+    @property
+    def precision(self) -> float | None:
+        return self.filled_and_right / self.filled if self.filled else None
+
+    @property
+    def commonest_accuracy(self) -> float:
+        return self.commonest_right / self.photos
+
+    def to_dict(self) -> dict[str, Any]:
         return {
             "photos": self.photos,
-            "accuracy": self.right / self.photos,
-            "filled": self.filled / self.photos,
-            "filled_accuracy": self.filled_and_right / self.filled if self.filled else None,
+            "accuracy": self.accuracy,
+            "filled": self.coverage,
+            "filled_accuracy": self.precision,
             "commonest": self.commonest,
-            "commonest_accuracy": self.commonest_right / self.photos,
+            "commonest_accuracy": self.commonest_accuracy,
+            "values": {
+                value: {"photos": own.photos, "recall": own.recall, "taken_for": own.taken_for}
+                for value, own in self.values.items()
+            },
         }
 
     def __str__(self) -> str:
         accuracy = (
-            f"right on {self.right / self.photos:.0%} of {counted(self.photos, 'photo')}; always "
-            f"'{self.commonest}' {self.commonest_right / self.photos:.0%}."
+            f"right on {self.accuracy:.0%} of {counted(self.photos, 'photo')}; always "
+            f"'{self.commonest}' {self.commonest_accuracy:.0%}."
         )
-        if not self.filled:
+        if self.precision is None:
             return f"{accuracy} Never filled."
-        return (
-            f"{accuracy} Filled for {self.filled / self.photos:.0%}, and then right on "
-            f"{self.filled_and_right / self.filled:.0%}."
-        )
+        return f"{accuracy} Filled for {self.coverage:.0%}, with {self.precision:.0%} precision."
 
 
 @dataclass(frozen=True)
@@ -56,7 +90,7 @@ class Judged:
 
     @property
     def is_right(self) -> bool:
-        """Of several values in a cell, any one counts."""
+        """Whether the best value is one of those in the labelled cell."""
         return self.said.value in self.labels
 
 
@@ -65,28 +99,67 @@ class FieldJudge:
     group_of: Mapping[str, str]
     object_field: str = ""
 
+    def fields_of(self, prediction: Prediction) -> dict[str, FieldScore]:
+        """A model that was not trained on a catalogue answers its objects' field with its pair."""
+        object_ = FieldScore(
+            prediction.pairs[0].object, prediction.objects[0].score, prediction.sure
+        )
+        return prediction.fields | {
+            self.object_field: prediction.fields.get(self.object_field, object_)
+        }
+
+    def field_of(self, answer: Answer) -> str:
+        """The field that the answer's best pair is about, if it is judged by field."""
+        return "" if answer.fields is None else self.group_of.get(answer.pair[0], "")
+
     def judge(
-        self, pairs: Iterable[Pair], said: Mapping[str, FieldScore] | None
+        self, labels: Iterable[Pair], said: Mapping[str, FieldScore] | None
     ) -> dict[str, Judged]:
-        """For each field in which a photo with these pairs has a label."""
+        """For each field in which a photo with these labels has a value."""
         if said is None:
             return {}
-        labels = defaultdict(set)
-        for attribute, object_ in pairs:
+        values = defaultdict(set)
+        for attribute, object_ in labels:
             if group := self.group_of.get(attribute):
-                labels[group].add(plain_word(attribute, group))
-            if self.object_field:
-                labels[self.object_field].add(object_)
-        return {name: Judged(said.get(name, _UNANSWERED), own) for name, own in labels.items()}
+                values[group].add(plain_word(attribute, group))
+            if self.object_field and object_:
+                values[self.object_field].add(object_)
+        return {name: Judged(said.get(name, _UNANSWERED), own) for name, own in values.items()}
+
+    def every_field(self, answers: Iterable[Answer]) -> list[Judged]:
+        return [each for a in answers for each in self.judge(a.labels, a.fields).values()]
+
+    def with_labelled_pair(self, answers: Iterable[Answer]) -> list[Answer]:
+        """The answers whose best pair can be judged, since both its fields are labelled."""
+        return [
+            answer
+            for answer in answers
+            if not (name := self.field_of(answer))
+            or any(object_ and self.group_of.get(a) == name for a, object_ in answer.labels)
+        ]
+
+    def by_label(self, answer: Answer) -> Iterator[Answer]:
+        """An answer for each labelled pair, which names the object with that pair's own field."""
+        if answer.fields is None:
+            yield answer
+            return
+        for attribute, object_ in filter(all, answer.labels):
+            name = self.group_of.get(attribute, "")
+            said = answer.fields.get(name, _UNANSWERED)
+            named = attribute if plain_word(attribute, name) in said.guesses else said.value
+            yield replace(answer, labels=((attribute, object_),), pair=(named, answer.pair[1]))
 
     def credit(self, answer: Answer) -> float:
         """The share of the photo's labelled fields that are right or, with none, of its pair."""
-        judged = self.judge(answer.labels, answer.fields).values()
+        judged = self.every_field([answer])
         return sum(each.is_right for each in judged) / len(judged) if judged else answer.is_right
 
-    def tallies(self, answers: Sequence[Answer]) -> dict[str, FieldTally]:
-        judged = by_field(self.judge(answer.labels, answer.fields) for answer in answers)
-        return {name: _tally(own) for name, own in judged.items()}
+    def tallies(
+        self, answers: Sequence[Answer], min_score: float | None = None
+    ) -> dict[str, FieldTally]:
+        """With `min_score`, fields are filled from that score and not from their thresholds."""
+        photos = (self.judge(answer.labels, _refilled(answer, min_score)) for answer in answers)
+        return {name: _tally(own) for name, own in by_field(photos).items()}
 
 
 def by_field(photos: Iterable[Mapping[str, Judged]]) -> dict[str, list[Judged]]:
@@ -101,13 +174,37 @@ def field_sentences(tallies: Mapping[str, FieldTally]) -> Iterator[str]:
     return (f"{name}: {tally}" for name, tally in tallies.items())
 
 
+def _refilled(answer: Answer, min_score: float | None) -> dict[str, FieldScore] | None:
+    if min_score is None or answer.fields is None:
+        return answer.fields
+
+    def refill(said: FieldScore) -> FieldScore:
+        sure = answer.familiar and said.score >= min_score
+        return replace(said, sure=sure, others=[*map(refill, said.others)])
+
+    return {name: refill(said) for name, said in answer.fields.items()}
+
+
 def _tally(judged: Sequence[Judged]) -> FieldTally:
     filled = [each for each in judged if each.said.sure]
-    values = Counter(value for each in judged for value in sorted(each.labels))
+    labelled_as = defaultdict(list)
+    for each in judged:
+        for value in sorted(each.labels):
+            labelled_as[value].append(each)
+    commonest_first = sorted(labelled_as, key=lambda value: -len(labelled_as[value]))
+    values = {value: _value_tally(value, labelled_as[value]) for value in commonest_first}
     return FieldTally(
         len(judged),
         sum(each.is_right for each in judged),
         len(filled),
-        sum(each.is_right for each in filled),
-        *values.most_common(1)[0],
+        sum(each.labels.issuperset(each.said.filled) for each in filled),
+        commonest_first[0],
+        values[commonest_first[0]].photos,
+        values,
     )
+
+
+def _value_tally(value: str, judged: Sequence[Judged]) -> ValueTally:
+    missed = [each for each in judged if value not in each.said.guesses]
+    wrong = Counter(each.said.value for each in missed if each.said.value and not each.is_right)
+    return ValueTally(len(judged), len(judged) - len(missed), dict(wrong.most_common()))

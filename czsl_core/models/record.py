@@ -3,19 +3,21 @@
 import hashlib
 import json
 import math
+import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Literal
 
 from pydantic import Field, FiniteFloat, TypeAdapter, ValidationError
 
+from czsl_core.data.wording import some_of
 from czsl_core.errors import UserError
 from czsl_core.methods import FEW_SHOT, StoredSettings, registration
 from czsl_core.models.answers import FirstAnswers, Tally
 from czsl_core.models.field_figures import FieldJudge, FieldTally, field_sentences
 from czsl_core.models.protocol import Protocol
 from czsl_core.older_formats.upgrade import Blend, upgrade_record
-from czsl_core.vocabulary import Pair, Vocabulary
+from czsl_core.vocabulary import Pair, Vocabulary, plain_word
 
 FORMAT_VERSION = 4
 CONFIG_FILE = "config.json"
@@ -72,6 +74,10 @@ class Calibration:
     thresholds: ConfidenceThresholds | None = None
     field_thresholds: dict[str, FiniteFloat] = field(default_factory=dict)
     """The score from which each field is filled."""
+    other_value_thresholds: dict[str, FiniteFloat] = field(default_factory=dict)
+    """For each field whose cells may hold several values, the same for those after the best."""
+    headline_field: str = ""
+    """If it is set, the best pair takes its attribute from this field."""
     max_distance: FiniteFloat | None = None
     """A photo further than this from every seen pair's mean is out of distribution."""
     max_new_pair_distance: FiniteFloat | None = None
@@ -154,6 +160,8 @@ class Record:
     added_attributes: tuple[str, ...] = ()
     added_objects: tuple[str, ...] = ()
     """The words that came with added photos, and that the weights were never trained on."""
+    added_values: dict[str, tuple[str, ...]] | None = None
+    """In place of those three, a catalogue has the values that were added to each field."""
     calibration: Calibration = field(default_factory=Calibration)
     statistics_embedding: Literal["tower", "frozen"] = "tower"
     """Whether the statistics describe the model's own image tower or the frozen one."""
@@ -178,16 +186,29 @@ class Record:
         return FieldJudge(self.groups, self.object_field)
 
     @property
+    def column_flags(self) -> list[str]:
+        """The flags that name a catalogue's columns, as they were in training."""
+        if not self.object_field:
+            return []
+        names = (self.calibration.headline_field, *sorted(self.groups.values()))
+        fields = ",".join(dict.fromkeys(filter(None, names)))
+        return ["--attribute-column", fields, "--object-column", self.object_field]
+
+    @property
     def answers_from_statistics(self) -> bool:
         has_classifier = self.method == FEW_SHOT or self.statistics_embedding == "frozen"
-        return has_classifier or bool(self.added_pairs)
+        return has_classifier or bool(self.added_pairs or self.added_values)
 
     def summary(self) -> list[str]:
         """How the model did on photos that it had not trained on, in plain sentences."""
         if not self.finished:
             return [f"Training stopped early: this is epoch {self.epoch}, and is not calibrated."]
         said = [*field_sentences(self.fields)]
-        if self.first_answers:
+        if self.added_values is not None:
+            return [*said, *self._added_to_fields(self.added_values)]
+        if self.fields:
+            said.append("These figures are from photos that were held out of training.")
+        elif self.first_answers:
             said += self.first_answers.sentences("held-out photo")
         elif self.held_out:
             photos = "held-out new photo" if self.started_from else "held-out photo"
@@ -197,6 +218,17 @@ class Record:
         if self.blend:
             said.append(str(self.blend))
         return said + self._choice()
+
+    def _added_to_fields(self, added: dict[str, tuple[str, ...]]) -> list[str]:
+        values = [f"'{plain_word(word, name)}' to {name}" for name in added for word in added[name]]
+        sources = self.dataset.split(" + ")
+        command = ["czsl", "train", "--data", *sources, *self.column_flags, "--out", "DIR"]
+        return [
+            *([f"Added {some_of(values)}."] if values else []),
+            *(["The figures are from new photos that were held out."] if self.fields else []),
+            "Without the old photos, a new value is learned only roughly, and the new photos do "
+            f"not improve the earlier values. To learn from them fully, run: {shlex.join(command)}",
+        ]
 
     def _choice(self) -> list[str]:
         said = []

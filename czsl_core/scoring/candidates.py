@@ -19,7 +19,7 @@ from czsl_core.models.record import FilterKind
 from czsl_core.prediction import VocabularyName
 from czsl_core.scoring.filters import WITHOUT_THRESHOLDS, known_pairs, make_filter
 from czsl_core.scoring.pair_grid import Ids, Mask, PairGrid
-from czsl_core.vocabulary import Vocabulary
+from czsl_core.vocabulary import Vocabulary, parse_groups
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +61,11 @@ class Candidates:
     ids: Ids
     """The pairs to score: the kept ones, or their shortlist."""
 
+    @property
+    def asks_for_fields(self) -> bool:
+        """Whether the user gave groups, each of which is then to be answered."""
+        return self.vocabulary_name == "typed" and self.grid.has_given_groups
+
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
@@ -71,6 +76,8 @@ class Request:
     attributes: Words = None
     objects: Words = None
     """Words to use in place of the vocabulary's."""
+    groups: Iterable[str] | None = None
+    """Fields to answer in place of `attributes`, each written as "colour=red,blue"."""
     filter: FilterKind | Literal["auto"] = "auto"
     """"auto" is the model's own on its own words. "known" keeps only the seen pairs."""
     low: float | None = None
@@ -88,10 +95,13 @@ class Request:
     def __post_init__(self) -> None:
         if self.new_pairs is not None and not 0 <= self.new_pairs <= 1:
             raise UserError(f"The share of new pairs is {self.new_pairs}: use 0 to 1.")
+        if self.groups is not None and self.attributes is not None:
+            raise UserError("The groups list the attributes: give one or the other.")
 
     @property
     def leaves_words_open(self) -> bool:
-        return self.vocabulary == "auto" and self.attributes is None and self.objects is None
+        typed = self.attributes, self.objects, self.groups
+        return self.vocabulary == "auto" and all(words is None for words in typed)
 
 
 class Resolver:
@@ -163,6 +173,10 @@ class Resolver:
 
     def _words(self, request: Request, suits_own_words: bool) -> tuple[VocabularyName, Vocabulary]:
         """The words, with the model's seen pairs marked among them."""
+        if request.groups is not None:
+            group_of = parse_groups(request.groups)
+            request = replace(request, groups=None, attributes=tuple(group_of))
+            return "typed", self._words(request, suits_own_words)[1].with_groups(group_of)
         own, asked = self.model.method.vocabulary, request.vocabulary
         attributes, objects = request.attributes, request.objects
         if attributes is not None and objects is not None:

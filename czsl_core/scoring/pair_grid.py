@@ -71,6 +71,8 @@ class PairGrid:
         if not self.model.trained:
             return self.attribute_rows >= 0, self.object_rows >= 0
         attributes, objects = map(list, zip(*seen, strict=True))
+        if (record := self.model.record).object_field:  # A value's rows may all lack the object.
+            attributes, objects = [*record.attributes], [*record.objects]
         return np.isin(words.attributes, attributes), np.isin(words.objects, objects)
 
     @cached_property
@@ -116,8 +118,16 @@ class PairGrid:
         return is_saved and not self.embeds_new_words
 
     @cached_property
+    def has_given_groups(self) -> bool:
+        """Whether the vocabulary comes with groups, and they are not the built-in ones."""
+        given, built_in = self.vocabulary.groups, self.model.broad_vocabulary.groups
+        return bool(given) and given[: len(built_in)] != built_in
+
+    @cached_property
     def groups(self) -> Vocabulary:
         """The vocabulary, with each attribute in the group that it or the model gives it."""
+        if self.has_given_groups:
+            return self.vocabulary
         return self.vocabulary.with_groups(
             self.vocabulary.group_of | self.model.method.vocabulary.group_of
         )

@@ -105,7 +105,7 @@ class Scorer:
         pairs, found = self.pairs, {}
         learned_share = logits.softmax(-1)[:, pairs.learned_columns].sum(1, keepdim=True)
         for branch, own in branches.items():
-            own = own.softmax(-1)
+            own = pairs.model.method.branch_probabilities(branch, own)
             if kind_of(branch) == "pair":
                 own = own * learned_share
             else:

@@ -11,6 +11,7 @@ from czsl_core.scoring.candidates import Candidates
 
 SHORTLIST = 24
 MAX_EXHAUSTIVE_PAIRS = 256
+_OBJECTS_WITH_FIELDS = 2
 
 
 def needs_shortlist(candidates: Candidates) -> bool:
@@ -37,7 +38,18 @@ def shortlist(candidates: Candidates, photo: Embeddings, prior: torch.Tensor | N
     scores = blend_shortlist_scores(scores, grid, photo)
     if prior is not None:
         scores = scores + prior
+    if candidates.asks_for_fields:
+        return _every_value(candidates, scores[0].cpu())
     best = scores[0].cpu()[candidates.ids].topk(min(SHORTLIST, len(candidates.ids))).indices
     added = model.record.added_pairs if candidates.vocabulary_name == "typed" else ()
     added_ids = grid.vocabulary.ids(each.pair for each in added if each.pair in grid.vocabulary)
     return replace(candidates, ids=np.union1d(candidates.ids[best.numpy()], added_ids))
+
+
+def _every_value(candidates: Candidates, scores: torch.Tensor) -> Candidates:
+    """All the pairs of the likeliest objects, so that no value of any field is left out."""
+    words = candidates.grid.vocabulary
+    scores = scores.masked_fill(torch.from_numpy(~candidates.kept), -torch.inf)
+    of_objects = scores.view(len(words.attributes), -1).amax(0)
+    best = of_objects.topk(min(_OBJECTS_WITH_FIELDS, len(of_objects))).indices.numpy()
+    return replace(candidates, ids=candidates.ids[np.isin(words.indices(candidates.ids)[1], best)])

@@ -23,7 +23,7 @@ from czsl_core.scoring.pair_grid import Ids, PairGrid
 
 BALANCE, PRIOR, ADDED_PHOTOS, DETECTOR = "balance", "prior", "added photos", "detector"
 
-_ABSENT = -1e4
+ABSENT = -1e4
 # The logits for an added pair that a photo at its very mean would get, with no other pair near.
 _ADDED_SHARPNESS = 20.0
 # All the pairs of added words together trail the others by this many logits.
@@ -107,7 +107,7 @@ class UntrainedWords:
 
     def __call__(self, logits: Tensor, embeddings: Embeddings) -> Tensor:
         shape = -1, len(self.attributes), len(self.objects)
-        trained = logits.view(shape).masked_fill(~self.attributes, _ABSENT)
+        trained = logits.view(shape).masked_fill(~self.attributes, ABSENT)
         zero_shot = self.zero_shot(embeddings).view(shape)
         untrained_objects = zero_shot.logsumexp(1)
         both = torch.lerp(trained.logsumexp(1), untrained_objects, self.zero_shot_weight)
@@ -118,8 +118,8 @@ class UntrainedWords:
 def _divide(trained: Tensor, zero_shot: Tensor, is_trained: Tensor) -> Tensor:
     """Log-probabilities along dimension 1."""
     zero_shot = zero_shot.log_softmax(1)
-    share = zero_shot.masked_fill(~is_trained, _ABSENT).logsumexp(1, keepdim=True)
-    among_trained = trained.masked_fill(~is_trained, _ABSENT).log_softmax(1)
+    share = zero_shot.masked_fill(~is_trained, ABSENT).logsumexp(1, keepdim=True)
+    among_trained = trained.masked_fill(~is_trained, ABSENT).log_softmax(1)
     return torch.where(is_trained, share + among_trained, zero_shot)
 
 
@@ -157,8 +157,8 @@ class AddedWords:
         self.has_added_word = has_added_word
 
     def __call__(self, logits: Tensor, embeddings: Embeddings) -> Tensor:
-        added = logits.masked_fill(~self.has_added_word, _ABSENT).logsumexp(1, keepdim=True)
-        others = logits.masked_fill(self.has_added_word, _ABSENT).logsumexp(1, keepdim=True)
+        added = logits.masked_fill(~self.has_added_word, ABSENT).logsumexp(1, keepdim=True)
+        others = logits.masked_fill(self.has_added_word, ABSENT).logsumexp(1, keepdim=True)
         excess = (added - others + _ADDED_WORDS_TRAIL).clamp_min(0)
         return logits - excess * self.has_added_word
 
@@ -185,7 +185,7 @@ class AddedPairs:
 
     def __call__(self, logits: Tensor, embeddings: Embeddings) -> Tensor:
         distances = self.statistics.distances(embeddings[self.embedding])
-        earlier = distances.masked_fill(self.is_added, -_ABSENT).amin(1, keepdim=True)
+        earlier = distances.masked_fill(self.is_added, -ABSENT).amin(1, keepdim=True)
         inside = torch.minimum(earlier, self.radii) - distances[:, self.rows]
         raised = logits.logsumexp(1, keepdim=True) + _ADDED_SHARPNESS * inside / self.radii
         both = torch.stack([logits[:, self.columns], raised])

@@ -10,17 +10,24 @@ from torch import Tensor
 
 from czsl_core.calibration.folds import Folds
 from czsl_core.data.broad_words import broad_vocabulary
-from czsl_core.data.dataset import Dataset, Sample
+from czsl_core.data.dataset import SPLITS, Dataset, Sample
 from czsl_core.methods.settings import Settings
 from czsl_core.metrics import World
 from czsl_core.models.answers import Answer, FirstAnswers
+from czsl_core.models.field_figures import FieldJudge
 from czsl_core.models.model import TOWER, Embeddings, Model
+from czsl_core.models.photo_log import HeldOutPredictions
 from czsl_core.models.record import BALANCED, Calibration, Record, TaskName
 from czsl_core.older_formats.blends import blend_formula
 from czsl_core.scoring import terms
 from czsl_core.scoring.embedded_pairs import EmbeddedPairs
 from czsl_core.scoring.fields import FieldReader
-from czsl_core.scoring.out_of_distribution import CompetingObjects, competing_objects
+from czsl_core.scoring.out_of_distribution import (
+    CompetingObjects,
+    InDistribution,
+    competing_objects,
+    in_distribution,
+)
 from czsl_core.scoring.pair_grid import PairGrid
 from czsl_core.scoring.prior import pair_prior
 from czsl_core.scoring.scorer import Formula, Scorer
@@ -41,6 +48,8 @@ class Task(ABC):
     """If not, training keeps the last epoch."""
     worlds: ClassVar[tuple[World, ...]] = ("closed", "open")
     """Those in which training reports the standard metrics."""
+    is_trained_beside_zero_shot: ClassVar[bool] = True
+    """Whether training also measures zero-shot, for which it has to embed the pairs."""
 
     # Training
 
@@ -54,8 +63,7 @@ class Task(ABC):
         if settings.as_published:
             return words
         # A word with no training photo could only learn to lose, so it is left to the backbone.
-        attributes, objects = (sorted(set(each)) for each in zip(*words.seen, strict=True))
-        return Vocabulary.of(attributes, objects, words.seen).with_groups(dataset.groups)
+        return Vocabulary.of(*dataset.words("train"), words.seen).with_groups(dataset.groups)
 
     @abstractmethod
     def auto_methods(self, photos: Sequence[Sample], shared: dict) -> list[Settings]:
@@ -86,17 +94,28 @@ class Task(ABC):
             object_allowances={w: max(earlier.get(w, 0), added.get(w, 0)) for w in earlier | added}
         )
 
+    def added_values(self, base: Model, grown: Model) -> dict[str, tuple[str, ...]] | None:
+        """The values that added photos bring to each field, or None if they bring whole pairs."""
+        return None
+
     # Validation and calibration
 
     @abstractmethod
     def folds(
-        self, dataset: Dataset, seed: int, validation: "Evaluator | None"
+        self, dataset: Dataset, settings: Settings, validation: "Evaluator | None"
     ) -> Iterator[Dataset]:
         """The cross-validation folds that are needed besides the validation split, if any."""
 
     @abstractmethod
     def calibrate(self, model: Model, folds: Folds) -> Model:
         """Fit the model's calibration on held-out photos, each step under the earlier ones."""
+
+    def sort_answers(self, answers: Sequence[tuple[str, Answer]]) -> HeldOutPredictions:
+        """From the folds' answers with their photos' digests. A photo may have one of each kind."""
+        return HeldOutPredictions(
+            held_out={digest: answer for digest, answer in answers if not answer.of_new_pair},
+            withheld={digest: answer for digest, answer in answers if answer.of_new_pair},
+        )
 
     # Scoring
 
@@ -108,7 +127,7 @@ class Task(ABC):
     def standard_scorer(self, pairs: EmbeddedPairs) -> Scorer:
         """Leaves out the temperature, the bias and the prior, as the standard metrics require."""
         fitted = pairs.model.record.calibration
-        neutral = replace(fitted, temperature=1.0, bias=0.0, new_pairs=BALANCED)
+        neutral = replace(fitted, temperature=1.0, bias=0.0, new_pairs=BALANCED, headline_field="")
         return self._scorer(pairs, neutral, prior=None)
 
     def log_prior(self, grid: PairGrid) -> Tensor | None:
@@ -158,9 +177,13 @@ class Task(ABC):
         margin = competing_objects(model, objects).margin(tower, fitted.object_allowances)
         return margin >= fitted.min_object_margin
 
+    def in_distribution(self, model: Model, embeddings: Embeddings) -> InDistribution:
+        return in_distribution(model, embeddings, self.shows_own_object(model, embeddings))
+
     def field_reader(self, grid: PairGrid, *, is_own_vocabulary: bool) -> FieldReader:
         is_broad = grid.groups.groups == grid.model.broad_vocabulary.groups
-        return FieldReader(grid.groups, is_broad=is_broad)
+        are_typed = grid.has_given_groups and not is_own_vocabulary
+        return FieldReader(grid.groups, is_broad=is_broad, always_apply=are_typed)
 
     def field_names(self, model: Model) -> tuple[list[str], list[str]]:
         """The fields that a table of predictions can have, and those that it has by default."""
@@ -171,6 +194,15 @@ class Task(ABC):
 
     def is_judged_by_field(self, dataset: Dataset) -> bool:
         return dataset.is_catalogue
+
+    def field_judge(self, model: Model, dataset: Dataset) -> FieldJudge:
+        return FieldJudge(dataset.groups, dataset.object_field)
+
+    def vocabulary_for(self, dataset: Dataset) -> Vocabulary | str:
+        """What the model is asked to choose among for a dataset: a catalogue's own fields."""
+        if not dataset.is_catalogue:
+            return "auto"
+        return Vocabulary.of(*dataset.words(*SPLITS)).with_groups(dataset.groups)
 
     def accuracy(self, record: Record, answers: Sequence[Answer]) -> float:
         """The one figure by which `--method auto` compares models on held-out photos."""

@@ -5,79 +5,133 @@ from dataclasses import replace
 from statistics import mean
 from typing import TYPE_CHECKING
 
-from czsl_core.calibration.confidence import fit_confidence, fit_field_thresholds, fit_max_distances
+import torch
+from torch import Tensor
+
+from czsl_core.calibration.confidence import fit_max_distances
+from czsl_core.calibration.fields import fit_field_thresholds
 from czsl_core.calibration.folds import Folds
-from czsl_core.calibration.probabilities import fit_branch_weights, fit_temperature
+from czsl_core.calibration.probabilities import fit_branch_weights, fit_field_temperature
 from czsl_core.data.dataset import Dataset, Sample
-from czsl_core.data.readers.cells import heading
-from czsl_core.methods import FEW_SHOT, PROBE
+from czsl_core.methods import FIELD_QUERIES
 from czsl_core.methods.presets import make_settings
-from czsl_core.methods.settings import ClosedFormSettings, Settings
+from czsl_core.methods.settings import ClosedFormSettings, FieldQueriesSettings, Settings
 from czsl_core.models.answers import Answer
-from czsl_core.models.model import Model
-from czsl_core.models.record import Record
+from czsl_core.models.field_figures import FieldJudge
+from czsl_core.models.model import Embeddings, Model
+from czsl_core.models.photo_log import HeldOutPredictions
+from czsl_core.models.record import BALANCED, Calibration, Record
+from czsl_core.scoring.embedded_pairs import EmbeddedPairs
+from czsl_core.scoring.field_terms import AddedValues, Headline
 from czsl_core.scoring.fields import FieldReader
+from czsl_core.scoring.out_of_distribution import InDistribution
 from czsl_core.scoring.pair_grid import PairGrid
+from czsl_core.scoring.terms import Term
 from czsl_core.tasks.base import Task
-from czsl_core.tasks.folds import deal_folds
+from czsl_core.tasks.folds import deal_combinations
+from czsl_core.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from czsl_core.evaluation.evaluator import Evaluator
 
-# few-shot counts every pair equally, where a field's values are far from equally common. So it is
-# only tried on fewer photos than this.
-_MANY_PHOTOS = 1_000
-_PROBE_SETTINGS: dict = {"inverse_penalty": 10.0, "zero_shot_weight": 0.25}
 _ENOUGH_VALIDATION_PHOTOS = 300
+# A rejected photo loses every field, and each field has a threshold for its doubtful photos.
+_FALSE_REJECT_RATE = 0.01
 
 
 class Fields(Task):
     name = "fields"
+    is_trained_beside_zero_shot = False
 
     def auto_methods(self, photos: Sequence[Sample], shared: dict) -> list[Settings]:
-        probe = make_settings(PROBE, **shared, **_PROBE_SETTINGS)
-        if len(photos) >= _MANY_PHOTOS:
-            return [probe]
-        return [make_settings(FEW_SHOT, **shared), probe]
+        return [make_settings(FIELD_QUERIES, **shared)]
 
     def adjust(self, settings: Settings, dataset: Dataset) -> Settings:
         is_closed_form = isinstance(settings, ClosedFormSettings)
         return replace(settings, words="summed") if is_closed_form else settings
 
     def initial_record(self, record: Record, dataset: Dataset) -> Record:
-        return replace(super().initial_record(record, dataset), object_field=dataset.object_field)
+        trained = [name for name in dataset.fields if name in record.groups.values()]
+        calibration = replace(record.calibration, headline_field=next(iter(trained), ""))
+        record = super().initial_record(record, dataset)
+        return replace(record, object_field=dataset.object_field, calibration=calibration)
+
+    def added_values(self, base: Model, grown: Model) -> dict[str, tuple[str, ...]]:
+        old, new, added = base.record, grown.record, dict(base.record.added_values or {})
+        values = [(new.groups[word], word) for word in new.attributes[len(old.attributes) :]]
+        values += [(new.object_field, word) for word in new.objects[len(old.objects) :]]
+        for name, word in values:
+            added[name] = (*added.get(name, ()), word)
+        return added
 
     def folds(
-        self, dataset: Dataset, seed: int, validation: "Evaluator | None"
+        self, dataset: Dataset, settings: Settings, validation: "Evaluator | None"
     ) -> Iterator[Dataset]:
-        if validation is None or len(validation.samples) < _ENOUGH_VALIDATION_PHOTOS:
-            # A photo has a pair for each field, so withholding pairs would lose most photos.
-            yield from deal_folds(dataset, seed, withhold_pairs=False)
+        if validation is not None and len(validation.samples) >= _ENOUGH_VALIDATION_PHOTOS:
+            return
+        share = BALANCED if settings.new_pairs is None else settings.new_pairs
+        words = self.vocabulary(dataset, settings)
+        yield from deal_combinations(
+            dataset,
+            settings.seed,
+            withheld_share=share if len(words.seen) < len(words) else 0,
+            # So the held-out photos are those whose tokens field-queries has cached.
+            max_photos=FieldQueriesSettings.query_photos,
+        )
 
     def calibrate(self, model: Model, folds: Folds) -> Model:
         model = fit_branch_weights(model, folds)
-        model = fit_temperature(model, folds, within_groups=True)
-        model = fit_max_distances(model, folds)
-        model = fit_confidence(model, folds)
+        model = fit_field_temperature(model, folds)
+        model = fit_max_distances(model, folds, _FALSE_REJECT_RATE, unseen_apart=False)
         return fit_field_thresholds(model, folds)
+
+    def sort_answers(self, answers: Sequence[tuple[str, Answer]]) -> HeldOutPredictions:
+        """Each photo is held out once, whether or not its combination is withheld."""
+        return HeldOutPredictions(held_out=dict(answers))
+
+    def learned_terms(
+        self, pairs: EmbeddedPairs, calibration: Calibration, prior: Tensor | None
+    ) -> Iterator[Term]:
+        yield from super().learned_terms(pairs, calibration, prior)
+        record = pairs.model.record
+        # The objects come last, since a new one takes its attributes from the earlier objects.
+        for name in sorted(record.added_values or (), key=lambda n: n == record.object_field):
+            yield AddedValues(pairs, name)
+        if calibration.headline_field:
+            yield Headline(pairs, calibration.headline_field)
+
+    def in_distribution(self, model: Model, embeddings: Embeddings) -> InDistribution:
+        """A strange photo keeps the model's words too, so that every field still has a guess."""
+        found = super().in_distribution(model, embeddings)
+        if not model.record.calibration.headline_field:
+            return found
+        return found._replace(suits_own_vocabulary=torch.ones_like(found.suits_own_vocabulary))
 
     def field_reader(self, grid: PairGrid, *, is_own_vocabulary: bool) -> FieldReader:
         record = grid.model.record
+        fitted = record.calibration
         return FieldReader(
             grid.groups,
             is_broad=grid.groups.groups == grid.model.broad_vocabulary.groups,
             object_field=record.object_field,
-            thresholds=record.calibration.field_thresholds if is_own_vocabulary else None,
+            thresholds=fitted.field_thresholds if is_own_vocabulary else None,
+            other_value_thresholds=fitted.other_value_thresholds if is_own_vocabulary else None,
+            always_apply=grid.has_given_groups and not is_own_vocabulary,
         )
 
     def field_names(self, model: Model) -> tuple[list[str], list[str]]:
-        names, _ = super().field_names(model)
-        if heading(model.record.object_field) != "object":  # That one has a column already.
-            names.append(model.record.object_field)
+        names = [*super().field_names(model)[0], model.record.object_field]
         return names, names
 
     def is_judged_by_field(self, dataset: Dataset) -> bool:
         return True
+
+    def field_judge(self, model: Model, dataset: Dataset) -> FieldJudge:
+        """A word that the model never had is in the field that the data gives it."""
+        return FieldJudge({**dataset.groups} | model.record.groups, model.record.object_field)
+
+    def vocabulary_for(self, dataset: Dataset) -> Vocabulary | str:
+        return "auto"
 
     def accuracy(self, record: Record, answers: Sequence[Answer]) -> float:
         return mean(map(record.field_judge.credit, answers))

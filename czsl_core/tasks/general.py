@@ -54,6 +54,7 @@ class General(Task):
         kept = tuple(sample for sample in samples if sample.pair in broad)
         missing = {s.attribute for s in samples} - set(broad.attributes)
         missing |= {s.object for s in samples} - set(broad.objects)
+        missing.discard("")
         if missing:
             log.info(
                 "Left out %s with words that the built-in vocabulary lacks: %s.",
@@ -84,7 +85,7 @@ class General(Task):
         return model
 
     def folds(
-        self, dataset: Dataset, seed: int, validation: "Evaluator | None"
+        self, dataset: Dataset, settings: Settings, validation: "Evaluator | None"
     ) -> Iterator[Dataset]:
         """The data is always given a validation split, so none is needed."""
         return iter(())

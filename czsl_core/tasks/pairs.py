@@ -57,10 +57,10 @@ class Pairs(Task):
         return replace(record, filter="known" if only_seen else "none")
 
     def folds(
-        self, dataset: Dataset, seed: int, validation: "Evaluator | None"
+        self, dataset: Dataset, settings: Settings, validation: "Evaluator | None"
     ) -> Iterator[Dataset]:
         if validation is None or not _can_calibrate_alone(validation):
-            yield from deal_folds(dataset, seed, withhold_pairs=True)
+            yield from deal_folds(dataset, settings.seed, withhold_pairs=True)
 
     def calibrate(self, model: Model, folds: Folds) -> Model:
         model = fit_branch_weights(model, folds)

@@ -28,6 +28,7 @@ from czsl_core.models.lookup import find_checkpoint
 from czsl_core.models.model import TOWER, Model
 from czsl_core.models.photo_log import PhotoLog
 from czsl_core.models.record import AddedPair, Calibration
+from czsl_core.tasks import task_of
 from czsl_core.tasks.folds import deal_folds
 from czsl_core.training.cross_validation import cross_validate, held_out_answers
 from czsl_core.training.growth import with_pairs
@@ -59,17 +60,23 @@ class AddedPhotos:
         if not base.record.finished:
             raise UserError(f"{base.name} is unfinished: finish its training before adding photos.")
         self.new = _new_photos(base, self.dataset.spelled_as(base.record.groups))
-        check_pair_limit(base.method.vocabulary.seen | self.new.pairs("train"))
-        self.grown = with_pairs(base, self.new.pairs("train"), _known_fields(base, self.new))
+        fields, self._pairs_of = _known_fields(base, self.new), _whole_pairs(base, self.new)
+        pairs = {pair for own in self._pairs_of.values() for pair in own}
+        check_pair_limit(base.method.vocabulary.seen | pairs)
+        self.grown = with_pairs(base, pairs, fields)
 
     def train(self, run: Run) -> Model:
         base, record, new = self.base, self.base.record, self.new
         model = self._fit(new, run)
         parts = deal_folds(new, record.settings.seed, withhold_pairs=False)
         folds = cross_validate(self._fit, parts, run, trains_a_network=False)
-        changes = _additions(base, self.grown, new.pairs("train"), folds)
+        changes: dict[str, Any] = {"added_values": task_of(base).added_values(base, self.grown)}
+        if changes["added_values"] is None:
+            changes = _additions(base, self.grown, new.pairs("train"), folds)
         folds = [fold.with_model(fold.model.with_record(**changes)) for fold in folds]
         answers = {digest: replace(a, zero_shot=None) for digest, a in held_out_answers(folds)}
+        judge = self.grown.record.field_judge
+        paired = judge.with_labelled_pair(answers.values())
         photos = PhotoLog(
             base.photos.held_out | answers, splits=base.photos.splits | PhotoLog.of(new).splits
         )
@@ -79,16 +86,19 @@ class AddedPhotos:
             dataset=f"{record.dataset} + {new.name}",
             training_photos=record.training_photos + count_photos(new.samples),
             validation={},
-            held_out=Tally.of([*answers.values()]) if answers else None,
+            held_out=Tally.of(paired) if paired else None,
             first_answers=None,
-            fields={},
+            fields=judge.tallies([*answers.values()]),
             auto={},
         )
 
     def _fit(self, dataset: Dataset, run: Run) -> Model:
         """The model with the training photos in its statistics, and within its distribution."""
         model, photos = self.grown, Evaluator(self.grown, dataset, "train")
-        embeddings, labels = photos.embeddings, [photo.pairs for photo in photos.samples]
+        embeddings, labels = (
+            photos.embeddings,
+            [self._pairs_of[photo.path] for photo in photos.samples],
+        )
         statistics = PairStatistics.of(embeddings[model.record.statistics_embedding], labels)
         if model.statistics:
             statistics = model.statistics + statistics
@@ -101,11 +111,26 @@ class AddedPhotos:
 def _known_fields(base: Model, dataset: Dataset) -> dict[str, str]:
     """Each attribute's column, as the model spells it."""
     own = {heading(group): group for group in base.record.groups.values()}
+    if not dataset.groups and (named := own.get(heading(",".join(dataset.fields)))):
+        return dict.fromkeys(dataset.vocabulary.attributes, named)  # The table has just that one.
     if unknown := sorted(
         column for column in dataset.groups.values() if heading(column) not in own
     ):
         raise UserError(f"{base.name} has no field '{unknown[0]}': leave it out, or train afresh.")
     return {attribute: own[heading(column)] for attribute, column in dataset.groups.items()}
+
+
+def _whole_pairs(base: Model, dataset: Dataset) -> dict[Path, list[Pair]]:
+    """Each photo's pairs. The statistics are kept by pair, so the model supplies a blank word."""
+    photos = Evaluator(base, dataset, "train")
+    pairs_of = {photo.path: [*photo.pairs] for photo in photos.samples}
+    if all(pairs_of.values()):
+        return pairs_of
+    for photo, said in zip(photos.samples, photos.predictions(vocabulary="model"), strict=True):
+        best = said.pairs[0]
+        completed = [(a or best.attribute, o or best.object) for a, o in photo.labels]
+        pairs_of[photo.path] = pairs_of[photo.path] or completed
+    return pairs_of
 
 
 def _new_photos(base: Model, dataset: Dataset) -> Dataset:

@@ -10,15 +10,16 @@ from czsl_core.calibration.folds import Folds, with_calibration_of, with_inferen
 from czsl_core.data.dataset import Dataset
 from czsl_core.data.images import content_hash
 from czsl_core.evaluation.evaluator import Evaluator
-from czsl_core.evaluation.held_out import store_fold
+from czsl_core.evaluation.held_out import has_zero_shot_scores, store_fold
 from czsl_core.evaluation.scored import pooled_metrics
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.models.answers import Answer, FirstAnswers, Tally
 from czsl_core.models.model import Model
-from czsl_core.models.photo_log import HeldOutPredictions
 from czsl_core.models.protocol import Protocol
 from czsl_core.models.record import Figures, FilterKind
+from czsl_core.prediction import FieldScore
 from czsl_core.scoring.pair_grid import PairGrid
+from czsl_core.tasks import task_of
 from czsl_core.training.run import Run
 from czsl_core.vocabulary import MAX_SAVED_PAIRS
 
@@ -59,19 +60,23 @@ def held_out_answers(folds: Folds, filter: FilterKind | None = None) -> list[tup
     """Each photo's digest with `predict`'s answer, as a checkpoint keeps them."""
     found = []
     for fold in map(_affordable_photos, folds):
-        for photo, answer in zip(fold.samples, fold.answers(filter=filter or "auto"), strict=True):
-            fields = answer.fields and {
-                name: replace(said, score=round(said.score, 4))
-                for name, said in answer.fields.items()
-            }
+        answers = fold.answers(fold.task.is_trained_beside_zero_shot, filter=filter or "auto")
+        for photo, answer in zip(fold.samples, answers, strict=True):
+            fields = answer.fields and {name: _rounded(s) for name, s in answer.fields.items()}
             stored = replace(answer, score=round(answer.score, 4), path=None, fields=fields)
             found.append((content_hash(photo.path), stored))
     return sorted(found, key=lambda item: item[0])
 
 
+def _rounded(said: FieldScore) -> FieldScore:
+    return replace(said, score=round(said.score, 4), others=[*map(_rounded, said.others)])
+
+
 def _affordable_photos(fold: Evaluator) -> Evaluator:
     own = fold.model.method.vocabulary
-    if len(own) <= MAX_SAVED_PAIRS or not PairGrid(fold.model.untrained(), own).embeds_new_words:
+    if len(own) <= MAX_SAVED_PAIRS or not fold.task.is_trained_beside_zero_shot:
+        return fold
+    if not PairGrid(fold.model.untrained(), own).embeds_new_words:
         return fold
     rows = np.random.default_rng(0).permutation(len(fold.samples))[:_PHOTOS_OF_A_LARGE_GRID]
     return fold.only(rows.tolist())
@@ -82,33 +87,28 @@ def with_figures(model: Model, folds: Folds) -> Model:
     if not folds:
         log.warning("No photo could be held out to measure the model: give each pair two or more.")
         return model
+    task, judge = task_of(model), model.record.field_judge
     if model.record.protocol is Protocol.CROSS_VALIDATION:
         measured = with_calibration_of(model, folds)
         as_used = with_inference_settings(model, measured)
         photos = replace(
             model.photos,
-            **vars(_by_kind_of_pair(held_out_answers(as_used))),
+            **vars(task.sort_answers(held_out_answers(as_used))),
             folds=tuple(store_fold(fold, model.method.vocabulary.seen) for fold in measured),
         )
         if model.record.filter != "known":
-            known = _by_kind_of_pair(held_out_answers(as_used, "known"))
+            known = task.sort_answers(held_out_answers(as_used, "known"))
             photos = replace(photos, filtered={"known": known})
     else:
         measured = with_calibration_of(model, folds[:1])
         answers = held_out_answers(with_inference_settings(model, measured))
         photos = replace(model.photos, held_out=dict(answers))
+    held_out, both = map(judge.with_labelled_pair, (photos.held_out.values(), photos.answers))
     return replace(model, photos=photos).with_record(
-        held_out=Tally.of([*photos.held_out.values()]) if photos.held_out else None,
-        first_answers=FirstAnswers.of(photos.answers) if photos.answers else None,
-        fields=model.record.field_judge.tallies([*photos.held_out.values()]),
+        held_out=Tally.of(held_out) if held_out else None,
+        first_answers=FirstAnswers.of(both) if both else None,
+        fields=judge.tallies([*photos.held_out.values()]),
         validation=_standard_metrics(measured),
-    )
-
-
-def _by_kind_of_pair(answers: list[tuple[str, Answer]]) -> HeldOutPredictions:
-    return HeldOutPredictions(
-        held_out={digest: answer for digest, answer in answers if not answer.of_new_pair},
-        withheld={digest: answer for digest, answer in answers if answer.of_new_pair},
     )
 
 
@@ -119,7 +119,7 @@ def _standard_metrics(folds: Folds) -> dict[str, Figures]:
     figures: dict[str, Figures] = {}
     for world in worlds:
         figures[world] = pooled_metrics([fold.run(world) for fold in folds]).figures()
-    for world in worlds if len(first.grid.vocabulary) <= MAX_SAVED_PAIRS else ():
+    for world in worlds if has_zero_shot_scores(first) else ():
         zero_shot = [fold.zero_shot().run(world) for fold in folds]
         figures[f"{ZERO_SHOT} {world}"] = pooled_metrics(zero_shot).figures()
     return figures

@@ -6,11 +6,14 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 
+from czsl_core.backbones.activations import View
 from czsl_core.backbones.base import Backbone
 from czsl_core.data.dataset import Dataset, Sample
+from czsl_core.data.sampling import bounded_sample
 from czsl_core.errors import UserError
 from czsl_core.evaluation.evaluator import Evaluator, cached_activations, embed_photos
 from czsl_core.methods import method_class
@@ -86,17 +89,33 @@ def untrained_model(
 def fit(untrained: Model, dataset: Dataset, run: Run) -> Model:
     """The model as a checkpoint would hold it, with all that it takes from the training photos."""
     photos, model = dataset.photos("train"), untrained
-    if not model.method.has_closed_form:
-        model = _run_epochs(model, dataset, run)
-        photos = _a_few_of_each_pair(photos)
-    embeddings = embed_photos(model, cached_activations(model, photos, "training photos"))[TOWER]
-    labels = [photo.pairs for photo in photos]
     if model.method.has_closed_form:
-        model.method.fit(embeddings, labels)
+        embeddings = _solve(model, photos)
+    else:
+        # A network's loss is over pairs, so it cannot use a label with an unknown word.
+        photos = [photo for photo in photos if photo.pairs]
+        model, photos = _run_epochs(model, dataset, photos, run), _a_few_of_each_pair(photos)
+        activations = cached_activations(model, photos, "training photos")
+        embeddings = embed_photos(model, activations)[TOWER]
+    labels = [photo.pairs for photo in photos]
     statistics = _statistics(model, embeddings, labels)
     weights = model.weights or model.method.weights()
     model = build_model(model.backbone, model.record, weights, {}, statistics)
     return replace(task_of(model).after_fit(model, embeddings), photos=untrained.photos)
+
+
+def _solve(model: Model, photos: Sequence[Sample]) -> torch.Tensor:
+    """Fit a closed form, and return the photos' frozen unit embeddings (N, D)."""
+    method = model.method
+    if method.token_photos:
+        sample = bounded_sample(photos, method.token_photos)
+        tokens = cached_activations(model, sample, "training photos")
+        batches = tokens.chunks([View(index) for index in range(len(sample))])
+        method.fit_tokens(partial(tokens.batches, batches), [photo.labels for photo in sample])
+    pooled = cached_activations(model, photos, "training photos", only_frozen=True)
+    embeddings = embed_photos(model.untrained(), pooled)[TOWER]
+    method.fit(embeddings, [photo.labels for photo in photos])
+    return embeddings
 
 
 def _statistics(
@@ -118,12 +137,12 @@ def _a_few_of_each_pair(photos: Sequence[Sample]) -> list[Sample]:
     return chosen
 
 
-def _run_epochs(model: Model, dataset: Dataset, run: Run) -> Model:
+def _run_epochs(model: Model, dataset: Dataset, photos: Sequence[Sample], run: Run) -> Model:
     """Train, or go on training. Each kept epoch is saved, and the last of them is returned."""
     method, settings = model.method, model.method.settings
     is_main = processes.state().is_main_process
     dtype = pick_dtype(settings.precision, model.backbone.device)
-    loop = Loop(method, dataset.photos("train"), dtype)
+    loop = Loop(method, photos, dtype)
     done = loop.load_state(run.state_file)
     history, draft = run.history()[:done], run.draft_folder
     run.private.mkdir(parents=True, exist_ok=True)

@@ -42,7 +42,7 @@ class Labels:
         self._unused = [spare_unused_words & ~used for used in vocabulary.words_in_seen_pairs]
         self.leave_unknowns = bool(
             vocabulary.groups
-            or any(photo.other_pairs for photo in photos)
+            or any(photo.other_labels for photo in photos)
             or any(unused.any() for unused in self._unused)
         )
 

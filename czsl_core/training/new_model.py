@@ -51,7 +51,7 @@ class NewModel:
     def prepare(self) -> None:
         """Find any mistake in the data or the settings before anything is written."""
         dataset, settings = self.dataset, self.settings
-        if len({sample.pair for sample in dataset.split("train")}) < 2:
+        if len({pair for sample in dataset.split("train") for pair in sample.pairs}) < 2:
             raise UserError(
                 f"'{dataset.name}' has training photos of fewer than two pairs: add more."
             )
@@ -66,10 +66,12 @@ class NewModel:
 
     def train(self, run: Run) -> Model:
         log.info("The model will be measured %s.", self.protocol.description)
-        if self.protocol is Protocol.CROSS_VALIDATION or len(self.untrained) > 1:
+        last = self.untrained[-1]
+        is_read_again = self.protocol is Protocol.CROSS_VALIDATION or len(self.untrained) > 1
+        if is_read_again and not last.method.has_closed_form:
             # All that the folds read of each photo is cached, so it passes through the tower once.
             photos = self.dataset.photos("train") + self.dataset.photos("val")
-            cached_activations(self.untrained[-1], photos, "photos", with_frozen=True)
+            cached_activations(last, photos, "photos", with_frozen=True)
         models = [self._train_one(model, run) for model in self.untrained]
         return choose(models) if self.settings.method == AUTO else models[0]
 
@@ -90,7 +92,7 @@ class NewModel:
             if self.protocol is not Protocol.PUBLISHED:
                 folds += cross_validate(
                     partial(self._fit_like, untrained),
-                    self.task.folds(dataset, settings.seed, folds[0] if folds else None),
+                    self.task.folds(dataset, settings, folds[0] if folds else None),
                     run,
                     trains_a_network=not model.method.has_closed_form,
                 )

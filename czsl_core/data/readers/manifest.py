@@ -147,7 +147,7 @@ class _RowReader:
         return self._names[row[self.at["image"]]]
 
     def listing(self, reading: Reading) -> Listing:
-        entries, partial, unlabelled, faults = [], [], {}, []
+        entries, unlabelled, faults = [], {}, []
         for row in self.rows:
             place, labels = (
                 self.prefix + (row.name or f"row {row.number}"),
@@ -165,8 +165,6 @@ class _RowReader:
                 entries += [Entry(path, *pair, split, origin, field) for pair, field in labels]
                 if not labels:
                     unlabelled[path] = origin
-                    halves = self._halves(row)
-                    partial += [Entry(path, *pair, None, origin, field) for pair, field in halves]
         fields = tuple(filter(None, self.layout.fields))
         listing = Listing(
             list(dict.fromkeys(entries)),
@@ -174,14 +172,12 @@ class _RowReader:
             faults=tuple(faults),
             fields=fields,
             object_field=self.table.header[self.at["object"]] if fields else "",
-            partial=partial,
             problems=self.table.problems,
         )
         if no_photo := [str(row.number) for row in self.table.rows if not self.names(row)]:
             count = counted(len(no_photo), f"{self.prefix}row")
             listing = listing.left_out(f"Left out {count} with no photo: {some_of(no_photo)}.")
-        why = "with no object or no attribute" if fields else "with no label"
-        return listing.with_unlabelled(unlabelled, why)
+        return listing.with_unlabelled(unlabelled, "with no label")
 
     def tags(self, row: SheetRow) -> Names:
         """The label, where its words are not in columns of their own."""
@@ -203,25 +199,18 @@ class _RowReader:
         return (cell,) if is_one_name else names
 
     def _labels(self, row: SheetRow, reading: Reading) -> list[tuple[Pair, str]]:
-        """The row's pairs, each with its attribute's field."""
+        """The row's pairs, each with its attribute's field. Only a catalogue's may lack a word."""
         if not self.layout.fields:
             return [(pair, "") for pair in reading.pairs.get(self.tags(row), [])]
-        return [
-            ((normalise(attribute), normalise(object_)), field)
-            for object_ in objects_in(row[self.at["object"]])
+        attributes = [
+            (normalise(attribute), field)
             for field, at in self.layout.fields.items()
             for attribute in attributes_in(row[at])
         ]
-
-    def _halves(self, row: SheetRow) -> list[tuple[Pair, str]]:
-        """What a row of fields says, where that makes no whole pair."""
-        fields = {field: at for field, at in self.layout.fields.items() if field}
-        objects = objects_in(row[self.at["object"]]) if fields else ()
-        return [(("", normalise(object_)), "") for object_ in objects] + [
-            ((normalise(attribute), ""), field)
-            for field, at in fields.items()
-            for attribute in attributes_in(row[at])
-        ]
+        objects = [normalise(object_) for object_ in objects_in(row[self.at["object"]])]
+        if any(self.layout.fields) and (attributes or objects):
+            attributes, objects = attributes or [("", "")], objects or [""]
+        return [((word, object_), field) for object_ in objects for word, field in attributes]
 
     def _split(self, row: SheetRow) -> Split | None:
         if "split" not in self.at:

@@ -18,6 +18,7 @@ from czsl_core.methods.prompts import Kind, Words
 from czsl_core.methods.settings import Settings
 from czsl_core.methods.zero_shot import ZeroShot
 from czsl_core.runtime.device import autocast, pick_dtype
+from czsl_core.tasks import choose_task
 from czsl_core.training.auto import contenders
 from czsl_core.training.labels import with_shown_photos
 from czsl_core.vocabulary import MAX_SAVED_PAIRS
@@ -81,7 +82,7 @@ def estimate(dataset: Dataset, settings: Settings) -> Estimate:
         heads = _time(lambda: method(features).pooled) / batch
     prompt = _time(lambda: backbone.encode_text(ids, backbone.token_embedding(ids))) / len(ids)
 
-    training, validation = len(dataset.split("train")), len(dataset.split("val"))
+    training, validation = len(dataset.photos("train")), len(dataset.photos("val"))
     passes = 0.0 if method.has_closed_form else _TRAINED
     if not validation:
         passes *= _WITH_FOLDS
@@ -102,7 +103,7 @@ def _time(work: Callable[[], torch.Tensor]) -> float:
 def _photos_to_encode(method: Method, dataset: Dataset, dtype: torch.dtype) -> int:
     settings, count = method.settings, 0
     for split, wanted in (("train", method.reads), ("val", (*method.reads, POOLED))):
-        paths = [sample.path for sample in dataset.split(split)]  # type: ignore[arg-type]
+        paths = [sample.path for sample in dataset.photos(split)]  # type: ignore[arg-type]
         augment = settings.augment if split == "train" else "none"
         if not settings.cache or augment == "full":
             count += settings.epochs * len(paths)
@@ -119,6 +120,8 @@ def _prompts_to_encode(method: Method, dataset: Dataset) -> int:
     settings, words = method.settings, dataset.vocabulary
     closed = words.seen | dataset.pairs("val")
     pairs = min(len(words), len(closed) + MAX_SAVED_PAIRS)
+    if not choose_task(dataset, settings).is_trained_beside_zero_shot and method.has_closed_form:
+        pairs = 0
     primitives = len(words.attributes) + len(words.objects)
     items: dict[Kind, list[Words]] = {
         "pair": [*words.pairs(torch.arange(pairs).numpy())],

@@ -31,6 +31,7 @@ _LABELS = {
     "shoes-cams": "Shoes CAMS",
     "few-shot": "Few-shot",
     "linear-probe": "Linear probe",
+    "field-queries": "Field queries",
     ZERO_SHOT: "Zero-shot",
 }
 _LOADED_OWN_MODELS = 6
