@@ -100,9 +100,8 @@ class Classifier:
     def _shortlist(self, candidates: Candidates, photo: Embeddings, request: Request) -> Candidates:
         grid = candidates.grid
         listed = shortlist(candidates, photo, self.task.log_prior(grid))
-        if candidates.asks_for_fields or not (
-            self.model.trained and grid.is_learned(listed.ids).any()
-        ):
+        has_learned_pair = self.model.trained and grid.is_learned(listed.ids).any()
+        if candidates.asks_for_fields or not has_learned_pair:
             return listed
         # Zero-shot decides whether a pair of the model's words is listed, and the model which one.
         learned = self._learned(candidates)

@@ -66,7 +66,7 @@ class Predictor:
 
     def trade_off(self, min_score: float | None = None) -> str | None:
         """Its coverage and precision on held-out photos. None if they were not measured."""
-        answers = self.model.photos.answers
+        answers = self.model.record.field_judge.with_labelled_pair(self.model.photos.answers)
         return Tally.of(answers, min_score).trade_off() if answers else None
 
     def encode(self, source: Source | Photo, box: Sequence[float] | None = None) -> Photo:

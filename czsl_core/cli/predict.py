@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import tyro
 
@@ -17,15 +17,19 @@ import czsl_core
 from czsl_core.cli.model_options import ModelOptions
 from czsl_core.cli.text import aligned
 from czsl_core.collection.csv_export import chosen_fields, open_table
+from czsl_core.collection.filling import TableFiller, read_table_to_fill
+from czsl_core.data.box_formats import BoxFormat
 from czsl_core.data.boxes import Box, as_box, box_text
 from czsl_core.data.images import PhotoError, find_photos
+from czsl_core.data.readers.columns import Columns
 from czsl_core.data.word_lists import read_vocabulary
-from czsl_core.data.wording import counted, percent, printable
+from czsl_core.data.wording import as_lines, counted, percent, printable, some_of
 from czsl_core.errors import UserError
+from czsl_core.models.field_figures import field_sentences
 from czsl_core.models.record import FilterKind
 from czsl_core.prediction import FieldScore, Prediction, WordScore
 from czsl_core.runtime import progress
-from czsl_core.vocabulary import Vocabulary, clean_words
+from czsl_core.vocabulary import UNGROUPED, Vocabulary, clean_words, parse_groups
 
 if TYPE_CHECKING:
     from czsl_core.predictor import Predictor
@@ -37,14 +41,24 @@ log = logging.getLogger(__name__)
 class Options(ModelOptions):
     """Name the object and its state in each photo."""
 
-    photos: tyro.conf.Positional[tuple[str, ...]]
+    photos: tyro.conf.Positional[tuple[str, ...]] = ()
     """Photos, or folders of them."""
+    data: Path | None = None
+    """In place of photos, a table that lists them. --csv gets a copy with the blanks filled."""
+    image_column: str | None = None
+    """That table's column of photo paths, if it has an unusual name."""
+    photo_folder: Path | None = None
+    """The folder with that table's photos, if they are not found beside the table."""
+    box_format: Annotated[BoxFormat | None, tyro.conf.arg(metavar="FORMAT")] = None
+    """How that table's boxes are meant, where its headers do not settle it, as in train."""
     top_k: int = 5
     """How many pairs, attributes and objects to list."""
     vocabulary: str = "auto"
     """model, broad, a file of words, or auto: the model's words for its own objects, else broad."""
     attributes: str | None = None
     """Attributes to choose among, separated by commas."""
+    groups: tuple[str, ...] = ()
+    """Your own fields to answer, with no training, as in colour=red,blue fit=loose,tight."""
     objects: str | None = None
     """Objects to choose among, separated by commas."""
     filter: FilterKind | Literal["auto"] = "auto"
@@ -69,28 +83,18 @@ class Options(ModelOptions):
 
 def run(argv: list[str]) -> int:
     options = tyro.cli(Options, args=argv, prog="czsl predict")
+    if options.data:
+        return _fill_table(options, options.data)
     if not options.photos:
         raise UserError("No photo was given: run 'czsl predict PHOTO_OR_FOLDER'.")
     photos = [photo for given in options.photos for photo in _photos_in(given)]
-    words = _words(options)
+    request = _request(options)
     box = None if options.box is None else as_box(options.box.split(","))
     if options.heatmaps:
         options.heatmaps.mkdir(parents=True, exist_ok=True)  # A bad path fails before the work.
     predictor = czsl_core.load(options.model, backbone=options.backbone, fast=options.fast)
-    fields = chosen_fields(*predictor.task.field_names(predictor.model), options.fields)
-    answers = _answers(
-        predictor,
-        photos,
-        box,
-        options,
-        filter=options.filter,
-        low=options.low,
-        high=options.high,
-        min_score=options.min_score,
-        new_pairs=options.new_pairs,
-        exhaustive=options.exhaustive or None,
-        **words,
-    )
+    fields = _fields(predictor, options, request)
+    answers = _answers(predictor, photos, box, options, **request)
     answers = chain([next(answers)], answers)  # So does a bad request, before the table is opened.
     outcomes, has_boxes = Counter[str](), options.detect or box is not None
     output = (
@@ -114,14 +118,70 @@ def run(argv: list[str]) -> int:
                 outcomes["sure" if each.sure else "not sure"] += 1
                 if options.heatmaps:
                     _save_maps(predictor, each, options.heatmaps)
-    if (options.csv or options.min_score is not None) and (
-        trade_off := predictor.trade_off(options.min_score)
-    ):
-        log.info("On its held-out photos: %s", trade_off)
+    if options.csv or options.min_score is not None:
+        _log_trade_off(predictor, options, fields)
     if options.csv:
         tally = ", ".join(f"{number:,} {outcome}" for outcome, number in outcomes.most_common())
         log.info("Wrote %s to %s: %s.", counted(outcomes.total(), "row"), options.csv, tally)
     return int("unreadable" in outcomes)
+
+
+def _fill_table(options: Options, source: Path) -> int:
+    if options.photos or options.box or options.detect or options.heatmaps:
+        raise UserError(
+            "--data lists the photos, so it takes no photo, --box, --detect or --heatmaps."
+        )
+    if not options.csv:
+        raise UserError("--data fills a copy of the table: name that copy with --csv.")
+    columns = Columns(
+        options.image_column, photo_folder=options.photo_folder, box_format=options.box_format
+    )
+    table, request = read_table_to_fill(source, columns), _request(options)
+    predictor = czsl_core.load(options.model, backbone=options.backbone, fast=options.fast)
+    fields = _fields(predictor, options, request)
+    filler = TableFiller(table, fields, predictor.model.record.object_field)
+    with progress.stage("naming photos", len(filler.photos), "photo") as advance:
+        for photo, answer in predictor.predict_many(filler.photos, options.top_k, **request):
+            _print(str(photo), answer, options, fields)
+            filler.add(Path(str(photo)), answer)
+            advance(1)
+    filler.write(options.csv)
+    _log_trade_off(predictor, options, fields)
+    log.info("Wrote %s. %s", options.csv, filler.summary())
+    return int(filler.has_errors)
+
+
+def _fields(predictor: "Predictor", options: Options, request: dict[str, Any]) -> list[str]:
+    """The fields to show. Typed attributes that they would leave out are refused."""
+    from czsl_core.scoring.candidates import Request  # It imports torch.
+
+    if options.groups:
+        typed = [*dict.fromkeys(parse_groups(options.groups).values())]
+        return chosen_fields(typed, typed, options.fields)
+    fields = chosen_fields(*predictor.task.field_names(predictor.model), options.fields)
+    if fields and (options.fields or options.csv):
+        candidates = predictor.resolver.choose(Request(**request))
+        words = candidates.grid.groups
+        outside = [
+            word for word in words.attributes if words.group_of.get(word, UNGROUPED) == UNGROUPED
+        ]
+        if candidates.vocabulary_name == "typed" and outside:
+            raise UserError(
+                f"No field of this model has {some_of(outside)}, so no column could get that.",
+                hint="Give each field with its values, as in --groups pattern=solid,striped.",
+            )
+    return fields
+
+
+def _log_trade_off(predictor: "Predictor", options: Options, fields: list[str]) -> None:
+    if options.groups:
+        return  # The held-out photos were not asked about these fields.
+    model = predictor.model
+    tallies = model.record.field_judge.tallies(model.photos.answers, options.min_score)
+    if shown := {name: tallies[name] for name in fields if name in tallies}:
+        log.info("On its held-out photos:%s", as_lines([*field_sentences(shown)]))
+    elif trade_off := predictor.trade_off(options.min_score):
+        log.info("On its held-out photos: %s", trade_off)
 
 
 def _answers(
@@ -181,12 +241,28 @@ def _photos_in(given: str) -> list[str | Path]:
     return [*found]
 
 
+def _request(options: Options) -> dict[str, Any]:
+    return _words(options) | {
+        "filter": options.filter,
+        "low": options.low,
+        "high": options.high,
+        "min_score": options.min_score,
+        "new_pairs": options.new_pairs,
+        "exhaustive": options.exhaustive or None,
+    }
+
+
 def _words(options: Options) -> dict:
     """Read and check the words once, before the model takes seconds to load."""
     named = options.vocabulary in ("auto", "model", "broad")
     words: dict = {
         "vocabulary": options.vocabulary if named else read_vocabulary(Path(options.vocabulary))
     }
+    if options.groups:
+        if options.attributes is not None:
+            raise UserError("--groups lists the attributes, so leave out --attributes.")
+        parse_groups(options.groups)
+        words["groups"] = options.groups
     if options.attributes is not None and options.objects is not None:
         return {"vocabulary": Vocabulary.of(options.attributes, options.objects)}
     for kind, typed in (("attribute", options.attributes), ("object", options.objects)):
@@ -238,7 +314,10 @@ def _describe_regions(regions: list[Prediction]) -> str:
 
 
 def _field(name: str, said: FieldScore) -> str:
-    return f"{name}: {said.value} {percent(said.score)}%" + ("" if said.sure else " (not sure)")
+    return f"{name}: " + ", ".join(
+        f"{each.value} {percent(each.score)}%" + ("" if each.sure else " (not sure)")
+        for each in (said, *said.others)
+    )
 
 
 def _headline(prediction: Prediction) -> str:

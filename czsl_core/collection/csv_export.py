@@ -25,6 +25,7 @@ from czsl_core.runtime.files import replacing
 COLUMNS = ("image", "attribute", "object", "score", "sure", "model", "error")
 BOX_COLUMNS = ("left", "top", "right", "bottom")
 ENCODING = "utf-8-sig"  # Without its mark, Excel does not take the file for UTF-8.
+_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 
 
 class PredictionTable:
@@ -64,7 +65,7 @@ class PredictionTable:
                 row |= dict(zip(BOX_COLUMNS, answer.box, strict=True))
             for name in self._field_columns.keys() & answer.fields.keys():
                 said = answer.fields[name]
-                cells = cell_of([said.value]) if said.sure else "", round(said.score, 6)
+                cells = cell_of(said.filled), round(said.score, 6), cell_of(said.guesses)
                 row |= dict(zip(self._field_columns[name], cells, strict=True))
         else:
             row["error"] = printable(answer)
@@ -83,14 +84,20 @@ class PredictionTable:
 def open_table(
     path: Path, model: str, has_boxes: bool = False, fields: Sequence[str] = ()
 ) -> Iterator[PredictionTable]:
-    """A table on disk, which takes its name only once it is complete.
+    with writing_csv(path) as stream:
+        yield PredictionTable(stream, model, path.absolute().parent, has_boxes, fields)
+
+
+@contextmanager
+def writing_csv(path: Path) -> Iterator[TextIO]:
+    """The file takes its name only once it is complete.
 
     An earlier one may hold someone's corrections, so it is kept as a .bak.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path, keep_backup=True) as file:
         stream = io.TextIOWrapper(file, encoding=ENCODING, errors="replace", newline="")
-        yield PredictionTable(stream, model, path.absolute().parent, has_boxes, fields)
+        yield stream
         stream.detach()
 
 
@@ -119,10 +126,13 @@ def chosen_fields(own: Sequence[str], default: list[str], asked: str | None) -> 
     return list(dict.fromkeys(by_heading[heading(name)] for name in names))
 
 
-def _field_columns(name: str) -> tuple[str, str]:
-    """A field may be called what one of our own columns is, as "model" is."""
+def _field_columns(name: str) -> tuple[str, str, str]:
+    """The confident value, the score and the best value.
+
+    A field may be called what one of our own columns is, as "model" is.
+    """
     title = f"{name} field" if heading(name) in COLUMNS + BOX_COLUMNS else name
-    return as_text(title), as_text(f"{title}_score")
+    return as_text(title), as_text(f"{title}_score"), as_text(f"{title}_guess")
 
 
 def photo_cell(name: str) -> str:
@@ -139,3 +149,11 @@ def object_cell(object_: str) -> str:
 def as_text(cell: str) -> str:
     """An apostrophe keeps a spreadsheet from running the cell as a formula."""
     return f"'{cell}" if re.match(FORMULA_START, cell) else cell
+
+
+def write_rows(stream: TextIO, rows: Iterable[Sequence[str]]) -> None:
+    """For rows of the user's own cells, among which a negative number must stay a number."""
+    # All quoted, so that a spreadsheet which splits at semicolons cannot start a cell mid-word.
+    writer = csv.writer(stream, quoting=csv.QUOTE_ALL)
+    for row in rows:
+        writer.writerow(cell if _NUMBER.fullmatch(cell) else as_text(cell) for cell in row)

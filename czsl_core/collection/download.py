@@ -1,15 +1,13 @@
 """A collection's labels as a CSV that can take the place of the table that it came with."""
 
-import csv
 import io
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from czsl_core.collection.contents import Location
-from czsl_core.collection.csv_export import ENCODING, as_text, object_cell, photo_cell
+from czsl_core.collection.csv_export import ENCODING, object_cell, photo_cell, write_rows
 from czsl_core.collection.fingerprints import FINGERPRINT_COLUMN, fingerprint_cell
 from czsl_core.collection.labelling import Proposal
 from czsl_core.collection.labels import CollectionLabels
@@ -27,7 +25,6 @@ Cells = dict[Column, str]
 _ROLES = ("image", "attribute", "object", "split")
 _ADDED = ("status", DOWNLOAD_MARK, "proposed_object", "score")
 _PREFIX = "czsl_"
-_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)?")
 
 
 def training_table(labels: CollectionLabels) -> bytes:
@@ -280,8 +277,5 @@ def _numbered(header: Sequence[str]) -> list[Column]:
 
 def _csv(rows: Iterable[Sequence[str]]) -> bytes:
     text = io.StringIO()
-    # All quoted, so that a spreadsheet which splits at semicolons cannot start a cell mid-word.
-    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
-    for row in rows:
-        writer.writerow(cell if _NUMBER.fullmatch(cell) else as_text(cell) for cell in row)
+    write_rows(text, rows)
     return text.getvalue().encode(ENCODING, errors="replace")

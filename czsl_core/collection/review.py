@@ -128,7 +128,7 @@ def review_dataset(
     listings = [read_listing(source, columns=columns) for source in sources]
     for note in (note for listing in listings for note in listing.notes):
         log.info(note)
-    entries = [entry for listing in listings for entry in listing.entries]
+    entries = [entry for listing in listings for entry in listing.entries if all(entry.pair)]
     _vocabulary([entry.pair for entry in entries])  # Refused before the model loads.
     if isinstance(model, Predictor):
         loaded = model.model

@@ -1,7 +1,7 @@
 """The tables that a collection came with, row by row, so that they can be given back whole."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -31,7 +31,9 @@ class UserTable:
     """Each row with the photo that it names, if it names one."""
 
     @classmethod
-    def of(cls, file: Path, manifest: Manifest, within: Path | None) -> "UserTable":
+    def of(
+        cls, file: Path, manifest: Manifest, within: Path | None, box_format: str | None = None
+    ) -> "UserTable":
         """A row that names several photos becomes a row for each, as their labels may part."""
         column, folder = manifest.layout.at["image"], manifest.folder
         names = {row[column]: _names(row[column], folder) for row in manifest.table.rows}
@@ -49,7 +51,7 @@ class UserTable:
                 rows.append((own_row, photo))
         with_photos = [(row, photo) for row, photo in rows if photo]
         boxes = read_boxes(
-            file.name, manifest.table, manifest.layout.boxes, with_photos, None, within
+            file.name, manifest.table, manifest.layout.boxes, with_photos, box_format, within
         )
         rows = [
             (row, boxes.crop(row, photo) if photo and not boxes.fault(row, photo) else None)
@@ -60,6 +62,13 @@ class UserTable:
     @property
     def is_download(self) -> bool:
         return DOWNLOAD_MARK in self.manifest.table.header
+
+    def first_photos(self) -> Iterator[Path | None]:
+        """For each row of the table as it was read, the first photo that it names."""
+        position, column = 0, self.manifest.layout.at["image"]
+        for row in self.manifest.table.rows:
+            yield self.rows[position][1]
+            position += max(1, len(_names(row[column], self.manifest.folder)))
 
     def with_full_paths(self) -> Manifest:
         """The manifest in which each row has its photo's whole path, so that none is sought."""

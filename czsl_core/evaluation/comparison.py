@@ -146,7 +146,10 @@ def _field_differences(
 
 
 def _allowing_for(learned_only_by: tuple[int, int], gains: np.ndarray) -> tuple[float, float]:
-    """Corrections are the photos that one model got wrong. Each might have gone its learner's way."""
+    """The interval, widened for the photos that were left out since one model learned them.
+
+    Corrections are the photos that one model got wrong. Each might have gone its learner's way.
+    """
     (low, high), (for_model, for_rival) = paired_interval(gains), learned_only_by
     return (
         (len(gains) * low - for_rival) / (len(gains) + for_rival),

@@ -10,8 +10,8 @@ from czsl_core.evaluation.comparison import Comparison
 from czsl_core.models.field_figures import FieldTally
 
 FIELDS_MEANING = (
-    "Each field is measured on the photos that label it. Accuracy counts the best value, whether or "
-    "not it is confident. Coverage is the share of cells that are filled, and precision is the "
+    "Each field is measured on the photos that label it. Accuracy counts the best value, whether "
+    "or not it is confident. Coverage is the share of cells that are filled, and precision is the "
     "share of those in which every value is right."
 )
 _LISTED_VALUES, _LISTED_CONFUSIONS = 20, 2

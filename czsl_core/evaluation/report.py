@@ -175,6 +175,7 @@ def _page(result: Result, report: Report, title: str) -> str:
         ]
         for r in report.pairs
     ]
+    meaning = FIELDS_MEANING if result.fields else _WHOSE_ANSWERS
     headings = ["pair", "kind", "photos", "accuracy (%)", "taken for"]
     pictures = [
         f'<p>{CAPTIONS[key]}</p><img src="{path.name}" alt="{key}">'
@@ -188,7 +189,7 @@ def _page(result: Result, report: Report, title: str) -> str:
             f"<h1>{escape(title)}</h1>",
             *(f"<p>{escape(sentence)}</p>" for sentence in (*result.summary(), *result.notes)),
             *result.tables("html"),
-            f"<p>{FIELDS_MEANING if result.fields else _WHOSE_ANSWERS} Calibration error {result.ece:.3f}.</p>",
+            f"<p>{meaning} Calibration error {result.ece:.3f}.</p>",
             *pictures,
             tabulate(pairs, headings, "html", disable_numparse=True),
         ]

@@ -11,7 +11,7 @@ from czsl_core.methods.field_labels import FieldLabels
 # A query is learned among the tokens' first principal components. That is ten times faster than
 # among all their channels, and overfits less.
 _COMPONENTS, _TOKEN_STRIDE = 64, 3
-_QUERY_STEPS, _QUERY_RATE, _QUERY_PENALTY = 30, 0.01, 0.05
+_QUERY_STEPS, _QUERY_RATE, _QUERY_PENALTY = 15, 0.02, 0.05
 # The L2 penalty beside the mean loss. From `_FEW_PHOTOS` on, it falls as a fixed prior's would.
 _PENALTY, _FEW_PHOTOS = 0.05, 240
 _BIAS_PENALTY, _REGRESSION_STEPS = 1e-4, 25
@@ -54,8 +54,9 @@ def learn_queries(tokens: Tensor, fields: Sequence[FieldLabels]) -> Tensor:
     weights = [tokens.new_zeros(t.shape[1], tokens.shape[-1], requires_grad=True) for t in targets]
     biases = [_log_counts(own).requires_grad_() for own in targets]
     optimizer = torch.optim.Adam([queries, *weights, *biases], _QUERY_RATE, betas=(0.8, 0.99))
+    keys = tokens.transpose(1, 2).contiguous()
     for _ in range(_QUERY_STEPS):
-        attended = (tokens @ queries.T).transpose(1, 2).softmax(-1) @ tokens  # (N, F, K)
+        attended = (queries.expand(len(keys), -1, -1) @ keys).softmax(-1) @ tokens  # (N, F, K)
         loss = _QUERY_PENALTY * queries.square().sum()
         for parts in zip(attended.unbind(1), weights, biases, targets, strict=True):
             loss = loss + _loss(*parts)

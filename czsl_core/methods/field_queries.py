@@ -27,7 +27,7 @@ from czsl_core.vocabulary import Vocabulary
 
 # These were chosen by cross-validation on 300 street photos, and on 600 photos of shoes.
 _POOLED_VOTE, _ZERO_SHOT_WEIGHT = 0.5, 0.2
-_BATCHES_FOR_STATISTICS = 12
+_BATCHES_FOR_STATISTICS = 6
 
 
 class FieldQueries(Method):
@@ -119,7 +119,7 @@ class FieldQueries(Method):
 
     @torch.no_grad()
     def fit(self, embeddings: Tensor, labels: Labels) -> None:
-        """The pooled regression reads every photo, so its vote grows once they outnumber the sample."""
+        """The pooled regression reads every photo, so its vote grows beyond the sample's size."""
         vote = _POOLED_VOTE * max(1, len(labels) / self.token_photos) ** 0.5
         votes = vote + len(self.depths)
         deviation = embeddings.var(0, correction=0).mean().sqrt().clamp_min(1e-6)
@@ -145,8 +145,9 @@ class FieldQueries(Method):
 
     def _tokens(self, features: Features) -> list[Tensor]:
         """Each block's patch tokens (B, P, W), scaled to a root mean square of 1."""
-        patches = (self.backbone.patches(features[depth]) for depth in self.depths)
-        return [self.backbone.width**0.5 * unit(tokens) for tokens in patches]
+        patches = (self.backbone.patches(features[depth]).float() for depth in self.depths)
+        length = self.backbone.width**0.5
+        return [x * (length / x.norm(dim=-1, keepdim=True).clamp_min(1e-6)) for x in patches]
 
     def _attend(self, features: Features) -> tuple[Tensor, Tensor]:
         """The centred attended vectors (B, F, M, W), and the blocks' mean attention (B, F, P)."""

@@ -18,7 +18,7 @@ _SHRINKAGE, _ZERO_SHOT_WEIGHT = 3.0, 2.0
 
 
 class Headline:
-    """Gives one field's pairs nearly all the probability, so the best pair is always of that one."""
+    """Gives one field's pairs nearly all the probability, so that the best pair is among them."""
 
     name = HEADLINE
 

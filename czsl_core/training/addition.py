@@ -96,10 +96,8 @@ class AddedPhotos:
     def _fit(self, dataset: Dataset, run: Run) -> Model:
         """The model with the training photos in its statistics, and within its distribution."""
         model, photos = self.grown, Evaluator(self.grown, dataset, "train")
-        embeddings, labels = (
-            photos.embeddings,
-            [self._pairs_of[photo.path] for photo in photos.samples],
-        )
+        embeddings = photos.embeddings
+        labels = [self._pairs_of[photo.path] for photo in photos.samples]
         statistics = PairStatistics.of(embeddings[model.record.statistics_embedding], labels)
         if model.statistics:
             statistics = model.statistics + statistics

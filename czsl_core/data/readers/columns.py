@@ -1,14 +1,16 @@
 """Which column of a table holds what."""
 
+import shlex
 from dataclasses import dataclass, field, replace
+from itertools import product
 from pathlib import Path
 
 from czsl_core.data.box_formats import BOX_FORMATS, BoxFormat, UnreadBoxesError
 from czsl_core.data.readers.box_columns import BoxColumns, locate_boxes
-from czsl_core.data.readers.cells import heading, truth_of
+from czsl_core.data.readers.cells import heading, number_in, truth_of
 from czsl_core.data.readers.names import parse_split
 from czsl_core.data.readers.tables import Sheet
-from czsl_core.data.wording import quoted
+from czsl_core.data.wording import printable, quoted
 from czsl_core.errors import UserError
 from czsl_core.vocabulary import clean_words, normalise
 
@@ -27,6 +29,8 @@ _RARER_NAMES = {
     "image": ("imageid", "fname", "filenames", "filepaths", "imgpath", "picture", "imageurl"),
     "label": ("category", "tags", "choice"),
 }
+_OBJECT_FIELDS = ("category", "type", "producttype", "kind", "product")
+_HINTED_FIELDS = 8
 
 
 class MissingColumnError(UserError):
@@ -92,7 +96,9 @@ class Columns:
             tiers: list[tuple[str, ...]]
             tiers = [(heading(chosen),)] if chosen else [(role,), usual, _RARER_NAMES.get(role, ())]
             if chosen and role == "attribute":
-                tiers.append(tuple(map(heading, self.fields)))
+                tiers.append(tuple(_as_field(name, headings) for name in self.fields))
+            if role == "object":
+                tiers.insert(0, (_as_field(chosen or role, headings),))
             hits = ([at for at, name in enumerate(headings) if name in names] for names in tiers)
             found[role] = next(filter(None, hits), [])
         return found
@@ -151,6 +157,8 @@ def locate_columns(name: str, table: Sheet, columns: Columns) -> Layout:
         if not found[role]:
             if role == "attribute" and not has_words:
                 hint += " If one column has both words, name that with --label-column."
+            if role != "image" and not (found["attribute"] or columns.attribute):
+                hint += _catalogue_hint(table, found)
             has_regions = found["image"] and (boxes.box or boxes.unread)
             raise (_UnlabelledBoxesError if has_regions else MissingColumnError)(
                 f"{name} has no '{getattr(columns, role) or role}' column; its header has "
@@ -164,12 +172,43 @@ def locate_columns(name: str, table: Sheet, columns: Columns) -> Layout:
                 hint=f"Or choose one with --{role}-column.",
             )
     at = {role: found[role][0] for role in roles}
-    named = {table.header[column]: column for column in fields}
+    named = {field_name(table, column): column for column in fields}
     if len(set(map(heading, named))) < len(fields):
         titles = quoted(table.header[column] for column in fields)
         raise UserError(f"{name} has two columns for one field ({titles}): keep one.")
     attributes = (named or {"": at["attribute"]}) if "attribute" in at else {}
     return Layout(at, attributes, one_hot, boxes)
+
+
+def field_name(table: Sheet, column: int) -> str:
+    """Our predictions write a field as "model field" if one of their own columns has its name."""
+    title, headings = table.header[column], list(map(heading, table.header))
+    name = title.removesuffix(" field")
+    return (
+        name if heading(name) in headings and _as_field(name, headings) == heading(title) else title
+    )
+
+
+def _as_field(name: str, headings: list[str]) -> str:
+    """The heading of the column that holds the field of this name."""
+    return heading(name) + ("field" if f"{heading(name)}fieldscore" in headings else "")
+
+
+def _catalogue_hint(table: Sheet, found: dict[str, list[int]]) -> str:
+    """The flags that would read the columns whose values repeat, as those of a field do."""
+    taken = {*found["image"], *found["split"], *found["object"]}
+    titles = []
+    for at, title in enumerate(table.header):
+        cells = [row[at] for row in table.rows if row[at]]
+        is_field = any(number_in(cell) is None for cell in cells) and len(set(cells)) < len(cells)
+        if title and at not in taken and is_field and "," not in title:
+            titles.append(printable(title))
+    objects = [table.header[at] for at in found["object"]]
+    objects = objects or [t for t in titles if heading(t) in _OBJECT_FIELDS] or titles[:1]
+    if not (fields := [title for title in titles if title != objects[0]]):
+        return ""
+    flags = ["--attribute-column", ",".join(fields[:_HINTED_FIELDS]), "--object-column", objects[0]]
+    return f" For a catalogue with a column for each field, add: {shlex.join(flags)}"
 
 
 def is_true_or_false(table: Sheet, column: int) -> bool:
@@ -194,6 +233,17 @@ def _object_field(
     table: Sheet, fields: list[int], usual: list[int], attributes: list[int]
 ) -> list[int]:
     """Our own predictions repeat the object under its field's name, and that is the one to read."""
+    headings = list(map(heading, table.header))
+    if all(f"{headings[at]}guess" in headings for at in fields):
+        # A filled cell may be blank or corrected, but that field's guess still repeats the object.
+        def guesses_objects(at: int, other: int) -> bool:
+            guess, rows = (
+                headings.index(f"{headings[at]}guess"),
+                [r for r in table.rows if r[other]],
+            )
+            return at == other or 2 * sum(row[other] == row[guess] for row in rows) > len(rows)
+
+        return [at for at, other in product(fields, usual) if guesses_objects(at, other)][:1]
     objects = {normalise(row[at]) for at in usual for row in table.rows}
 
     def repeats(at: int, others: list[int]) -> bool:

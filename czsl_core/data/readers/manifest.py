@@ -22,6 +22,7 @@ from czsl_core.data.readers.columns import (
     Columns,
     Layout,
     MissingColumnError,
+    field_name,
     is_true_or_false,
     locate_columns,
 )
@@ -131,7 +132,7 @@ class _RowReader:
         self.table = by_vote(with_plain_labels(manifest.table, self.layout), self.layout)
         self.at, self.objects = manifest.layout.at, columns.objects
         self.prefix = "" if is_alone else f"{manifest.name} "
-        self.folder = _photo_folder(columns.photo_folder, manifest.folder, within)
+        self.folder = photo_folder(columns.photo_folder, manifest.folder, within)
         cells = {row[self.at["image"]]: None for row in self.table.rows}
         self._names = {cell: self._photo_names(cell) for cell in cells}
         self.rows = [row for row in self.table.rows if self.names(row)]
@@ -171,7 +172,7 @@ class _RowReader:
             notes=(*self.table.notes, *self._notes()),
             faults=tuple(faults),
             fields=fields,
-            object_field=self.table.header[self.at["object"]] if fields else "",
+            object_field=field_name(self.table, self.at["object"]) if fields else "",
             problems=self.table.problems,
         )
         if no_photo := [str(row.number) for row in self.table.rows if not self.names(row)]:
@@ -321,7 +322,7 @@ class _RowReader:
             yield f"A comma is part of the object's name in {self.prefix}row {some_of(whole, 4)}."
 
 
-def _photo_folder(given: str | Path | None, beside_table: Path, within: Path | None) -> Path:
+def photo_folder(given: str | Path | None, beside_table: Path, within: Path | None) -> Path:
     if not given:
         return beside_table
     for start in (Path.cwd(), beside_table):
