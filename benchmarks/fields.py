@@ -121,9 +121,8 @@ def time_training(data: Dataset) -> None:
     encoder.embed([photo.path for photo in data.photos("train")])
     encoded = time.process_time()
     train(data)
-    print(
-        f"Encoding took {encoded - started:.1f} s, and training {time.process_time() - encoded:.1f} s."
-    )
+    trained = time.process_time()
+    print(f"Encoding took {encoded - started:.1f} s, and training {trained - encoded:.1f} s.")
 
 
 def main() -> None:

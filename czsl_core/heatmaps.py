@@ -1,7 +1,7 @@
 """Maps of what a model sees in a photo, and how they are laid over it."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +22,7 @@ EVIDENCE = (
     "of this photo does. The attribute counts only where the object is."
 )
 _ATTENTION = "Where the latent units read each block's patches: their cross-attention weights."
+FIELD_ATTENTION = "Each field has its own learned query, which weights the patches that it reads."
 _NO_LATENTS = (
     "This model has no latent units, so this is not attention: it is the evidence for the whole "
     "pair, from scoring each patch on its own."
@@ -46,6 +47,8 @@ class Maps:
     """(M, K), from 0 for shut to 1 for open."""
     blocks: tuple[int, ...] = ()
     """The image tower's numbers, from 1, for the M blocks."""
+    fields: dict[str, PatchMap] = field(default_factory=dict)
+    """Where each field's query looked, if the model has those. Each map sums to 1."""
 
     @property
     def description(self) -> str:
@@ -69,6 +72,14 @@ def explain(predictor: Predictor, photo: Source | Photo, pair: Pair) -> Maps:
     backbone, method = predictor.model.backbone, predictor.model.method
     box, encoding = backbone.visible_box(photo.image.size), photo.encoding(method)
     attribute, object_ = word_evidence(predictor, photo, pair)
+    if encoding.field_attention is not None:
+        record = predictor.model.record
+        names = [
+            *sorted(set(record.groups.values()) or ["attribute"]),
+            record.object_field or "object",
+        ]
+        grids = encoding.field_attention[0].unflatten(-1, backbone.grid).cpu().numpy()
+        return Maps(pair, box, attribute, object_, fields=dict(zip(names, grids, strict=True)))
     if encoding.attention is None:
         return Maps(pair, box, attribute, object_)
     attention = encoding.attention[0].unflatten(-1, backbone.grid).cpu().numpy()
@@ -102,6 +113,8 @@ def save_heatmaps(
         grids[f"attention-block-{block:02}"] = maps.looked_at(at, unit)
     if maps.attention is None:
         grids["pair"] = maps.looked_at()
+    files = {name: f"field-{number}" for number, name in enumerate(maps.fields, 1)}
+    grids |= {file: maps.fields[name] for name, file in files.items()}
     folder.mkdir(parents=True, exist_ok=True)
     for name, grid in grids.items():
         overlay(image, grid, maps.box, opacity).save(folder / f"{name}.png", compress_level=3)
@@ -113,6 +126,7 @@ def save_heatmaps(
         "box": [left / image.width, top / image.height, right / image.width, bottom / image.height],
         "unit": unit,
         "gate": None if maps.gate is None else maps.gate.tolist(),
+        "fields": files,
         "maps": {name: grid.tolist() for name, grid in grids.items()},
     }
     write_atomically(folder / "maps.json", json.dumps(numbers))

@@ -23,9 +23,9 @@ TINY = {"backbone": "tiny-siglip", "precision": "fp32"}
 NETWORK = {"epochs": 2, "width": 16}
 PHOTOS = [FIXTURES / "photos" / f"1-{number}.png" for number in range(6)]
 MODELS = [
-    *(("pairs", method) for method in ("few-shot", "linear-probe", "cams", "cds")),
+    *(("pairs", method) for method in ("few-shot", "linear-probe", "field-queries", "cams", "cds")),
     *(("products", method) for method in ("few-shot", "baseline")),
-    *(("fields", method) for method in ("auto", "cams")),
+    *(("fields", method) for method in ("auto", "linear-probe", "cams")),
     ("general", "baseline"),
 ]
 MANY_OBJECTS = ["cup", "sku-900", *(f"item{number}" for number in range(90))]
@@ -35,6 +35,7 @@ VOCABULARIES = [
     {"vocabulary": "broad"},
     {"attributes": "red, lot-90, wet", "objects": "cup, sku-900, zeppelin"},
     {"attributes": "red, lot-90, wet", "objects": MANY_OBJECTS},
+    {"groups": ["colour=red,teal", "state=wet,dry,lot-90"], "objects": MANY_OBJECTS},
 ]
 FILTERS = [{}, {"filter": "none"}, {"filter": "known"}, {"filter": "similarity", "low": 0.5}]
 

@@ -6,14 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from czsl_core.collection.contents import Location
+from czsl_core.collection.contents import Label, Location
 from czsl_core.collection.csv_export import ENCODING, object_cell, photo_cell, write_rows
 from czsl_core.collection.fingerprints import FINGERPRINT_COLUMN, fingerprint_cell
 from czsl_core.collection.labelling import Proposal
 from czsl_core.collection.labels import CollectionLabels
 from czsl_core.collection.user_tables import DOWNLOAD_MARK, UserTable
 from czsl_core.data.boxes import box_text, file_and_box, file_of
-from czsl_core.data.readers.cells import attributes_in, cell_of, photos_in
+from czsl_core.data.readers.cells import attributes_in, cell_of, heading, photos_in
 from czsl_core.data.readers.photo_paths import as_written
 from czsl_core.data.readers.tables import SheetRow
 from czsl_core.vocabulary import Pair, normalise
@@ -40,15 +40,33 @@ def training_table(labels: CollectionLabels) -> bytes:
     return _csv(zip(*used, strict=True))
 
 
+def catalogue_table(fields: Sequence[CollectionLabels], object_column: str) -> bytes:
+    """The same with a column for each field. A photo has a row if any of its cells is known."""
+    rows = [["image", object_column, *(labels.field for labels in fields), "split", "box"]]
+    for photo in fields[0].photos:
+        (file, box), known = file_and_box(photo), [_known(labels, photo) for labels in fields]
+        if any(known):
+            objects = _new_objects(fields, photo) or [o for label in known for _, o in label if o]
+            cells = [object_cell(objects[0]) if objects else "", *map(_attributes_cell, known)]
+            place = fields[0].split_of(photo) or "", box_text(box) if box else ""
+            rows.append([photo_cell(str(file)), *cells, *place])
+    columns = list(zip(*rows, strict=True))
+    used = columns[:-2] + [column for column in columns[-2:] if any(column[1:])]
+    return _csv(zip(*used, strict=True))
+
+
 def label_table(
-    labels: CollectionLabels, proposals: Mapping[Path, Proposal], locations: Sequence[Location]
+    labels: CollectionLabels,
+    proposals: Mapping[Path, Proposal],
+    locations: Sequence[Location],
+    other_fields: Sequence[CollectionLabels] = (),
 ) -> bytes:
     """The user's rows and columns in their order, then a row for each photo that had none.
 
-    A proposal stays out of the label's columns.
+    A proposal stays out of the label's columns. What was decided in `other_fields` is written too.
     """
     download = _Download(labels, locations)
-    rows = list(download.rows())
+    rows = [(p, download.with_fields(other_fields, p, cells)) for p, cells in download.rows()]
     own = list(dict.fromkeys([*download.columns(), *(c for _, cells in rows for c in cells)]))
     titles = [title for title, _ in own]
     added = [_PREFIX + title if title in titles else title for title in _ADDED]
@@ -85,6 +103,7 @@ class _Download:
             if photo and _is_found_by_name(table, row, photo)
         }.issuperset(labels.photos)
         self._roles = {role: (role, 0) for role in _ROLES}
+        self._roles["attribute"] = labels.field or "attribute", 0
         self._split_cells: dict[str | None, str] = {}
         if self._tables:
             first = self._tables[0]
@@ -115,6 +134,25 @@ class _Download:
                 for pairs in _by_object(self._labels.confirmed.get(photo, ())):
                     cells = {self._roles["image"]: self._address(photo)}
                     yield photo, self._placed(photo, cells | self._word_cells(pairs))
+
+    def with_fields(
+        self, fields: Sequence[CollectionLabels], photo: Path | None, cells: Cells
+    ) -> Cells:
+        """The row with the changes that were made to its photo in other fields."""
+        if photo is None:
+            return cells
+        titles = {heading(title): (title, number) for title, number in cells if not number}
+        for labels in fields:
+            if _is_changed(labels, photo):
+                column = titles.get(heading(labels.field), (labels.field, 0))
+                cells = cells | {column: _attributes_cell(labels.confirmed.get(photo, ()))}
+        if fields and (objects := _new_objects([self._labels, *fields], photo)):
+            cells = cells | {self._roles["object"]: object_cell(objects[0])}
+        elif fields and photo not in self._labels.confirmed:
+            # Removing one field's label leaves the object, which the other fields still need.
+            given = [o for _, o in self._labels.given.get(photo, ())]
+            cells = cells | {self._roles["object"]: object_cell(given[0])} if given else cells
+        return cells
 
     def fingerprint(self, photo: Path | None, cells: Cells) -> str:
         known = self._labels.contents.fingerprints.get(file_of(photo)) if photo else None
@@ -200,6 +238,28 @@ class _Download:
 
     def _is_uploaded(self, photo: Path) -> bool:
         return not self._uploads.isdisjoint(photo.parents)
+
+
+def _known(labels: CollectionLabels, photo: Path) -> Label:
+    return labels.confirmed.get(photo) or labels.halves.get(photo, ())
+
+
+def _is_changed(labels: CollectionLabels, photo: Path) -> bool:
+    return set(labels.confirmed.get(photo, ())) != set(labels.given.get(photo, ()))
+
+
+def _new_objects(fields: Sequence[CollectionLabels], photo: Path) -> list[str]:
+    """The objects that were confirmed in some field, and that the table did not give."""
+    return [
+        object_
+        for labels in fields
+        for _, object_ in labels.confirmed.get(photo, ())
+        if object_ not in {given for _, given in labels.contents.items[photo].label}
+    ]
+
+
+def _attributes_cell(label: Label) -> str:
+    return cell_of([*dict.fromkeys(attribute for attribute, _ in label if attribute)])
 
 
 def _is_found_by_name(table: UserTable, row: SheetRow, photo: Path) -> bool:

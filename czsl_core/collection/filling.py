@@ -134,8 +134,9 @@ class TableFiller:
         if not found:
             self._header.append(name)
         at = found[0] if found else len(self._header) - 1
-        added = self._own_columns(f"{self._header[at]}_score", f"{self._header[at]}_guess")
-        return _Column(replace(sheet, header=self._header), name, at, *added, holds_objects)
+        title = self._header[at]
+        score, guess = self._own_columns(f"{title}_score", f"{title}_guess")
+        return _Column(replace(sheet, header=self._header), name, at, score, guess, holds_objects)
 
     def _own_columns(self, *titles: str) -> list[int]:
         """New columns, unless all of them are there from an earlier run."""

@@ -17,6 +17,8 @@ from czsl_core.collection.decisions import Decision, table_key
 from czsl_core.collection.store import Changes, Store
 from czsl_core.data.dataset import Split
 from czsl_core.data.listing import Entry
+from czsl_core.data.readers.cells import heading
+from czsl_core.data.readers.columns import USUAL_NAMES
 from czsl_core.errors import UserError
 from czsl_core.vocabulary import Pair
 
@@ -46,8 +48,13 @@ class UndoStep:
 
 
 class CollectionLabels:
-    def __init__(self, contents: Contents, store: Store, collection_id: str = "") -> None:
-        self._id = collection_id
+    def __init__(
+        self, contents: Contents, store: Store, collection_id: str = "", field: str = ""
+    ) -> None:
+        """Each `field` of a catalogue has its own decisions and words."""
+        self._id, self.field = collection_id, field
+        scope = "" if heading(field) in ("", *USUAL_NAMES["attribute"]) else f" {heading(field)}"
+        self._decision_kind, self._words_kind = f"decision{scope}", f"words{scope}"
         self.contents, self._items, self._store = contents, contents.items, store
         self.photos = sorted(self._items, key=self.name_of)
         self.given = {p: item.label for p, item in self._items.items() if is_whole(item.label)}
@@ -73,7 +80,7 @@ class CollectionLabels:
         if self._agreements():
             with self._lock, store.writing() as changes:
                 self.refresh()
-                changes |= _records(self._agreements())
+                changes |= self._records(self._agreements())
             self.refresh()
 
     def name_of(self, photo: Path) -> str:
@@ -123,7 +130,7 @@ class CollectionLabels:
             if revision < self.revision:  # The store was moved away, or put back from a backup.
                 self.revision, self._decisions, self.confirmed = 0, {}, dict(self.given)
             confirmed = dict(self.confirmed)  # Another thread may be reading the old one.
-            for content, saved in self._store.read("decision", self.revision).items():
+            for content, saved in self._store.read(self._decision_kind, self.revision).items():
                 if content not in self._copies:
                     continue
                 if saved is None:
@@ -131,9 +138,9 @@ class CollectionLabels:
                 else:
                     self._decisions[content] = Decision.model_validate(saved)
                 confirmed |= self._labels_of_copies(content)
-            for key, words in self._store.read("words", self.revision).items():
+            for key, words in self._store.read(self._words_kind, self.revision).items():
                 if key == self._id or key in self._copies:
-                    attributes, objects = self._store.get("words", self._id) or words
+                    attributes, objects = self._store.get(self._words_kind, self._id) or words
                     self.words = tuple(attributes), tuple(objects)
             self.confirmed = {photo: label for photo, label in confirmed.items() if label}
             self.revision = revision
@@ -159,7 +166,7 @@ class CollectionLabels:
                 }
                 after = self._decide(labels, labels if reviewed else ())
                 before = {content: self._decisions.get(content) for content in after}
-                changes |= _records(after)
+                changes |= self._records(after)
             if after:
                 self.history.append(UndoStep(secrets.token_hex(4), before, after))
             self.refresh()
@@ -175,7 +182,7 @@ class CollectionLabels:
                 for content, made in step.after.items():
                     now = self._decisions.get(content)
                     if now is not None and now.label == made.label:
-                        changes |= _records({content: step.before[content]})
+                        changes |= self._records({content: step.before[content]})
             self.history.pop()
             self.refresh()
 
@@ -186,7 +193,7 @@ class CollectionLabels:
 
     def word_records(self, attributes: Sequence[str], objects: Sequence[str]) -> Changes:
         keys = filter(None, [self._id, *sorted(self._copies)[:_PHOTOS_WITH_WORDS]])
-        return {("words", key): [attributes, objects] for key in keys}
+        return {(self._words_kind, key): [attributes, objects] for key in keys}
 
     def carried_records(self, labels: Mapping[Path, Label], reviewed: Collection[Path]) -> Changes:
         """Take in labels that were saved by path. Where exact copies disagree, all are kept."""
@@ -206,7 +213,7 @@ class CollectionLabels:
                 by_path = [("", label) for label in (old.label, *others)]
             update = {"by_path": tuple(by_path), "seen": new.seen | old.seen}
             decisions[content] = old.model_copy(update=update)
-        return _records(decisions)
+        return self._records(decisions)
 
     def _edited(self, label: Label, edit: Edit) -> Label:
         """A photo may have several pairs, and only the one that was shown is changed."""
@@ -300,13 +307,12 @@ class CollectionLabels:
     def _copies_of(self, photo: Path) -> list[Path]:
         return self._copies[self._items[photo].content]
 
+    def _records(self, decisions: Mapping[str, Decision | None]) -> Changes:
+        return {
+            (self._decision_kind, content): None if decision is None else decision.model_dump()
+            for content, decision in decisions.items()
+        }
+
 
 def _merged(labels: Sequence[Label]) -> Label:
     return tuple(sorted({pair for label in labels for pair in label}))
-
-
-def _records(decisions: Mapping[str, Decision | None]) -> Changes:
-    return {
-        ("decision", content): None if decision is None else decision.model_dump()
-        for content, decision in decisions.items()
-    }

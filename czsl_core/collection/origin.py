@@ -2,11 +2,13 @@
 
 import heapq
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from czsl_core.data.readers.columns import Columns
 
 _MARKS = 256
 
@@ -26,6 +28,15 @@ class Origin:
     """That of the folder at `path`, or around it. Renaming a folder does not change it."""
     archive: str | None = None
     """The zip on this machine that its first upload was unpacked from."""
+    fields: tuple[str, ...] = ()
+    """The columns of attributes, if they were chosen."""
+    field: str = ""
+    """The one of those that is being labelled."""
+    object_column: str = ""
+
+    @property
+    def columns(self) -> Columns:
+        return Columns(attribute=self.field or None, object=self.object_column or None)
 
     @classmethod
     def new(cls, name: str, folder_labels: bool, path: str | None = None) -> "Origin":
@@ -35,7 +46,14 @@ class Origin:
     def of(cls, saved: dict[str, Any]) -> "Origin":
         # Format 2 also took the paths of missing photos for marks.
         marks = tuple(filter(str.isalnum, saved.get("marks", ())))
-        return replace(cls(**saved), uploads=tuple(saved["uploads"]), marks=marks)
+        return replace(cls(**saved), uploads=tuple(saved["uploads"]), marks=marks).with_columns(
+            saved.get("fields", ()), saved.get("object_column", "")
+        )
+
+    def with_columns(self, fields: Sequence[str], object_column: str) -> "Origin":
+        """It goes on with the same field, if that is still among them."""
+        field = self.field if self.field in fields else next(iter(fields), "")
+        return replace(self, fields=tuple(fields), field=field, object_column=object_column)
 
     def with_upload(self, upload: str) -> "Origin":
         """One that is sent again counts as the latest, unless the others were added to it."""

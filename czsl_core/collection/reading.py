@@ -32,23 +32,30 @@ def read_contents(
     *,
     folder_labels: bool = False,
     row_memory: RowMemory | None = None,
+    columns: Columns | None = None,
 ) -> Contents:
     """A location that cannot be read becomes a note, unless no other has a photo.
 
     Args:
         folder_labels: Whether folders named like "sliced apple" count as labels.
         row_memory: That of the collection's last reading, by which rows follow moved photos.
+        columns: The tables' columns of attributes and of objects, if they were chosen.
     """
-    return _Reader(locations, folder_labels, row_memory or {}).read()
+    return _Reader(locations, folder_labels, row_memory or {}, columns or Columns()).read()
 
 
 class _Reader:
     """It lists every folder first, since a table in one may name a photo that is in another."""
 
     def __init__(
-        self, locations: Sequence[Location], folder_labels: bool, row_memory: RowMemory
+        self,
+        locations: Sequence[Location],
+        folder_labels: bool,
+        row_memory: RowMemory,
+        columns: Columns,
     ) -> None:
         self._locations, self._folder_labels, self._whole = locations, folder_labels, Contents()
+        self._columns = columns
         self._files: dict[Location, list[Path]] = {}
         self._names: dict[Path, str] = {}
         self._uploaded_in: dict[Path, int] = {}
@@ -166,7 +173,8 @@ class _Reader:
             )
         tables = list(filter(is_download, files))
         try:
-            tables += find_tables(folder, [f for f in files if f not in tables], photos, within)
+            others = [file for file in files if file not in tables]
+            tables += find_tables(folder, others, photos, self._columns, within)
             if not tables:
                 columns = Columns(
                     folder_labels=self._folder_labels, skip_bad_rows=True, box_format="none"
@@ -193,10 +201,12 @@ class _Reader:
             self._name_uploads()
             known = {item.name: file_of(photo) for photo, item in self._whole.items.items()}
         scope = _name(file.parent, root.parent if location.is_upload else root)
-        written = [UserTable.of(file, manifest, within) for manifest in open_table(file)]
+        written = [
+            UserTable.of(file, manifest, within) for manifest in open_table(file, self._columns)
+        ]
         tables = [self._relinker.relinked(table, scope, within, known) for table in written]
         manifests = [t.manifest if t in written else t.with_full_paths() for t in tables]
-        contents = self._listed(list_photos(manifests, Columns(), within), root, file.name)
+        contents = self._listed(list_photos(manifests, self._columns, within), root, file.name)
         confine(((photo, photo.name) for photo in contents.items), within)
         contents.tables = tables
         unlabelled = {photo for photo, item in contents.items.items() if not item.label}

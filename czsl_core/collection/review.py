@@ -159,9 +159,17 @@ def review_labels(
         splits = sorted({entry.split for entry in listed if entry.split})
         groups.append(Duplicates([*photos], [*splits], sorted({entry.pair for entry in listed})))
     groups.sort(key=lambda group: (not group.straddles_splits, len(group.labels) < 2))
-    labels = {photo: sorted({e.pair for e in listed}) for photo, listed in entries_of.items()}
     first_copy = {photo: photos[0] for photos in copies for photo in photos}
-    return Review(_judge(searcher, labels, first_copy), groups)
+    # A label is weighed only against the other values of its own field.
+    by_field: dict[str, dict[Path, list[Pair]]] = defaultdict(lambda: defaultdict(list))
+    for photo, listed in entries_of.items():
+        for field, pair in sorted({(entry.field, entry.pair) for entry in listed}):
+            by_field[field][photo].append(pair)
+    varied = [own for own in by_field.values() if len(set[Pair]().union(*own.values())) > 1]
+    verdicts = [
+        v for own in varied or [*by_field.values()] for v in _judge(searcher, own, first_copy)
+    ]
+    return Review(sorted(verdicts, key=lambda verdict: -verdict.score), groups)
 
 
 def _vocabulary(labels: Sequence[Pair]) -> Vocabulary:
@@ -201,4 +209,4 @@ def _judge(
                     score = float(np.exp(-np.logaddexp(0, own - float(logits.max()))))
                     verdicts.append(Verdict(photo, label, pairs[logits.argmax()], score))
                 advance(len(block))
-    return sorted(verdicts, key=lambda verdict: -verdict.score)
+    return verdicts

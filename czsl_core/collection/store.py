@@ -5,7 +5,7 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from czsl_core.errors import UserError
 
@@ -14,7 +14,8 @@ FORMAT = 3
 to format 2, so a file of that format is read as it is, and renumbered at the next write.
 """
 
-Kind = Literal["decision", "words", "collection", "rows", "carried"]
+Kind = str
+"""One of decision, words, collection, rows and carried. A field's name may follow the first two."""
 Changes = dict[tuple[Kind, str], Any]
 """New JSON values by their kind and key. None deletes one."""
 

@@ -97,15 +97,15 @@ class UserTable:
         return tuple((normalise(word), "") for cell in cells for word in attributes_in(cell))
 
 
-def open_table(file: Path) -> list[Manifest]:
+def open_table(file: Path, columns: Columns) -> list[Manifest]:
     """As training opens it, except that the attribute's or the object's column may be missing."""
-    columns = Columns()
     try:
         return open_manifests(file, columns)
     except MissingColumnError:
         table = read_tables(file, columns.score)[0]
         found = columns.matches(table.header)
-        missing = [role for role in ("attribute", "object") if not found[role]]
+        roles = [role for role in ("attribute", "object") if not found[role]]
+        missing = [getattr(columns, role) or role for role in roles]
         if len(missing) != 1:
             raise
     table = replace(table, header=[*table.header, *missing])
@@ -114,15 +114,19 @@ def open_table(file: Path) -> list[Manifest]:
 
 
 def find_tables(
-    folder: Path, files: Sequence[Path], photos: Sequence[Path], within: Path | None
+    folder: Path,
+    files: Sequence[Path],
+    photos: Sequence[Path],
+    columns: Columns,
+    within: Path | None,
 ) -> list[Path]:
     """The tables that training would read, or else one that lacks a column of words."""
-    tables, refusals = _open_tables(folder, _table_levels(files, photos), Columns(), within)
+    tables, refusals = _open_tables(folder, _table_levels(files, photos), columns, within)
     if tables:
         return list(tables)
     for file in refusals:
         try:
-            open_table(file)
+            open_table(file, columns)
         except UserError:
             continue
         return [file]

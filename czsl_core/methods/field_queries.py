@@ -113,9 +113,8 @@ class FieldQueries(Method):
                 regress(attended[:, number, at], space.deviation, field)
                 for at, space in enumerate(spaces)
             ]
-            layer = self.on_tokens[field.role]
-            layer.weight[field.words] = torch.cat([weight for weight, _ in solved], 1)
-            layer.bias[field.words] = torch.stack([bias for _, bias in solved]).sum(0)
+            weights, biases = zip(*solved, strict=True)
+            _set_rows(self.on_tokens, field, torch.cat(weights, 1), torch.stack(biases).sum(0))
 
     @torch.no_grad()
     def fit(self, embeddings: Tensor, labels: Labels) -> None:
@@ -128,11 +127,10 @@ class FieldQueries(Method):
             weight, bias = regress(embeddings, deviation, field)
             names = [(words[field.role][at],) for at in field.words.tolist()]
             zero_shot = self.backbone.logit_scale * self.prompts.table(field.role, names)
-            layer = self.on_pooled[field.role]
-            layer.weight[field.words] = vote / votes * weight + _ZERO_SHOT_WEIGHT * zero_shot
-            layer.bias[field.words] = vote / votes * bias
+            weight = vote / votes * weight + _ZERO_SHOT_WEIGHT * zero_shot
+            _set_rows(self.on_pooled, field, weight, vote / votes * bias)
         for parameter in self.on_tokens.parameters():
-            parameter /= votes
+            parameter.div_(votes)
 
     def _fields(self, labels: Labels) -> list[FieldLabels]:
         fields = field_labels(self.vocabulary, labels)
@@ -156,3 +154,8 @@ class FieldQueries(Method):
             attention.append((tokens @ queries.T).transpose(1, 2).softmax(-1))
             attended.append(attention[-1] @ tokens)
         return torch.stack(attended, 2) - self.token_means, torch.stack(attention).mean(0)
+
+
+def _set_rows(layers: nn.ModuleDict, field: FieldLabels, weight: Tensor, bias: Tensor) -> None:
+    for parameter, values in zip(layers[field.role].parameters(), (weight, bias), strict=True):
+        parameter[field.words] = values

@@ -162,6 +162,8 @@ class Record:
     """The words that came with added photos, and that the weights were never trained on."""
     added_values: dict[str, tuple[str, ...]] | None = None
     """In place of those three, a catalogue has the values that were added to each field."""
+    added_combinations: tuple[Pair, ...] = ()
+    """Its seen pairs that only added photos showed."""
     calibration: Calibration = field(default_factory=Calibration)
     statistics_embedding: Literal["tower", "frozen"] = "tower"
     """Whether the statistics describe the model's own image tower or the frozen one."""

@@ -7,7 +7,7 @@ from torch import Tensor
 from czsl_core.methods.field_labels import FieldLabels, field_labels
 from czsl_core.models.model import Embeddings, Model
 from czsl_core.scoring.embedded_pairs import EmbeddedPairs
-from czsl_core.scoring.terms import ABSENT, ADDED_PHOTOS
+from czsl_core.scoring.terms import ABSENT, ADDED_PHOTOS, BALANCE
 
 HEADLINE = "headline"
 
@@ -34,6 +34,33 @@ class Headline:
     def __call__(self, logits: Tensor, embeddings: Embeddings) -> Tensor:
         totals = [logits.masked_fill(~own, ABSENT).logsumexp(1) for own in self.members]
         return logits + (self.offsets - torch.stack(totals, 1)).index_select(1, self.group)
+
+
+class UnseenCombinations:
+    """Raises each value of the headline field by the chance that it would be new for the object.
+
+    Training takes the object for evidence of the value, so a sweater is hardly ever called green if
+    none was. The offset is the same for every object, so the objects are not reordered.
+    """
+
+    name = BALANCE
+
+    def __init__(self, pairs: EmbeddedPairs, field: str, offset: float) -> None:
+        record, words = pairs.model.record, pairs.grid.vocabulary
+        # Photos that were added later must not move the fields that they added nothing to.
+        trained = words.with_seen(set(record.seen_pairs) - set(record.added_combinations))
+        is_unseen = ~trained.seen_mask.reshape(len(words.attributes), -1)
+        is_unseen &= np.array([record.groups.get(w) == field for w in words.attributes])[:, None]
+        attributes, objects = words.indices(pairs.learned_ids)
+        added = (record.added_values or {}).get(record.object_field, ())
+        self.has_added_object = pairs.tensor(np.isin(words.objects, added)[objects])
+        self.attribute, self.object = pairs.tensor(attributes), pairs.tensor(objects)
+        self.offsets = offset * pairs.tensor(is_unseen.T)  # (O, A)
+
+    def __call__(self, logits: Tensor, embeddings: Embeddings) -> Tensor:
+        probabilities = logits.masked_fill(self.has_added_object, ABSENT).softmax(1)
+        of_objects = _totals(probabilities, self.object, len(self.offsets))
+        return logits + (of_objects @ self.offsets).index_select(1, self.attribute)
 
 
 class AddedValues:
@@ -67,12 +94,16 @@ class AddedValues:
         shares = (embeddings[self.embedding] @ self.weight.T + self.bias).log_softmax(1)  # (B, V)
         left = shares.masked_fill(self.is_added_value, ABSENT).logsumexp(1, keepdim=True)
         earlier = logits.masked_fill(~self.is_earlier, ABSENT)
-        totals = logits.new_zeros(len(logits), self.partners).scatter_add(
-            1, self.partner.expand_as(logits), earlier.softmax(1)
-        )
+        totals = _totals(earlier.softmax(1), self.partner, self.partners)
         totals = totals.clamp_min(1e-30).log() + earlier.logsumexp(1, keepdim=True)
         added = totals.index_select(1, self.partner) + shares.index_select(1, self.value)
         return torch.where(self.is_added, added, logits + left * self.is_earlier)
+
+
+def _totals(probabilities: Tensor, word_of: Tensor, words: int) -> Tensor:
+    """From probabilities (B, N) and each pair's word (N,) to each word's total (B, words)."""
+    totals = probabilities.new_zeros(len(probabilities), words)
+    return totals.scatter_add(1, word_of.expand_as(probabilities), probabilities)
 
 
 def _discriminant(model: Model, field: str) -> tuple[list[str], Tensor, Tensor]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -94,9 +94,9 @@ class Task(ABC):
             object_allowances={w: max(earlier.get(w, 0), added.get(w, 0)) for w in earlier | added}
         )
 
-    def added_values(self, base: Model, grown: Model) -> dict[str, tuple[str, ...]] | None:
-        """The values that added photos bring to each field, or None if they bring whole pairs."""
-        return None
+    def added_values(self, base: Model, grown: Model) -> dict[str, Any]:
+        """The record's entries for the values that added photos bring, unless they bring pairs."""
+        return {}
 
     # Validation and calibration
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import mean
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -22,7 +22,7 @@ from czsl_core.models.model import Embeddings, Model
 from czsl_core.models.photo_log import HeldOutPredictions
 from czsl_core.models.record import BALANCED, Calibration, Record
 from czsl_core.scoring.embedded_pairs import EmbeddedPairs
-from czsl_core.scoring.field_terms import AddedValues, Headline
+from czsl_core.scoring.field_terms import AddedValues, Headline, UnseenCombinations
 from czsl_core.scoring.fields import FieldReader
 from czsl_core.scoring.out_of_distribution import InDistribution
 from czsl_core.scoring.pair_grid import PairGrid
@@ -37,6 +37,9 @@ if TYPE_CHECKING:
 _ENOUGH_VALIDATION_PHOTOS = 300
 # A rejected photo loses every field, and each field has a threshold for its doubtful photos.
 _FALSE_REJECT_RATE = 0.01
+# In cross-validation on clothes and on shoes, these logits gained 10 to 29 points on withheld
+# combinations, and cost under 3 otherwise. A few hundred photos are too few to fit it each time.
+_UNSEEN_BIAS = 2.0
 
 
 class Fields(Task):
@@ -52,17 +55,22 @@ class Fields(Task):
 
     def initial_record(self, record: Record, dataset: Dataset) -> Record:
         trained = [name for name in dataset.fields if name in record.groups.values()]
-        calibration = replace(record.calibration, headline_field=next(iter(trained), ""))
+        bias = _UNSEEN_BIAS * record.calibration.temperature
+        calibration = replace(record.calibration, headline_field=next(iter(trained), ""), bias=bias)
         record = super().initial_record(record, dataset)
         return replace(record, object_field=dataset.object_field, calibration=calibration)
 
-    def added_values(self, base: Model, grown: Model) -> dict[str, tuple[str, ...]]:
+    def added_values(self, base: Model, grown: Model) -> dict[str, Any]:
         old, new, added = base.record, grown.record, dict(base.record.added_values or {})
         values = [(new.groups[word], word) for word in new.attributes[len(old.attributes) :]]
         values += [(new.object_field, word) for word in new.objects[len(old.objects) :]]
         for name, word in values:
             added[name] = (*added.get(name, ()), word)
-        return added
+        combinations = sorted(set(new.seen_pairs) - set(old.seen_pairs))
+        return {
+            "added_values": added,
+            "added_combinations": (*old.added_combinations, *combinations),
+        }
 
     def folds(
         self, dataset: Dataset, settings: Settings, validation: "Evaluator | None"
@@ -92,13 +100,16 @@ class Fields(Task):
     def learned_terms(
         self, pairs: EmbeddedPairs, calibration: Calibration, prior: Tensor | None
     ) -> Iterator[Term]:
-        yield from super().learned_terms(pairs, calibration, prior)
-        record = pairs.model.record
+        record, headline = pairs.model.record, calibration.headline_field
+        if headline:
+            yield UnseenCombinations(pairs, headline, calibration.unseen_offset)
+        else:
+            yield from super().learned_terms(pairs, calibration, prior)
         # The objects come last, since a new one takes its attributes from the earlier objects.
         for name in sorted(record.added_values or (), key=lambda n: n == record.object_field):
             yield AddedValues(pairs, name)
-        if calibration.headline_field:
-            yield Headline(pairs, calibration.headline_field)
+        if headline:
+            yield Headline(pairs, headline)
 
     def in_distribution(self, model: Model, embeddings: Embeddings) -> InDistribution:
         """A strange photo keeps the model's words too, so that every field still has a guess."""

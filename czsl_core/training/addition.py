@@ -71,9 +71,8 @@ class AddedPhotos:
         model = self._fit(new, run)
         parts = deal_folds(new, record.settings.seed, withhold_pairs=False)
         folds = cross_validate(self._fit, parts, run, trains_a_network=False)
-        changes: dict[str, Any] = {"added_values": task_of(base).added_values(base, self.grown)}
-        if changes["added_values"] is None:
-            changes = _additions(base, self.grown, new.pairs("train"), folds)
+        changes = task_of(base).added_values(base, self.grown)
+        changes = changes or _additions(base, self.grown, new.pairs("train"), folds)
         folds = [fold.with_model(fold.model.with_record(**changes)) for fold in folds]
         answers = {digest: replace(a, zero_shot=None) for digest, a in held_out_answers(folds)}
         judge = self.grown.record.field_judge

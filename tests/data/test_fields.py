@@ -26,7 +26,7 @@ def shop(photo, table):
 
 
 def labels(dataset, name):
-    return {" ".join(sample.pair) for sample in dataset.samples if sample.path.name == name}
+    return {" ".join(s.pair).strip() for s in dataset.samples if s.path.name == name}
 
 
 def test_each_column_is_a_group_and_a_word_in_two_is_two_attributes(shop):
@@ -40,8 +40,37 @@ def test_each_column_is_a_group_and_a_word_in_two_is_two_attributes(shop):
     }
     assert dataset.vocabulary.group_of == dataset.groups
     assert dataset.object_field == "Category"
-    assert "Left out 2 photos with no object or no attribute" in dataset.notes[-1]
     assert load_dataset(shop, columns=FIELDS).groups == dataset.groups
+
+
+def test_a_blank_cell_is_unknown_in_every_column(shop):
+    dataset = load_dataset(shop, columns=FIELDS, keep_whole=True)
+    photos = {photo.path.name: photo for photo in dataset.photos("train")}
+    assert photos["4.png"].labels == (("", "boot"),) and not dataset.problems
+    assert photos["5.png"].labels == (("red", ""), ("suede", ""), ("wool", ""))
+    assert photos["5.png"].pairs == () and dataset.vocabulary.objects == ("boot", "clog")
+
+
+def test_the_fields_keep_the_order_in_which_they_were_named(shop):
+    columns = Columns(attribute="Lining,colour", object="category")
+    assert load_dataset(shop, columns=columns).fields == ("lining", "colour")
+
+
+def test_a_later_table_fills_in_an_unknown_word_and_replaces_nothing(shop, table):
+    later = table("image,category,colour,upper\n4.png,,red,\n5.png,clog,,")
+    dataset = load_dataset([shop, later], columns=FIELDS, keep_whole=True)
+    assert labels(dataset, "4.png") == {"red boot"}
+    assert labels(dataset, "5.png") == {"red clog", "suede clog", "wool clog"}
+    assert not any("Replaced" in note for note in dataset.notes)
+
+
+def test_a_table_with_no_attribute_column_is_shown_the_flags(czsl, shop, table):
+    path = table(
+        "sku,image,type,main colour,fit,price\na,1.png,cap,red,slim,5\nb,2.png,cap,red,slim,5"
+    )
+    refused = czsl("inspect", "--data", path)
+    assert "'sku', 'image', 'type', 'main colour', 'fit', 'price'" in refused.err
+    assert "--attribute-column 'main colour,fit' --object-column type" in refused.err
 
 
 @pytest.mark.parametrize("title", ["colour", "colour, main"])
@@ -134,8 +163,7 @@ def test_a_correction_with_blank_cells_keeps_the_earlier_words_there(shop, table
     dataset = load_dataset([shop, later], columns=FIELDS, keep_whole=True)
     assert labels(dataset, "1.png") == {"brown boot", "leather (upper) boot", "wool boot"}
     assert {label.split()[-1] for label in labels(dataset, "2.png")} == {"sandal"}
-    assert len(labels(dataset, "2.png")) == 4 and not labels(dataset, "6.png")
-    assert "2 photos had earlier labels" in dataset.notes[-2]
+    assert len(labels(dataset, "2.png")) == 4 and labels(dataset, "6.png") == {"red"}
 
 
 def test_corrections_to_new_objects_are_still_objects_and_the_unread_column_is_named(shop, table):

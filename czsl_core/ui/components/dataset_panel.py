@@ -70,7 +70,7 @@ class DatasetPanel:
                 ]
                 name_them = gr.Button("Label the photos", variant="primary")
             with gr.Accordion("How to read it", open=False, visible=False) as self._reading:
-                self._columns = [_column_picker(field) for field in _COLUMNS]
+                self._columns = [column_picker(field) for field in _COLUMNS]
                 typed = [
                     gr.Textbox(label=label, placeholder=example, max_lines=1)
                     for label, example in _TYPED.values()
@@ -128,15 +128,9 @@ class DatasetPanel:
             self._reading: gr.update(visible=not source.loose_photos, **reading),
             self._box_format: source.columns.box_format or "",
         }
-        names = [(name, name) for name in datasets.column_names(source)]
+        names = datasets.column_names(source)
         for field, picker in zip(_COLUMNS, self._columns, strict=True):
-            chosen = getattr(source.columns, field) or ""
-            if picker.multiselect:
-                updates[picker] = gr.update(
-                    choices=names, value=chosen.split(",") if chosen else []
-                )
-            else:
-                updates[picker] = gr.update(choices=[_AUTOMATIC, *names], value=chosen)
+            updates[picker] = offer_columns(picker, names, getattr(source.columns, field) or "")
         return updates
 
     def _arrive(self, token: str) -> list[Any]:
@@ -163,12 +157,24 @@ class DatasetPanel:
         return self.current(token)
 
 
-def _column_picker(field: str) -> gr.Dropdown:
+def column_picker(field: str) -> gr.Dropdown:
     """A name may also be typed, since a table inside a zip on this machine offers none."""
     picker = partial(gr.Dropdown, label=_COLUMNS[field], allow_custom_value=True)
     if field == "attribute":
-        return picker([], multiselect=True, info="Each is a field, such as colour or material.")
+        return picker(
+            [],
+            multiselect=True,
+            info="Each is a field, such as colour. The first one names the pair.",
+        )
     return picker([_AUTOMATIC], value="")
+
+
+def offer_columns(picker: gr.Dropdown, names: list[str], chosen: str) -> Any:
+    """The update for a `column_picker`. Several chosen names have commas between them."""
+    choices = [(name, name) for name in names]
+    if picker.multiselect:
+        return gr.update(choices=choices, value=chosen.split(",") if chosen else [])
+    return gr.update(choices=[_AUTOMATIC, *choices], value=chosen)
 
 
 def _use_files(workspace: Workspace, limits: Limits, payloads: Any) -> None:

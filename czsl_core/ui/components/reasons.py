@@ -8,6 +8,7 @@ from czsl_core.explain.disagreement import find_cause, margins
 from czsl_core.methods import FEW_SHOT, ZERO_SHOT
 from czsl_core.prediction import PairScore
 from czsl_core.ranking import Ranking
+from czsl_core.scoring.field_terms import HEADLINE
 from czsl_core.scoring.terms import ADDED_PHOTOS, BALANCE, DETECTOR, PRIOR
 from czsl_core.ui.components.answers import pair_of
 from czsl_core.ui.components.markup import card, join, note, tag
@@ -17,6 +18,7 @@ _TERMS = {
     ZERO_SHOT: "The frozen backbone",
     FEW_SHOT: "The few-shot classifier",
     BALANCE: "The balance between trained and new pairs",
+    HEADLINE: "The first field, which names the pair",
     PRIOR: "How common the pairs are",
     ADDED_PHOTOS: "Likeness to the photos that were added",
     DETECTOR: "The detector’s name for the box",

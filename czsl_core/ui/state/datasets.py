@@ -44,11 +44,15 @@ def use_path(workspace: Workspace, limits: Limits, typed: str) -> None:
     _replace(workspace, limits, lambda _: DatasetSource(None, path))
 
 
-def use_table(workspace: Workspace, limits: Limits, table: Path, name: str) -> None:
+def use_table(
+    workspace: Workspace, limits: Limits, table: Path, name: str, columns: Columns
+) -> None:
     """A table that the app itself wrote. It is copied, so later labelling does not change it."""
 
     def copy(folder: Path) -> DatasetSource:
-        return DatasetSource(name, Path(shutil.copy(table, folder)), folder, trusted=True)
+        return DatasetSource(
+            name, Path(shutil.copy(table, folder)), folder, columns=columns, trusted=True
+        )
 
     _replace(workspace, limits, copy)
 

@@ -129,7 +129,16 @@ def _show(
             ("object", maps.pair[1], maps.object),
         )
     ]
-    if maps.attention is None:
+
+    def field(name: str) -> Markup:
+        said = answer.fields.get(name)
+        guess = said and tag("span", f"{', '.join(said.guesses)} {percent(said.score)}")
+        return figure(maps.fields[name], tag("b", name), guess)
+
+    description = heatmaps.FIELD_ATTENTION if maps.fields else maps.description
+    if maps.fields:
+        heading, looks = "Where each field looks", [field(name) for name in maps.fields]
+    elif maps.attention is None:
         heading = "The whole pair"
         looks = [
             figure(maps.looked_at(), join(["Evidence for ", tag("b", answers.words(maps.pair))]))
@@ -149,7 +158,7 @@ def _show(
         card(
             heading,
             tag(".figures", *looks),
-            note(maps.description, None if maps.gate is None else _GATE),
+            note(description, None if maps.gate is None else _GATE),
         ),
         gr.update(
             choices=[(name, name) for name in (_ALL_UNITS, *_units(maps))],

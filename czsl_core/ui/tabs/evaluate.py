@@ -13,6 +13,7 @@ import czsl_core
 from czsl_core.data.images import load_photo
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
+from czsl_core.evaluation.field_tables import FIELDS_MEANING, field_tables
 from czsl_core.evaluation.report import CAPTIONS, Confusion, Report, write_report
 from czsl_core.evaluation.result import Result
 from czsl_core.methods import ZERO_SHOT
@@ -140,6 +141,12 @@ def _table(result: Result, headings: dict[str, str]) -> Markup:
 
 
 def _figures(result: Result) -> Markup:
+    if result.fields:
+        first, *others = field_tables(result.fields, result.comparisons)
+        return stack(
+            card(first.title, table(first.headings, first.rows), note(FIELDS_MEANING)),
+            *(card(each.title, table(each.headings, each.rows)) for each in others),
+        )
     photos, pairs = counted(result.images, "photo"), counted(result.pairs, "pair")
     return stack(
         card(
@@ -192,7 +199,12 @@ def _confusion(confusion: Confusion) -> Markup:
     said = join([tag("b", truth), " taken for ", tag("b", " ".join(confusion.answer))])
     return tag(
         "figure",
-        tag("figcaption", said, f" ({confusion.count:,}×)"),
+        tag(
+            "figcaption",
+            f"{confusion.field}: " if confusion.field else None,
+            said,
+            f" ({confusion.count:,}×)",
+        ),
         _thumbnails(confusion.photos[:_PHOTOS_EACH], truth),
     )
 

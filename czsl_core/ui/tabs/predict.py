@@ -82,12 +82,23 @@ def _predict(question: Question, top_k: Any, min_percent: Any) -> Markup:
             answers.legend() if model.trained else None,
             note(_FEW_SHOT if "nearness" in prediction.pairs[0].branches else _BRANCHES),
         ),
+        _fields(prediction, predictor.task.field_names(model)[1]),
         reasons.breakdown(ranking, prediction.pairs),
         columns(
             card("Attributes", answers.word_bars(prediction.attributes, "attribute")),
             card("Objects", answers.word_bars(prediction.objects, "object")),
         ),
     )
+
+
+def _fields(prediction: Prediction, names: list[str]) -> Markup | None:
+    def bar(name: str) -> Markup:
+        said = prediction.fields[name]
+        doubt = None if said.sure else tag("span.mark.unsure", "not sure")
+        return answers.bar(join([f"{name}: {', '.join(said.guesses)} ", doubt]), said.score)
+
+    bars = [bar(name) for name in names if name in prediction.fields]
+    return card("Fields", *bars) if bars else None
 
 
 def _headline(prediction: Prediction, model: Model) -> Markup:

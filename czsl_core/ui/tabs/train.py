@@ -35,7 +35,7 @@ _GOALS = {
 }
 _ADDING = (
     "The model learns the dataset’s pairs without its old photos, and is saved under a new name. "
-    "Five photos of each product are enough."
+    "Five photos of each product are enough. A catalogue’s new value changes only its own field."
 )
 # For the method, the preset, the epochs and the model to add to.
 _SHOW_FIELDS = """(goal) => [goal === "new", goal !== "add", goal !== "add", goal === "add"].map(

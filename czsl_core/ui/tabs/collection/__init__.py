@@ -12,7 +12,7 @@ from czsl_core.collection.download import label_table
 from czsl_core.collection.origin import Origin
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
-from czsl_core.ui.components.dataset_panel import DatasetPanel
+from czsl_core.ui.components.dataset_panel import DatasetPanel, column_picker, offer_columns
 from czsl_core.ui.components.events import hidden_text, html
 from czsl_core.ui.components.markup import NOTHING, lead, note, notice, tag
 from czsl_core.ui.options import MB, Limits
@@ -79,6 +79,10 @@ class CollectionTab:
             self.folder_labels = gr.Checkbox(
                 label="Folders named like “sliced apple” are labels", container=False
             )
+        with gr.Accordion("A column for each field", open=False, elem_id="collection-columns"):
+            with gr.Row():
+                self.columns = [column_picker(role) for role in ("attribute", "object")]
+            self.use_columns = gr.Button("Use these columns")
         if limits.public:
             most = f"{limits.upload_bytes // MB:,} MB and {intake.PUBLIC_PHOTOS:,} photos"
             terms = f"Up to {most}. Only you see them, and they go after an idle hour."
@@ -97,6 +101,7 @@ class CollectionTab:
             )
             self.download = gr.Button("Download the labels")
             self.train = gr.Button("Train on them", visible=self.service.limits.training)
+        self.field = gr.Radio([], label="Field to label and review", visible=False)
         with gr.Row(elem_id="collection-search"):
             self.query = gr.Textbox(
                 placeholder="rusty car, then Enter",
@@ -120,7 +125,7 @@ class CollectionTab:
     def _wire_source(self) -> None:
         frame, limits = self.frame, self.service.limits
         outputs = [self.source_message, self.opened, self.place, self.folder_labels]
-        outputs += [self.earlier, self.path, *self.words]
+        outputs += [self.earlier, self.path, *self.columns, self.field, *self.words]
 
         def opening(open_it: Callable[..., Collection | None]) -> Callable:
             def handler(token: str, opened: str, *given: Any) -> list[Any]:
@@ -134,6 +139,8 @@ class CollectionTab:
             (self.upload.upload, _add_files, [self.upload]),
             (self.folder_labels.input, intake.reopen, []),
             (self.earlier.input, _switch, [self.earlier]),
+            (self.use_columns.click, _use_columns, [self.path, *self.columns]),
+            (self.field.input, _use_field, [self.field]),
         ):
             frame.wiring.on(
                 [trigger], opening(open_it),
@@ -147,6 +154,7 @@ class CollectionTab:
             outputs,
             js=_RECALL_COLLECTION,
         )
+        frame.wiring.on([self.path.submit], self._offer_columns, [self.path], self.columns)
         frame.arrived.then(None, None, self.mode, js=_RECALL_MODE)
         self.opened.change(None, self.opened, js=_REMEMBER.format("collection"))
         self.mode.input(None, self.mode, js=_REMEMBER.format("collection-mode"))
@@ -224,10 +232,26 @@ class CollectionTab:
             distinct.setdefault((each.path, each.uploads), each)
         choices = [(_title(each), each.id) for each in distinct.values()]
         listed = gr.update(choices=choices, value=origin.id if origin else None)
-        if origin is None:
-            return [NOTHING, "", "", gr.skip(), listed, gr.skip()]
+        if origin is None or workspace is None:
+            return [NOTHING, "", "", gr.skip(), listed, *[gr.skip()] * 4]
         opened, path = f"{origin.id}:{_new_version()}", origin.path or origin.archive or ""
-        return [NOTHING, opened, "", origin.folder_labels, listed, path]
+        names, chosen = (
+            intake.column_names(workspace, origin),
+            (",".join(origin.fields), origin.object_column),
+        )
+        pickers = [offer_columns(p, names, c) for p, c in zip(self.columns, chosen, strict=True)]
+        field = gr.update(
+            choices=[(name, name) for name in origin.fields],
+            value=origin.field or None,
+            visible=len(origin.fields) > 1,
+        )
+        return [NOTHING, opened, "", origin.folder_labels, listed, path, *pickers, field]
+
+    def _offer_columns(self, typed: str) -> list[Any]:
+        """A table that cannot be opened without them still offers its columns."""
+        names = intake.columns_at(typed, self.service.limits)
+        updates = [offer_columns(picker, names, "") for picker in self.columns]
+        return [gr.update(choices=update["choices"]) for update in updates]
 
     def _index(self, token: str, opened: str, model: str, mode: str) -> tuple[Markup, str]:
         if not opened:
@@ -264,7 +288,13 @@ class CollectionTab:
             body = modes.label(collection, analysis, at)
         else:
             body = modes.review(collection, analysis, at)
-        return tag(".stack", body, data_collection=collection.id, data_drawn=hash(body))
+        return tag(
+            ".stack",
+            body,
+            data_collection=collection.id,
+            data_field=collection.labels.field,
+            data_drawn=hash(body),
+        )
 
     def _click(self, token: str, event: gr.EventData) -> list[Any]:
         click = commands.Click.of(event._data)
@@ -294,7 +324,9 @@ class CollectionTab:
         collection = self._collection(token, opened)
         proposals = collection.analyse(self.service.predictor(token, model).model).proposals()
         name = f"{Path(collection.name).stem.removesuffix('-labels')}-labels.csv"
-        return name, label_table(collection.labels, proposals, collection.locations)
+        fields = Shelf.of(self.service.visitors.admit(token)).every_field(collection)
+        others = [labels for labels in fields if labels is not collection.labels]
+        return name, label_table(collection.labels, proposals, collection.locations, others)
 
     def _to_train(self, token: str, opened: str) -> list[Any]:
         workspace, collection = self.service.visitors.admit(token), self._collection(token, opened)
@@ -313,6 +345,25 @@ def _switch(
     workspace: Workspace, limits: Limits, _current: str, chosen: str, _folder_labels: bool
 ) -> Collection:
     return intake.switch(workspace, limits, chosen)
+
+
+def _use_columns(
+    workspace: Workspace,
+    limits: Limits,
+    current: str,
+    typed: str | None,
+    fields: list[str] | None,
+    object_column: str | None,
+    folder_labels: bool,
+) -> Collection:
+    columns = [name.strip() for name in fields or () if name.strip()], (object_column or "").strip()
+    return intake.use_columns(workspace, limits, current, typed, columns, folder_labels)
+
+
+def _use_field(
+    workspace: Workspace, limits: Limits, current: str, field: str, _folder_labels: bool
+) -> Collection:
+    return intake.use_field(workspace, limits, current, field)
 
 
 def _title(origin: Origin) -> str:

@@ -20,6 +20,8 @@ class Click(BaseModel):
     name: str
     value: str = ""
     collection: str
+    field: str = ""
+    """The field that the page showed, in a catalogue."""
     photos: list[Shown] = []
     """Those that the button stands with."""
     selected: list[Shown] = []
@@ -37,7 +39,8 @@ class Click(BaseModel):
 
 def apply(collection: Collection, click: Click) -> None:
     labels, analysis = collection.labels, collection.analysis
-    if not {id_ for id_, _ in click.photos + click.selected} <= collection.photo_of.keys():
+    ids = {id_ for id_, _ in click.photos + click.selected}
+    if click.field != labels.field or not ids <= collection.photo_of.keys():
         raise UserError("The collection had changed since this page was drawn: look again.")
     photos = [(collection.photo_of[id_], shown) for id_, shown in click.photos]
     selected = [(collection.photo_of[id_], shown) for id_, shown in click.selected]

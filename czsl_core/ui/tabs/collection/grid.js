@@ -68,6 +68,7 @@ window.czslGrid = (element, trigger) => {
       name: button.name,
       value: button.value,
       collection: button.closest("[data-collection]").dataset.collection,
+      field: button.closest("[data-collection]").dataset.field ?? "",
       photos: shown(tiles),
       selected: shown(usesSelection ? selected() : []),
       ...typed,

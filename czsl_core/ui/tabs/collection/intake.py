@@ -7,21 +7,23 @@ import os
 import shutil
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from czsl_core.collection.download import training_table
+from czsl_core.collection.download import catalogue_table, training_table
 from czsl_core.collection.origin import Origin
 from czsl_core.data.images import content_hash, load_photo
 from czsl_core.data.readers.archives import unpack_zip
+from czsl_core.data.readers.columns import Columns
 from czsl_core.data.readers.tables import MANIFEST_SUFFIXES
 from czsl_core.errors import UserError
 from czsl_core.ui.options import MB, Limits
 from czsl_core.ui.state import datasets
 from czsl_core.ui.state.intake import is_one_zip, take_in, typed_path
 from czsl_core.ui.state.uploads import Upload
-from czsl_core.ui.state.workspace import Workspace
-from czsl_core.ui.tabs.collection.shelf import Shelf
+from czsl_core.ui.state.workspace import DatasetSource, Workspace
+from czsl_core.ui.tabs.collection.shelf import ChosenColumns, Shelf
 from czsl_core.ui.tabs.collection.state import Collection
 
 PUBLIC_PHOTOS = 2_000
@@ -33,7 +35,12 @@ _EXAMPLES_KEPT = 8
 
 
 def open_path(
-    workspace: Workspace, limits: Limits, current: str, typed: str, folder_labels: bool
+    workspace: Workspace,
+    limits: Limits,
+    current: str,
+    typed: str,
+    folder_labels: bool,
+    columns: ChosenColumns | None = None,
 ) -> Collection:
     """`current` is the collection that the page shows, or "" if a new one was asked for."""
     typed = typed_path(typed, limits)
@@ -43,7 +50,7 @@ def open_path(
     shelf = Shelf.of(workspace)
     with workspace.working():
         if not (path.is_file() and path.suffix.lower() == ".zip"):
-            return _keep(shelf, limits, shelf.read_path(path, folder_labels, current))
+            return _keep(shelf, limits, shelf.read_path(path, folder_labels, current, columns))
         # Not under the collection's own folder, so that opening it again takes no more room.
         unpacked = f"uploads/{unpack_zip(path, shelf.home / 'uploads').name}"
         same = [each for each in shelf.origins() if each.uploads[:1] == (unpacked,)]
@@ -52,6 +59,7 @@ def open_path(
             Origin.new(path.name, folder_labels).with_upload(unpacked),
         )
         origin = replace(origin, name=path.name, archive=str(path), folder_labels=folder_labels)
+        origin = origin.with_columns(*columns) if columns else origin
         return _keep(shelf, limits, shelf.read(origin))
 
 
@@ -98,6 +106,47 @@ def reopen(
         return _keep(shelf, limits, shelf.read(replace(origin, folder_labels=folder_labels)))
 
 
+def use_columns(
+    workspace: Workspace,
+    limits: Limits,
+    current: str,
+    typed: str | None,
+    columns: ChosenColumns,
+    folder_labels: bool,
+) -> Collection:
+    """A table at the `typed` path may have failed to open for want of these columns."""
+    shelf = Shelf.of(workspace)
+    origin = shelf.origin(current)
+    if typed and (origin is None or typed not in (origin.path, origin.archive)):
+        return open_path(workspace, limits, current, typed, folder_labels, columns)
+    if origin is None:
+        raise UserError("No collection is open: give a folder or upload one.")
+    with workspace.working():
+        return _keep(shelf, limits, shelf.read(origin.with_columns(*columns)))
+
+
+def use_field(workspace: Workspace, limits: Limits, current: str, field: str) -> Collection:
+    shelf = Shelf.of(workspace)
+    if (origin := shelf.origin(current)) is None or field not in origin.fields:
+        raise UserError("That field is no longer among the columns: choose them again.")
+    with workspace.working():
+        return _keep(shelf, limits, shelf.read(replace(origin, field=field)))
+
+
+def column_names(workspace: Workspace, origin: Origin) -> list[str]:
+    """Those of the collection's first table."""
+    paths = [Path(origin.path)] if origin.path else []
+    paths += [Shelf.of(workspace).home / upload for upload in origin.uploads]
+    names = (datasets.column_names(DatasetSource(None, path)) for path in paths)
+    return next(filter(None, names), [])
+
+
+def columns_at(typed: str, limits: Limits) -> list[str]:
+    with suppress(UserError):
+        return datasets.column_names(DatasetSource(None, Path(typed_path(typed, limits))))
+    return []
+
+
 def switch(workspace: Workspace, limits: Limits, chosen: str) -> Collection:
     """Go back to an earlier collection."""
     shelf = Shelf.of(workspace)
@@ -128,8 +177,15 @@ def send_to_train(workspace: Workspace, limits: Limits, collection: Collection) 
     shelf = Shelf.of(workspace)
     with tempfile.TemporaryDirectory(dir=shelf.home) as folder:
         table = Path(folder, "labels.csv")
-        table.write_bytes(training_table(collection.labels))
-        datasets.use_table(workspace, limits, table, collection.name)
+        origin, columns = collection.origin, Columns()
+        if len(origin.fields) > 1:
+            columns = Columns(
+                attribute=",".join(origin.fields), object=origin.object_column or "object"
+            )
+            table.write_bytes(catalogue_table(shelf.every_field(collection), str(columns.object)))
+        else:
+            table.write_bytes(training_table(collection.labels))
+        datasets.use_table(workspace, limits, table, collection.name, columns)
 
 
 def _unused_name(shelf: Shelf) -> str:

@@ -1,8 +1,10 @@
 """A workspace's collections. A page names the one it shows, so each browser tab has its own."""
 
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 from czsl_core.collection import format_1
@@ -15,6 +17,9 @@ from czsl_core.collection.store import Store
 from czsl_core.errors import UserError
 from czsl_core.ui.state.workspace import Workspace
 from czsl_core.ui.tabs.collection.state import Collection
+
+ChosenColumns = tuple[Sequence[str], str]
+"""Those of the attributes, and that of the objects."""
 
 _IN_MEMORY = 2
 _MOST = 0.5
@@ -85,21 +90,27 @@ class Shelf:
                     return collection
         return self._read_in_place(origin)
 
-    def read_path(self, path: Path, folder_labels: bool, current: str) -> Collection:
+    def read_path(
+        self, path: Path, folder_labels: bool, current: str, columns: ChosenColumns | None = None
+    ) -> Collection:
         """The collection of the photos at `path`, with the uploads that it had at any place.
 
         With no `current` collection a new one was asked for, so one that is still at this path
         keeps its uploads to itself.
         """
+
+        def read(origin: Origin) -> Collection:
+            return self._read_in_place(origin.with_columns(*columns) if columns else origin)
+
         origins = sorted(self.origins(), key=lambda origin: origin.id != current)
         here = [o for o in origins if o.path == str(path) and (current or not o.uploads)]
         for origin in here:
             with suppress(UserError):
-                collection = self._read_in_place(replace(origin, folder_labels=folder_labels))
+                collection = read(replace(origin, folder_labels=folder_labels))
                 if collection.is_in_place:
                     break
         else:
-            collection = self._read_in_place(Origin.new(path.name, folder_labels, str(path)))
+            collection = read(Origin.new(path.name, folder_labels, str(path)))
         hashes = _hashes(collection.labels.contents)
         alike = [o for o in origins if o.id != collection.id and o.share_in(hashes) > _MOST]
         moved = [o for o in alike if _has_moved(o, path)]
@@ -110,6 +121,16 @@ class Shelf:
                 "under “Your collections”."
             )
         return collection
+
+    def every_field(self, collection: Collection) -> list[CollectionLabels]:
+        """The labels in each of a catalogue's fields."""
+        origin = collection.origin
+        return [
+            collection.labels
+            if field == origin.field
+            else self._read_in_place(replace(origin, field=field)).labels
+            for field in origin.fields
+        ]
 
     def keep(self, collection: Collection) -> None:
         with self._lock:
@@ -145,7 +166,13 @@ class Shelf:
             uploads.append(Location(upload, within, is_upload=True))
         locations = [Location(Path(origin.path)), *uploads] if origin.path else uploads
         memory = memory or self._store.get("rows", origin.id)
-        contents = read_contents(locations, folder_labels=origin.folder_labels, row_memory=memory)
+        read = partial(
+            read_contents,
+            folder_labels=origin.folder_labels,
+            row_memory=memory,
+            columns=origin.columns,
+        )
+        contents = read(locations)
         if origin.marks and contents.own_hashes and not origin.share_in(_hashes(contents)):
             # Other photos have taken its path, and must not take its identity.
             gone = (
@@ -154,11 +181,11 @@ class Shelf:
             )
             if not uploads:
                 raise UserError(gone)
-            contents = read_contents(uploads, folder_labels=origin.folder_labels, row_memory=memory)
+            contents = read(uploads)
             contents.notes.append(gone)
             contents.watch.add_file(locations[0].path)
         format_1.carry_over(self.home, self._store, contents)
-        labels = CollectionLabels(contents, self._store, origin.id)
+        labels = CollectionLabels(contents, self._store, origin.id, origin.field)
         return Collection(origin.marked(contents.own_hashes), locations, labels)
 
     def _save(self, collection: Collection, unless_changed_from: Origin | None = None) -> None:
@@ -177,7 +204,8 @@ class Shelf:
                 changes["collection", replaced] = changes["rows", replaced] = None
 
     def _remember(self, collection: Collection) -> None:
-        if old := self._loaded.pop(collection.id, None):
+        old = self._loaded.pop(collection.id, None)
+        if old and old.origin.field == collection.origin.field:
             collection.labels.history = old.labels.history
         self._loaded = dict([*self._loaded.items(), (collection.id, collection)][-_IN_MEMORY:])
 
@@ -187,7 +215,7 @@ def _has_moved(origin: Origin, path: Path) -> bool:
     if origin.path == str(path):
         return False
     own_path = origin.renamed_path() or Path(origin.path or "")
-    return own_path == path or origin.share_in(_hashes_at(own_path)) <= _MOST
+    return own_path == path or origin.share_in(_hashes_at(own_path, origin)) <= _MOST
 
 
 def _hashes(contents: Contents) -> set[str]:
@@ -196,8 +224,8 @@ def _hashes(contents: Contents) -> set[str]:
     return contents.own_hashes | boxes
 
 
-def _hashes_at(path: Path) -> set[str]:
+def _hashes_at(path: Path, origin: Origin) -> set[str]:
     try:
-        return _hashes(read_contents([Location(path)]))
+        return _hashes(read_contents([Location(path)], columns=origin.columns))
     except UserError:
         return set()
