@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-import torch
+import safetensors.torch
 
 from czsl_core.data.images import content_hash
 from czsl_core.models.model import TOWER, Embeddings, Model
@@ -19,7 +19,7 @@ class EmbeddingCache:
         # Weights that were never saved have no digest to be named by.
         self._is_named = weights is not None or not model.trained
         digest = weights.sha256 if weights else ""
-        self._model = f"embeddings:{model.backbone.cache_key}:{model.record.method}:{digest}"
+        self._model = f"branches:{model.backbone.cache_key}:{model.record.method}:{digest}"
 
     def key(self, source: object) -> str | None:
         """None for a photo that is not a readable file, which is never cached."""
@@ -33,9 +33,9 @@ class EmbeddingCache:
     def get(self, key: str) -> Embeddings | None:
         if (entry := caches.get("activations", key)) is None:
             return None
-        rows = torch.frombuffer(bytearray(entry), dtype=torch.float32).view(len(self._names), 1, -1)
-        return dict(zip(self._names, rows.to(self._backbone.device), strict=True))
+        stored = safetensors.torch.load(entry)
+        return {name: stored[name].to(self._backbone.device) for name in self._names}
 
     def put(self, key: str, embeddings: Embeddings) -> None:
-        rows = torch.cat([embeddings[name] for name in self._names])
-        caches.put("activations", {key: rows.cpu().numpy().tobytes()})
+        rows = {name: embeddings[name].to("cpu", copy=True) for name in self._names}
+        caches.put("activations", {key: safetensors.torch.save(rows)})

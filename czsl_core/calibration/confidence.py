@@ -56,8 +56,17 @@ def fit_confidence(model: Model, folds: Folds) -> Model:
     """
     model = model.with_calibration(new_pairs=model.record.settings.new_pairs or BALANCED)
     folds = with_inference_settings(model, folds)
-    labels = [photo.pairs for fold in folds for photo in fold.samples]
-    predictions = [prediction for fold in folds for prediction in fold.predictions()]
+    with_object = [
+        (photo.labels, prediction, is_unseen)
+        for fold in folds
+        for photo, prediction, is_unseen in zip(
+            fold.samples, fold.predictions(), fold.shows_unseen_pair, strict=True
+        )
+        if any(object_ for _, object_ in photo.labels)
+    ]
+    if not with_object:
+        return model
+    labels, predictions, is_unseen = zip(*with_object, strict=True)
     if has_several_right_answers(model.method.vocabulary):
         objects = [prediction.objects[0] for prediction in predictions]
         right = [
@@ -71,7 +80,7 @@ def fit_confidence(model: Model, folds: Folds) -> Model:
         np.array([pair.score for pair in pairs]),
         np.array(right),
         names_seen_pair=np.array([pair.seen for pair in pairs]),
-        shows_unseen_pair=np.concatenate([fold.shows_unseen_pair for fold in folds]),
+        shows_unseen_pair=np.array(is_unseen),
     )
     return model.with_calibration(thresholds=thresholds)
 

@@ -5,14 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import minimize
-from scipy.special import expit, log_expit, logit
+from scipy.special import expit, log_expit
 
-from czsl_core.calibration.confidence import pair_thresholds
 from czsl_core.calibration.folds import Folds, with_inference_settings
-from czsl_core.models.answers import Answer
 from czsl_core.models.field_figures import Judged, by_field
 from czsl_core.models.model import Model
-from czsl_core.models.record import BALANCED
 
 PRECISION, NEVER = 0.9, 2.0
 # Fewer answers than this cannot show that nine in ten are right.
@@ -22,7 +19,7 @@ _MIN_SHARE_OF_SEVERAL = 0.03
 
 
 def fit_field_thresholds(model: Model, folds: Folds) -> Model:
-    """The thresholds of each field's best value and further values, and of the best pair."""
+    """The thresholds of each field's best value, and of its further values."""
     judge = model.record.field_judge
     labels = by_field(judge.judge(photo.labels, {}) for fold in folds for photo in fold.samples)
     several = [
@@ -31,10 +28,7 @@ def fit_field_thresholds(model: Model, folds: Folds) -> Model:
         if np.mean([len(each.labels) > 1 for each in own]) >= _MIN_SHARE_OF_SEVERAL
         and name != judge.object_field
     ]
-    model = model.with_calibration(
-        new_pairs=model.record.settings.new_pairs or BALANCED,
-        other_value_thresholds=dict.fromkeys(several, NEVER),
-    )
+    model = model.with_calibration(other_value_thresholds=dict.fromkeys(several, NEVER))
     answers = [a for fold in with_inference_settings(model, folds) for a in fold.answers(False)]
     # An out-of-distribution photo is never filled, so it says nothing of the precision.
     judged = by_field(judge.judge(a.labels, a.fields) for a in answers if a.familiar)
@@ -43,15 +37,14 @@ def fit_field_thresholds(model: Model, folds: Folds) -> Model:
         name: _best_value_threshold(judged.get(name, []), of_others.get(name, NEVER))
         for name in labels
     }
-    model = model.with_calibration(field_thresholds=of_best, other_value_thresholds=of_others)
-    return _fit_pair_threshold(model, judge.with_labelled_pair(answers))
+    return model.with_calibration(field_thresholds=of_best, other_value_thresholds=of_others)
 
 
 def fill_threshold(scores: NDArray, right: NDArray) -> float:
     """The lowest score from which the answers are expected to have the required precision.
 
     Counting the right answers would be noisy with a few hundred photos. So each answer counts with
-    its chance of being right, from a logistic regression on its score (Platt, 1999).
+    its chance of being right, from beta calibration: a logistic regression on log s and log(1 - s).
     """
     if len(scores) < _MIN_FILLED:
         return NEVER
@@ -65,16 +58,17 @@ def fill_threshold(scores: NDArray, right: NDArray) -> float:
 
 def _chances(scores: NDArray, right: NDArray) -> NDArray:
     """Each answer's chance of being right, which rises with its score."""
-    log_odds = logit(scores.clip(1e-3, 1 - 1e-3))
-    # Platt's targets stop short of 0 and 1, by less the more answers there are.
+    scores = scores.clip(1e-3, 1 - 1e-3)
+    features = np.column_stack([np.log(scores), -np.log1p(-scores), np.ones_like(scores)])
+    # As in Platt scaling, the targets stop short of 0 and 1, by less with more answers.
     targets = np.where(right, 1 - 1 / (right.sum() + 2), 1 / max((~right).sum() + 2, _MIN_FILLED))
 
-    def log_loss(line: NDArray) -> float:
-        fitted = line[0] * log_odds + line[1]
+    def log_loss(weights: NDArray) -> float:
+        fitted = features @ weights
         return -float(targets @ log_expit(fitted) + (1 - targets) @ log_expit(-fitted))
 
-    slope, offset = minimize(log_loss, [1.0, 0.0], bounds=[(0, None), (None, None)]).x
-    return expit(slope * log_odds + offset)
+    bounds = [(0, None), (0, None), (None, None)]
+    return expit(features @ minimize(log_loss, [1.0, 1.0, 0.0], bounds=bounds).x)
 
 
 def _other_value_threshold(judged: Sequence[Judged]) -> float:
@@ -91,16 +85,3 @@ def _best_value_threshold(judged: Sequence[Judged], other_threshold: float) -> f
         for each in judged
     ]
     return fill_threshold(np.array([each.said.score for each in judged]), np.array(right))
-
-
-def _fit_pair_threshold(model: Model, answers: Sequence[Answer]) -> Model:
-    if not answers:
-        return model
-    alike = np.zeros(len(answers), dtype=bool)  # Seen and unseen pairs share one threshold.
-    thresholds = pair_thresholds(
-        np.array([answer.score for answer in answers]),
-        np.array([answer.is_right for answer in answers]),
-        names_seen_pair=alike,
-        shows_unseen_pair=~alike,
-    )
-    return model.with_calibration(thresholds=thresholds)

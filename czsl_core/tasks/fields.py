@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from czsl_core.calibration.confidence import fit_max_distances
+from czsl_core.calibration.confidence import fit_confidence, fit_max_distances
 from czsl_core.calibration.fields import fit_field_thresholds
 from czsl_core.calibration.folds import Folds
 from czsl_core.calibration.probabilities import fit_branch_weights, fit_field_temperature
@@ -91,6 +91,7 @@ class Fields(Task):
         model = fit_branch_weights(model, folds)
         model = fit_field_temperature(model, folds)
         model = fit_max_distances(model, folds, _FALSE_REJECT_RATE, unseen_apart=False)
+        model = fit_confidence(model, folds)
         return fit_field_thresholds(model, folds)
 
     def sort_answers(self, answers: Sequence[tuple[str, Answer]]) -> HeldOutPredictions:

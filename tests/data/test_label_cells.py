@@ -29,9 +29,9 @@ def problems(dataset, kind):
 
 def test_placeholders_are_blanks_and_are_counted(shop):
     dataset = shop("colour,trim", "red,N/A", "NULL,None", "nan,fur", "blue,n.a.", "NA,N/A")
-    assert words(dataset) == ["red", "none", "fur", "blue"]
+    assert words(dataset) == ["red", "none", "fur", "blue", ""]
     assert dataset.notes[0].startswith("Read 6 cells as blank")
-    assert "row 6" in problems(dataset, "left-out")[0]
+    assert dataset.samples[-1].object == "cap" and not problems(dataset, "left-out")
 
 
 @pytest.mark.parametrize(
