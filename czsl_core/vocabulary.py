@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -53,15 +53,18 @@ def plain_word(attribute: str, field: str) -> str:
     return attribute.removesuffix(qualified_word("", field))
 
 
-def parse_groups(groups: Iterable[str]) -> dict[str, str]:
-    """Each attribute's group, from groups written as "colour=red,blue"."""
+def parse_groups(groups: Iterable[str], spell: Callable[[str], str] = normalise) -> dict[str, str]:
+    """Each attribute's group, from groups written as "colour=red,blue".
+
+    `spell` gives a group's name the spelling that is to be kept.
+    """
     group_of: dict[str, str] = {}
     for group in [groups] if isinstance(groups, str) else groups:
         name, _, listed = group.partition("=")
         if not name or not listed:
             raise UserError(f"The group '{group}' must be written as NAME=WORD,WORD.")
         for word in clean_words(listed, "attribute"):
-            if group_of.setdefault(word, normalise(name)) != normalise(name):
+            if group_of.setdefault(word, spell(name)) != spell(name):
                 raise UserError(f"'{word}' is in two groups: keep it in one.")
     return group_of
 

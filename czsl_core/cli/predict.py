@@ -156,7 +156,7 @@ def _fields(predictor: "Predictor", options: Options, request: dict[str, Any]) -
     from czsl_core.scoring.candidates import Request  # It imports torch.
 
     if options.groups:
-        typed = [*dict.fromkeys(parse_groups(options.groups).values())]
+        typed = [*dict.fromkeys(parse_groups(options.groups, str.strip).values())]
         return chosen_fields(typed, typed, options.fields)
     fields = chosen_fields(*predictor.task.field_names(predictor.model), options.fields)
     if fields and (options.fields or options.csv):

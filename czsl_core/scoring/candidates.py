@@ -20,7 +20,7 @@ from czsl_core.models.record import FilterKind
 from czsl_core.prediction import VocabularyName
 from czsl_core.scoring.filters import WITHOUT_THRESHOLDS, known_pairs, make_filter
 from czsl_core.scoring.pair_grid import Ids, Mask, PairGrid
-from czsl_core.vocabulary import Vocabulary, parse_groups
+from czsl_core.vocabulary import Vocabulary, parse_groups, qualified_word
 
 log = logging.getLogger(__name__)
 
@@ -196,9 +196,10 @@ class Resolver:
     def _words(self, request: Request, suits_own_words: bool) -> tuple[VocabularyName, Vocabulary]:
         """The words, with the model's seen pairs marked among them."""
         if request.groups is not None:
-            group_of = parse_groups(request.groups)
+            group_of = self._spelled(parse_groups(request.groups, str.strip))
             request = replace(request, groups=None, attributes=tuple(group_of))
-            return "typed", self._words(request, suits_own_words)[1].with_groups(group_of)
+            _, words = self._words(request, suits_own_words)
+            return "typed", replace(words, groups=tuple(group_of.values()))
         own, asked = self.model.method.vocabulary, request.vocabulary
         attributes, objects = request.attributes, request.objects
         if attributes is not None and objects is not None:
@@ -220,6 +221,21 @@ class Resolver:
         if objects is not None:
             return "typed", Vocabulary.of(words.attributes, objects, own.seen)
         return name, words
+
+    def _spelled(self, group_of: dict[str, str]) -> dict[str, str]:
+        """A field's values carry its name, as in "solid (pattern)", unless the model knows all.
+
+        The backbone reads a bare "solid" or "long" far worse. And the values of one field are then
+        all scored by the model, or all by the backbone, so that they compare fairly.
+        """
+        known = (
+            self.model.method.vocabulary if self.model.trained else self._broad
+        ).attribute_index
+        unknown = {name for word, name in group_of.items() if word not in known}
+        return {
+            qualified_word(word, name) if name in unknown else word: name
+            for word, name in group_of.items()
+        }
 
     @cached_property
     def _broad(self) -> Vocabulary:

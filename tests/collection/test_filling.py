@@ -104,7 +104,7 @@ def test_typed_groups_are_answered_in_the_users_own_fields(czsl, model, table, t
     chosen = (
         ["--model", model] if trained else ["--model", "zero-shot", "--backbone", "tiny-siglip"]
     )
-    groups = {"tone": ["red", "teal"], "pattern": ["solid", "striped", "plaid"]}
+    groups = {"Main_tone": ["red", "teal"], "pattern": ["solid", "striped", "plaid"]}
     typed = [f"{name}={','.join(values)}" for name, values in groups.items()]
     objects = ",".join(f"item{number}" for number in range(60))  # Enough to need a shortlist.
     ran = czsl(
@@ -112,7 +112,10 @@ def test_typed_groups_are_answered_in_the_users_own_fields(czsl, model, table, t
         "--csv", table, "--json", "--min-score", 0, "--groups", *typed,
     )  # fmt: skip
     answer, (row,) = json.loads(ran.out), read(table)
-    assert {each["name"] for each in answer["attributes"]} == {*groups["tone"], *groups["pattern"]}
+    assert {each["name"].split()[0] for each in answer["attributes"]} == {
+        *groups["Main_tone"],
+        *groups["pattern"],
+    }
     for name, values in groups.items():
         assert row[f"{name}_guess"] == answer["fields"][name]["value"] in values
         assert float(row[f"{name}_score"]) >= 1 / len(values)
