@@ -18,6 +18,8 @@ _MIN_SHARE = 0.1
 """Of the object's probability, so that a dog is given no material, however clearly one leads."""
 _DEFAULT_THRESHOLD = 0.5
 """Of the group's probability."""
+_TYPED_THRESHOLD = 0.9
+"""Zero-shot is overconfident among values that a user typed."""
 # For each built-in group, the score from which 85% were right on validation photos, so that 80%
 # should be on others. No score was enough for a condition: a clean bolt was rusty at 99%.
 _BROAD_THRESHOLDS = {"freshness": 0.6, "pose": 0.7, "preparation": 0.8, "condition": math.inf}
@@ -50,19 +52,20 @@ class FieldReader:
         object_field: str = "",
         thresholds: Mapping[str, float] | None = None,
         other_value_thresholds: Mapping[str, float] | None = None,
-        always_apply: bool = False,
+        are_typed: bool = False,
     ) -> None:
         """If `thresholds` were fitted on held-out photos, a field with none is never confident.
 
-        The fields in `other_value_thresholds` may have several values. With `always_apply`, every
-        field is taken to suit every object, as when a user has just typed them.
+        The fields in `other_value_thresholds` may have several values. Fields that `are_typed` by
+        the user are taken to suit every object.
         """
         self.words, self.object_field, self.are_fitted = words, object_field, bool(thresholds)
-        self._other_thresholds, self._always_apply = other_value_thresholds or {}, always_apply
+        self._other_thresholds, self._always_apply = other_value_thresholds or {}, are_typed
         self.groups = sorted(set(words.groups or [UNGROUPED]))
         self.names = [*self.groups, object_field] if object_field else self.groups
         known = _BROAD_THRESHOLDS if is_broad else thresholds or {}
-        default = _DEFAULT_THRESHOLD if thresholds is None else math.inf
+        unfitted = _TYPED_THRESHOLD if are_typed else _DEFAULT_THRESHOLD
+        default = unfitted if thresholds is None else math.inf
         self._thresholds = torch.tensor([known.get(name, default) for name in self.names])
         members = words.group_indices == np.arange(len(self.groups))[:, None]  # (G, A)
         # A group applies to an object whose training labels name it, if there was a choice in it.

@@ -183,7 +183,7 @@ class Task(ABC):
     def field_reader(self, grid: PairGrid, *, is_own_vocabulary: bool) -> FieldReader:
         is_broad = grid.groups.groups == grid.model.broad_vocabulary.groups
         are_typed = grid.has_given_groups and not is_own_vocabulary
-        return FieldReader(grid.groups, is_broad=is_broad, always_apply=are_typed)
+        return FieldReader(grid.groups, is_broad=is_broad, are_typed=are_typed)
 
     def field_names(self, model: Model) -> tuple[list[str], list[str]]:
         """The fields that a table of predictions can have, and those that it has by default."""

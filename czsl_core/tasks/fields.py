@@ -128,7 +128,7 @@ class Fields(Task):
             object_field=record.object_field,
             thresholds=fitted.field_thresholds if is_own_vocabulary else None,
             other_value_thresholds=fitted.other_value_thresholds if is_own_vocabulary else None,
-            always_apply=grid.has_given_groups and not is_own_vocabulary,
+            are_typed=grid.has_given_groups and not is_own_vocabulary,
         )
 
     def field_names(self, model: Model) -> tuple[list[str], list[str]]:
