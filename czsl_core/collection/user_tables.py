@@ -1,7 +1,7 @@
 """The tables that a collection came with, row by row, so that they can be given back whole."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -31,7 +31,9 @@ class UserTable:
     """Each row with the photo that it names, if it names one."""
 
     @classmethod
-    def of(cls, file: Path, manifest: Manifest, within: Path | None) -> "UserTable":
+    def of(
+        cls, file: Path, manifest: Manifest, within: Path | None, box_format: str | None = None
+    ) -> "UserTable":
         """A row that names several photos becomes a row for each, as their labels may part."""
         column, folder = manifest.layout.at["image"], manifest.folder
         names = {row[column]: _names(row[column], folder) for row in manifest.table.rows}
@@ -49,7 +51,7 @@ class UserTable:
                 rows.append((own_row, photo))
         with_photos = [(row, photo) for row, photo in rows if photo]
         boxes = read_boxes(
-            file.name, manifest.table, manifest.layout.boxes, with_photos, None, within
+            file.name, manifest.table, manifest.layout.boxes, with_photos, box_format, within
         )
         rows = [
             (row, boxes.crop(row, photo) if photo and not boxes.fault(row, photo) else None)
@@ -60,6 +62,13 @@ class UserTable:
     @property
     def is_download(self) -> bool:
         return DOWNLOAD_MARK in self.manifest.table.header
+
+    def first_photos(self) -> Iterator[Path | None]:
+        """For each row of the table as it was read, the first photo that it names."""
+        position, column = 0, self.manifest.layout.at["image"]
+        for row in self.manifest.table.rows:
+            yield self.rows[position][1]
+            position += max(1, len(_names(row[column], self.manifest.folder)))
 
     def with_full_paths(self) -> Manifest:
         """The manifest in which each row has its photo's whole path, so that none is sought."""
@@ -88,15 +97,15 @@ class UserTable:
         return tuple((normalise(word), "") for cell in cells for word in attributes_in(cell))
 
 
-def open_table(file: Path) -> list[Manifest]:
+def open_table(file: Path, columns: Columns) -> list[Manifest]:
     """As training opens it, except that the attribute's or the object's column may be missing."""
-    columns = Columns()
     try:
         return open_manifests(file, columns)
     except MissingColumnError:
         table = read_tables(file, columns.score)[0]
         found = columns.matches(table.header)
-        missing = [role for role in ("attribute", "object") if not found[role]]
+        roles = [role for role in ("attribute", "object") if not found[role]]
+        missing = [getattr(columns, role) or role for role in roles]
         if len(missing) != 1:
             raise
     table = replace(table, header=[*table.header, *missing])
@@ -105,15 +114,19 @@ def open_table(file: Path) -> list[Manifest]:
 
 
 def find_tables(
-    folder: Path, files: Sequence[Path], photos: Sequence[Path], within: Path | None
+    folder: Path,
+    files: Sequence[Path],
+    photos: Sequence[Path],
+    columns: Columns,
+    within: Path | None,
 ) -> list[Path]:
     """The tables that training would read, or else one that lacks a column of words."""
-    tables, refusals = _open_tables(folder, _table_levels(files, photos), Columns(), within)
+    tables, refusals = _open_tables(folder, _table_levels(files, photos), columns, within)
     if tables:
         return list(tables)
     for file in refusals:
         try:
-            open_table(file)
+            open_table(file, columns)
         except UserError:
             continue
         return [file]

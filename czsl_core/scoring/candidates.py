@@ -20,7 +20,7 @@ from czsl_core.models.record import FilterKind
 from czsl_core.prediction import VocabularyName
 from czsl_core.scoring.filters import WITHOUT_THRESHOLDS, known_pairs, make_filter
 from czsl_core.scoring.pair_grid import Ids, Mask, PairGrid
-from czsl_core.vocabulary import Vocabulary
+from czsl_core.vocabulary import Vocabulary, parse_groups, qualified_word
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +76,11 @@ class Candidates:
             values = values.new_zeros(len(values), len(words)).scatter(1, columns, values)
         return values.view(len(values), len(words.attributes), len(words.objects))
 
+    @property
+    def asks_for_fields(self) -> bool:
+        """Whether the user gave groups, each of which is then to be answered."""
+        return self.vocabulary_name == "typed" and self.grid.has_given_groups
+
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
@@ -86,6 +91,8 @@ class Request:
     attributes: Words = None
     objects: Words = None
     """Words to use in place of the vocabulary's."""
+    groups: Iterable[str] | None = None
+    """Fields to answer in place of `attributes`, each written as "colour=red,blue"."""
     filter: FilterKind | Literal["auto"] = "auto"
     """"auto" is the model's own on its own words. "known" keeps only the seen pairs."""
     low: float | None = None
@@ -103,10 +110,13 @@ class Request:
     def __post_init__(self) -> None:
         if self.new_pairs is not None and not 0 <= self.new_pairs <= 1:
             raise UserError(f"The share of new pairs is {self.new_pairs}: use 0 to 1.")
+        if self.groups is not None and self.attributes is not None:
+            raise UserError("The groups list the attributes: give one or the other.")
 
     @property
     def leaves_words_open(self) -> bool:
-        return self.vocabulary == "auto" and self.attributes is None and self.objects is None
+        typed = self.attributes, self.objects, self.groups
+        return self.vocabulary == "auto" and all(words is None for words in typed)
 
 
 class Resolver:
@@ -189,6 +199,11 @@ class Resolver:
 
     def _words(self, request: Request, suits_own_words: bool) -> tuple[VocabularyName, Vocabulary]:
         """The words, with the model's seen pairs marked among them."""
+        if request.groups is not None:
+            group_of = self._spelled(parse_groups(request.groups, str.strip))
+            request = replace(request, groups=None, attributes=tuple(group_of))
+            _, words = self._words(request, suits_own_words)
+            return "typed", replace(words, groups=tuple(group_of.values()))
         own, asked = self.model.method.vocabulary, request.vocabulary
         attributes, objects = request.attributes, request.objects
         if attributes is not None and objects is not None:
@@ -210,6 +225,21 @@ class Resolver:
         if objects is not None:
             return "typed", Vocabulary.of(words.attributes, objects, own.seen)
         return name, words
+
+    def _spelled(self, group_of: dict[str, str]) -> dict[str, str]:
+        """A field's values carry its name, as in "solid (pattern)", unless the model knows all.
+
+        The backbone reads a bare "solid" or "long" far worse. And the values of one field are then
+        all scored by the model, or all by the backbone, so that they compare fairly.
+        """
+        known = (
+            self.model.method.vocabulary if self.model.trained else self._broad
+        ).attribute_index
+        unknown = {name for word, name in group_of.items() if word not in known}
+        return {
+            qualified_word(word, name) if name in unknown else word: name
+            for word, name in group_of.items()
+        }
 
     @cached_property
     def _broad(self) -> Vocabulary:
