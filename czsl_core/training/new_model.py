@@ -10,13 +10,14 @@ from czsl_core.backbones import load_backbone
 from czsl_core.calibration.folds import with_inference_settings
 from czsl_core.data.dataset import Dataset
 from czsl_core.errors import UserError
+from czsl_core.evaluation.adapted import ready_to_adapt
 from czsl_core.evaluation.evaluator import Evaluator, cached_activations
 from czsl_core.methods import AUTO
 from czsl_core.methods.settings import Settings
 from czsl_core.models.model import Model
 from czsl_core.models.photo_log import PhotoLog
 from czsl_core.models.protocol import Protocol, choose_protocol
-from czsl_core.scoring.pair_grid import check_words_fit
+from czsl_core.scoring.pair_grid import PairGrid, check_words_fit
 from czsl_core.tasks import choose_task
 from czsl_core.training.auto import choose, contenders
 from czsl_core.training.cross_validation import cross_validate, with_figures
@@ -46,7 +47,7 @@ class NewModel:
         self.task, self.settings = choose_task(dataset, settings), settings
         self.dataset = with_shown_photos(self.task.prepare(dataset), settings)
         self.protocol = choose_protocol(self.dataset, settings)
-        if len({sample.pair for sample in self.dataset.split("train")}) < 2:
+        if len({pair for sample in self.dataset.split("train") for pair in sample.pairs}) < 2:
             raise UserError(
                 f"'{dataset.name}' has training photos of fewer than two pairs: add more."
             )
@@ -61,12 +62,21 @@ class NewModel:
 
     def train(self, run: Run) -> Model:
         log.info("The model will be measured %s.", self.protocol.description)
-        if self.protocol is Protocol.CROSS_VALIDATION or len(self.untrained) > 1:
+        last = self.untrained[-1]
+        is_read_again = self.protocol is Protocol.CROSS_VALIDATION or len(self.untrained) > 1
+        if is_read_again and not last.method.has_closed_form:
             # All that the folds read of each photo is cached, so it passes through the tower once.
             photos = self.dataset.photos("train") + self.dataset.photos("val")
-            cached_activations(self.untrained[-1], photos, "photos", with_frozen=True)
+            cached_activations(last, photos, "photos", with_frozen=True)
         models = [self._train_one(model, run) for model in self.untrained]
-        return choose(models) if self.settings.method == AUTO else models[0]
+        model = choose(models) if self.settings.method == AUTO else models[0]
+        # Embedding all the pairs of a large grid can take hours, so that is left until it is asked.
+        is_quick = PairGrid(model, model.method.vocabulary).needs_no_text_tower
+        return (
+            ready_to_adapt(model, self.dataset)
+            if is_quick or model.record.filter == "known"
+            else model
+        )
 
     def _untrained(self, settings: Settings) -> Model:
         task, dataset = self.task, self.dataset
@@ -85,7 +95,7 @@ class NewModel:
             if self.protocol is not Protocol.PUBLISHED:
                 folds += cross_validate(
                     partial(self._fit_like, untrained),
-                    self.task.folds(dataset, settings.seed, folds[0] if folds else None),
+                    self.task.folds(dataset, settings, folds[0] if folds else None),
                     run,
                     trains_a_network=not model.method.has_closed_form,
                 )

@@ -8,6 +8,7 @@ from czsl_core.explain.disagreement import find_cause, margins
 from czsl_core.methods import FEW_SHOT, ZERO_SHOT
 from czsl_core.prediction import PairScore
 from czsl_core.ranking import Ranking
+from czsl_core.scoring.field_terms import HEADLINE
 from czsl_core.scoring.terms import ADAPTATION, ADDED_PHOTOS, BALANCE, DETECTOR, PRIOR
 from czsl_core.ui.components.answers import name_of, pair_of
 from czsl_core.ui.components.markup import card, join, note, tag
@@ -18,6 +19,7 @@ _TERMS = {
     ZERO_SHOT: "the pretrained model’s own score",
     FEW_SHOT: "the few-shot classifier",
     BALANCE: "the bias between seen and unseen pairs",
+    HEADLINE: "the first field, which names the pair",
     PRIOR: "how common each pair is in general",
     ADAPTATION: "the frequency of each pair in the photos that the model was adapted to",
     ADDED_PHOTOS: "the similarity to the photos that were added",

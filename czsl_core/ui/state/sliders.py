@@ -75,6 +75,8 @@ class FilterSliders:
     def _range(self) -> tuple[float, float, int]:
         """Two thresholds just outside the judged pairs' values, and their decimal places."""
         values = self.filter.values[self.judged]
+        if self.kind == "frequency":  # These are whole numbers of photos.
+            return 0, int(values.max(initial=0)) + 1, 0
         least, most = (float(values.min()), float(values.max())) if len(values) else (0, 1)
         places = math.ceil(-math.log10(max(most - least, 1e-3) / _SLIDER_STEPS))
         step = 10.0**-places
