@@ -11,9 +11,9 @@ import gradio as gr
 from markupsafe import Markup
 
 from czsl_core.errors import UserError
-from czsl_core.methods import AUTO, FEW_SHOT, PROBE, TRAINABLE
+from czsl_core.methods import AUTO, TRAINABLE, registration
 from czsl_core.methods.presets import make_settings
-from czsl_core.methods.settings import Settings
+from czsl_core.methods.settings import ClosedFormSettings, Settings
 from czsl_core.models.protocol import choose_protocol
 from czsl_core.training.auto import contenders
 from czsl_core.training.jobs.estimate import Estimate, estimate
@@ -120,8 +120,9 @@ def _build_form(
         )
         name = gr.Textbox(label="Name", placeholder="my-model", max_lines=1, min_width=130)
     presets = {method: distinct_presets(method, limits.presets) for method in TRAINABLE}
+    closed_form = [m for m in TRAINABLE if issubclass(registration(m).settings, ClosedFormSettings)]
     show_fields = _SHOW_FIELDS.format(
-        presets=json.dumps(presets), closed_form=json.dumps([FEW_SHOT, PROBE])
+        presets=json.dumps(presets), closed_form=json.dumps(closed_form)
     )
     gr.on(
         [goal.change, recipe[0].change], None, [goal, *recipe[:2]], [*recipe, base], js=show_fields
