@@ -136,6 +136,7 @@ def _without_training_photos(
             covered = model.photos.held_out.keys() if is_compared else model.photos.cross_validated
             unusable = trained_on - covered
         shared = {s for s in dataset.split(split) if hashes.get(s.path) in unusable}
+        shared -= left_out  # So that the notes count each photo once.
         if not shared:
             continue
         photos = counted(count_photos(shared), "photo")

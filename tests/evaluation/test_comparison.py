@@ -62,7 +62,9 @@ def test_with_fields_each_labelled_one_counts():
 
 
 def test_on_the_training_photos_unseen_pairs_have_a_verdict_too(tiny_data, tmp_path):
-    table = pd.read_csv(tiny_data).drop(columns="split")
+    rows = pd.read_csv(tiny_data)
+    # Cross-validation withholds pairs only from a grid that has gaps.
+    table = rows[rows.split == "train"].drop(columns="split")
     table["image"] = [str(tiny_data.parent / name) for name in table.image]
     for method in ("few-shot", "linear-probe"):
         czsl_core.train(table, tmp_path / method, method=method, backbone="tiny-siglip")

@@ -24,6 +24,7 @@ def _choose_columns(page, within):
         within.get_by_label(f"of {label}").click()
         within.get_by_role("option", name=column, exact=True).click()
         within.get_by_label(f"of {label}").blur()
+        expect(within.get_by_role("option")).to_have_count(0)
 
 
 def test_each_field_is_trained_shown_and_evaluated(page, table, photo):

@@ -25,7 +25,7 @@ def things(found: list[tuple[Mark, Prediction]]) -> tuple[Markup, Markup]:
         return note(_NOTHING_FOUND), Markup()
     summary = note(f"Found {counted(len(found), 'object')}. Click one to ask about it.")
     boxes = (_thing(mark, answer) for mark, answer in found)
-    return summary, tag(".things", *boxes, role="group", aria_label="Objects in the photo")
+    return summary, tag(".things", *boxes, role="group", aria_label="The objects in the photo")
 
 
 def _thing(mark: Mark, answer: Prediction) -> Markup:
