@@ -142,12 +142,15 @@ class Predictor:
         rows = _readable(self._map(lambda photo: photo[TOWER].cpu(), photos))
         return torch.cat([torch.empty(0, self.model.backbone.embedding_width), *rows]).numpy()
 
-    def scores(self, photos: Photos, **options: Any) -> "DataFrame":
+    def scores(self, photos: Photos, *, branch: str | None = None, **options: Any) -> "DataFrame":
         """Probabilities, with a row for each photo and a column for each pair, such as "red hat".
 
         The options are those of `predict`, but all the photos share one vocabulary: by default the
         model's own. A pair that the filter dropped has no column, and one that missed a photo's
         shortlist has 0.
+
+        With `branch`, the values are that branch's own probabilities, as in a prediction's
+        `branches`. They are NaN for a pair that the branch cannot score.
         """
         from pandas import DataFrame
 
@@ -158,7 +161,7 @@ class Predictor:
         rankings = _readable(self._map(lambda photo: self._rank(photo, options), photos))
         for position, ranking in enumerate(rankings):
             row = np.zeros(len(ranking.kept), dtype=np.float32)
-            row[ranking.ids] = ranking.probabilities
+            row[ranking.ids] = ranking.probabilities if branch is None else ranking.branch(branch)
             rows.append(row[ranking.kept])
             names.append(encodable(ranking.image) if ranking.image else position)
             pairs = pairs or ranking.grid.vocabulary.pairs(np.flatnonzero(ranking.kept))

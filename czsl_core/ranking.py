@@ -60,6 +60,13 @@ class Ranking:
         column = np.lexsort((self.probabilities, is_member))[-1]
         return words.pairs(self.ids[[column]])[0]
 
+    def branch(self, name: str) -> NDArray[np.float32]:
+        """One branch's own probability for each candidate, or NaN where it scored nothing."""
+        branches = self.decisions.scores.branches
+        if name not in branches:
+            raise UserError(f"No branch '{name}' scored these pairs: use {', '.join(branches)}.")
+        return branches[name][self.row].cpu().numpy()
+
     def terms(self, column: int) -> dict[str, float]:
         """What each branch and each term added to one candidate's logit."""
         terms = self.decisions.scores.terms

@@ -216,6 +216,18 @@ def test_scores_are_a_frame_of_photos_by_pairs(cams, photo):
     assert all(row.to_dict() == pytest.approx(expected, abs=1e-4) for _, row in frame.iterrows())
 
 
+def test_each_branch_has_a_frame_of_its_own(cams, photo):
+    pairs = cams.predict(photo, 16, vocabulary="model", filter="none").pairs
+    for branch in ("global", "composition", "attribute", "object"):
+        frame = cams.scores([photo], branch=branch, filter="none")
+        expected = {pair.name: pair.branches[branch] for pair in pairs}
+        assert frame.iloc[0].to_dict() == pytest.approx(expected, abs=1e-4)
+    typed = cams.scores([photo], branch="global", attributes=["red", "wet"], objects=["fence"])
+    assert typed.iloc[0].isna().to_dict() == {"red fence": False, "wet fence": True}
+    with pytest.raises(UserError, match="global, composition, attribute, object"):
+        cams.scores([photo], branch="colour")
+
+
 def test_embed_gives_the_backbones_unit_embeddings(zero_shot, photo):
     backbone = zero_shot.model.backbone
     pixels = backbone.preprocess(Image.open(photo))[None]
