@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from czsl_core.adaptation.adapter import check_adaptable
-from czsl_core.data.dataset import Dataset, Sample
+from czsl_core.data.dataset import Sample
 from czsl_core.data.images import content_hash
 from czsl_core.errors import UserError
 from czsl_core.evaluation import held_out
@@ -20,13 +20,13 @@ from czsl_core.evaluation.scored import (
 )
 from czsl_core.evaluation.selection import ChosenPhotos
 from czsl_core.methods import ZERO_SHOT
-from czsl_core.metrics import Metrics, World
+from czsl_core.metrics import Metrics, World, calibration_error
 from czsl_core.models.adaptation import ADAPTED_TO, TRANSDUCTIVE, AdaptedTo
 from czsl_core.models.answers import Answer
-from czsl_core.models.field_figures import FieldJudge
 from czsl_core.models.model import Model
 from czsl_core.scoring.candidates import FilterChoice
 from czsl_core.scoring.filters import available_filters
+from czsl_core.tasks import task_of
 
 
 def measure_each(
@@ -49,7 +49,9 @@ def measure_each(
         if _lacks_filter(model, choice):
             own = FilterChoice("none")
             notes.append(f"{model.name} has no {choice.kind} filter, and is measured with none.")
-        if not model.trained and model.backbone is first.model.backbone:
+        is_zero_shot = not model.trained and model.backbone is first.model.backbone
+        # The model's own answers hold zero-shot's best pair, but not its fields.
+        if is_zero_shot and not photos.dataset.is_catalogue:
             result = first.zero_shot_result(results[0], model.name, own)
         else:
             result = _Measurement(model, photos, world, own).result()
@@ -63,11 +65,6 @@ def _lacks_filter(model: Model, choice: FilterChoice) -> bool:
     if choice.kind == "frequency":
         return model.record.adaptation is None
     return choice.kind == "specificity" and choice.kind not in available_filters(model)
-
-
-def field_judge(model: Model, data: Dataset) -> FieldJudge:
-    """A word that the model never had is in the field that the data gives it."""
-    return FieldJudge({**data.groups} | model.record.groups, model.record.object_field)
 
 
 @dataclass
@@ -108,6 +105,9 @@ class _Measurement:
             vocabulary, ece = scored.vocabulary, answers_calibration_error(scored.answers)
             branches = self._evaluator.embeddings
             embeddings = {name: branches[name].cpu().numpy() for name in model.method.branches}
+        judge = task_of(model).field_judge(model, self.photos.dataset)
+        if judged := judge.every_field(answers):
+            ece = calibration_error([j.said.score for j in judged], [j.is_right for j in judged])
         return Result(
             **vars(self._metrics(scores, answers, self.world)),
             model=model.name,
@@ -117,7 +117,7 @@ class _Measurement:
             withheld=withheld,
             vocabulary=vocabulary,
             notes=tuple(notes),
-            fields=field_judge(model, self.photos.dataset).tallies(answers),
+            judge=judge,
             embeddings=embeddings,
         )
 
@@ -144,7 +144,6 @@ class _Measurement:
             ece=answers_calibration_error([a for each in scores for a in each.answers]),
             answers=answers,
             notes=(TRANSDUCTIVE,) if adapted_to == "all" else (),
-            fields=field_judge(self.model, self.photos.dataset).tallies(answers),
         )
 
     def zero_shot_result(self, result: Result, name: str, choice: FilterChoice) -> Result:

@@ -47,7 +47,7 @@ class NewModel:
         self.task, self.settings = choose_task(dataset, settings), settings
         self.dataset = with_shown_photos(self.task.prepare(dataset), settings)
         self.protocol = choose_protocol(self.dataset, settings)
-        if len({sample.pair for sample in self.dataset.split("train")}) < 2:
+        if len({pair for sample in self.dataset.split("train") for pair in sample.pairs}) < 2:
             raise UserError(
                 f"'{dataset.name}' has training photos of fewer than two pairs: add more."
             )
@@ -62,10 +62,12 @@ class NewModel:
 
     def train(self, run: Run) -> Model:
         log.info("The model will be measured %s.", self.protocol.description)
-        if self.protocol is Protocol.CROSS_VALIDATION or len(self.untrained) > 1:
+        last = self.untrained[-1]
+        is_read_again = self.protocol is Protocol.CROSS_VALIDATION or len(self.untrained) > 1
+        if is_read_again and not last.method.has_closed_form:
             # All that the folds read of each photo is cached, so it passes through the tower once.
             photos = self.dataset.photos("train") + self.dataset.photos("val")
-            cached_activations(self.untrained[-1], photos, "photos", with_frozen=True)
+            cached_activations(last, photos, "photos", with_frozen=True)
         models = [self._train_one(model, run) for model in self.untrained]
         model = choose(models) if self.settings.method == AUTO else models[0]
         # Embedding all the pairs of a large grid can take hours, so that is left until it is asked.
@@ -93,7 +95,7 @@ class NewModel:
             if self.protocol is not Protocol.PUBLISHED:
                 folds += cross_validate(
                     partial(self._fit_like, untrained),
-                    self.task.folds(dataset, settings.seed, folds[0] if folds else None),
+                    self.task.folds(dataset, settings, folds[0] if folds else None),
                     run,
                     trains_a_network=not model.method.has_closed_form,
                 )
