@@ -8,7 +8,7 @@ import tyro
 
 import czsl_core
 from czsl_core.cli.fast_flag import Fast
-from czsl_core.cli.predict import photos_in
+from czsl_core.cli.photo_arguments import photos_in
 from czsl_core.cli.text import aligned
 from czsl_core.data.wording import printable_lines
 from czsl_core.errors import UserError

@@ -15,12 +15,13 @@ import tyro
 
 import czsl_core
 from czsl_core.cli.model_options import ModelOptions
+from czsl_core.cli.photo_arguments import photos_in
 from czsl_core.cli.text import aligned
 from czsl_core.collection.csv_export import chosen_fields, open_table
 from czsl_core.collection.filling import TableFiller, read_table_to_fill
 from czsl_core.data.box_formats import BoxFormat
 from czsl_core.data.boxes import Box, as_box, box_text
-from czsl_core.data.images import PhotoError, find_photos
+from czsl_core.data.images import PhotoError
 from czsl_core.data.readers.columns import Columns
 from czsl_core.data.word_lists import read_vocabulary
 from czsl_core.data.wording import as_lines, counted, percent, printable, some_of
@@ -231,14 +232,6 @@ def _save_maps(predictor: "Predictor", answer: Prediction, root: Path) -> None:
     photo = predictor.encode(path, answer.box)
     save_heatmaps(explain(predictor, photo, (best.attribute, best.object)), photo.image, folder)
     log.info("The maps of %s are in %s.", path.name, folder)
-
-
-def photos_in(given: str) -> list[str | Path]:
-    if not Path(given).is_dir():
-        return [given]
-    if not (found := [*find_photos(Path(given))]):
-        raise UserError(f"The folder '{given}' holds no photos: give another.")
-    return [*found]
 
 
 def _request(options: Options) -> dict[str, Any]:
