@@ -126,7 +126,7 @@ def _without_training_photos(
     """
     hashes = hash_photos(sample.path for sample in dataset.split(split))
     in_training = _digests(dataset, "train")
-    notes, left_out = list(dataset.notes), set()
+    notes, left_out = list(dataset.notes), set[Sample]()
     is_compared = sum(model.trained for model in models) > 1
     for model in models:
         trained_on = model.photos.trained_on

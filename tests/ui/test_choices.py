@@ -99,7 +99,7 @@ def test_the_sliders_left_end_is_a_threshold_that_keeps_even_the_rarest_pair(reg
 def test_train_explains_every_choice_and_offers_only_presets_that_differ():
     assert set(PRESETS) == set(glossary.PRESETS) and set(TRAINABLE) <= set(glossary.METHODS)
     assert distinct_presets("few-shot", tuple(PRESETS)) == ["quick"]
-    assert "demo" not in distinct_presets("cds", tuple(PRESETS))
+    assert set(PRESETS) - set(distinct_presets("cds", tuple(PRESETS))) == {"demo"}
     assert distinct_presets("cams", tuple(PRESETS)) == [*PRESETS]
 
 

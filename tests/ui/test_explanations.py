@@ -7,10 +7,12 @@ import math
 import pytest
 
 from czsl_core.collection.csv_export import predictions_csv
+from czsl_core.evaluation.report import Confusion
 from czsl_core.explain.disagreement import find_cause
 from czsl_core.predictor import Predictor
 from czsl_core.ui.components import reasons
 from czsl_core.ui.components.markup import percent, table, tag
+from czsl_core.ui.tabs.evaluate import _confusion
 
 
 @pytest.mark.parametrize(
@@ -41,6 +43,21 @@ def test_a_cause_tells_a_branch_from_the_vocabulary_and_the_filter(registry, tin
     assert cause.kind == "term"
     assert cause.term != "object"  # Both are fences.
     assert cause.margin > 0
+
+
+@pytest.mark.parametrize(
+    ("truth", "answer", "said"),
+    [
+        (
+            ("suede", "boots ankle"),
+            ("suede", "shoes flats"),
+            "suede ankle boots taken for suede flats",
+        ),
+        (("red",), ("pink",), "red taken for pink"),
+    ],
+)
+def test_a_confusion_of_pairs_or_of_one_fields_values_is_in_ordinary_english(truth, answer, said):
+    assert said in _confusion(Confusion(truth, answer, 2, [])).striptags()
 
 
 def test_words_stay_text_in_html():

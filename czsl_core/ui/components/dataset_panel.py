@@ -116,7 +116,8 @@ class DatasetPanel:
 
     def _shown(self, token: str) -> dict[Any, Any]:
         workspace = self.frame.service.visitors.find(token)
-        updates = {self.message: NOTHING, self.version: workspace.version if workspace else ""}
+        updates: dict[Any, Any] = {self.message: NOTHING}
+        updates[self.version] = workspace.version if workspace else ""
         if workspace and workspace.offered:
             updates |= self._controls_for(workspace.offered)
         if workspace and workspace.data:

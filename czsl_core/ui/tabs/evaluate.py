@@ -37,7 +37,7 @@ from czsl_core.ui.components.markup import (
     tag,
 )
 from czsl_core.ui.state import datasets
-from czsl_core.ui.state.names import pair_name
+from czsl_core.ui.state.names import object_name
 from czsl_core.ui.state.service import Service
 
 _SPLITS = {"test": "Test", "val": "Validation", "train": "Training", "all": "All"}
@@ -216,8 +216,8 @@ def _details(name: str, report: Report) -> list[Markup | None]:
 
 
 def _confusion(confusion: Confusion) -> Markup:
-    truth = pair_name(confusion.truth)
-    said = join([tag("b", truth), " taken for ", tag("b", pair_name(confusion.answer))])
+    truth, answer = (" ".join(map(object_name, w)) for w in (confusion.truth, confusion.answer))
+    said = join([tag("b", truth), " taken for ", tag("b", answer)])
     return tag(
         "figure",
         tag(

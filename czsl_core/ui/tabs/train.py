@@ -108,7 +108,7 @@ def _build_form(
     with gr.Row():
         choose = partial(gr.Dropdown, filterable=False, min_width=130)
         methods = [(label(method), method) for method in TRAINABLE]
-        recipe = [
+        recipe: list[Any] = [
             choose(methods, value=AUTO, label="Method"),
             choose(
                 list(limits.presets), value="quick", label="Preset", visible=len(limits.presets) > 1
@@ -198,14 +198,15 @@ def _build_form(
 
 
 def distinct_presets(method: str, presets: tuple[str, ...]) -> list[str]:
-    """Leave out each preset that gives the method the same settings as an earlier one."""
-    first_with: dict[Settings, str] = {}
+    """Leave out the presets that do not suit the method, or that train it just as `quick` does."""
+    quick, distinct = make_settings(method, "quick"), []
     for preset in presets:
-        with suppress(UserError):  # The preset does not suit this method.
-            # `least_steps` only shrinks the batches of a tiny dataset, so it is not a choice.
-            settings = replace(make_settings(method, preset), preset="quick", least_steps=0)
-            first_with.setdefault(settings, preset)
-    return list(first_with.values())
+        with suppress(UserError):
+            # `least_steps` only shrinks the batches of a tiny dataset, so it is no real difference.
+            settings = replace(make_settings(method, preset), least_steps=quick.least_steps)
+            if preset == "quick" or replace(settings, preset="quick") != quick:
+                distinct.append(preset)
+    return distinct
 
 
 def _explain_recipe(goal: str, method: str, preset: str) -> Markup:
