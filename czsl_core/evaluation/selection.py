@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from czsl_core.data.checks import require_readable
-from czsl_core.data.dataset import Dataset, Split
+from czsl_core.data.dataset import Dataset, Sample, Split
 from czsl_core.data.listing import count_photos
 from czsl_core.data.loading import Columns, Sources, load_dataset
 from czsl_core.data.splits import hash_photos
