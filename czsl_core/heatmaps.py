@@ -21,7 +21,7 @@ EVIDENCE = (
     "Each patch is scored on its own, and is bright where it favours the word more than the rest "
     "of this photo does. The attribute counts only where the object is."
 )
-_ATTENTION = "Where the latent units read each block's patches: their cross-attention weights."
+_ATTENTION = "The map shows the latent units' cross-attention weights over each block's patches."
 FIELD_ATTENTION = "Each field has its own learned query, which weights the patches that it reads."
 _NO_LATENTS = (
     "This model has no latent units, so this is not attention: it is the evidence for the whole "

@@ -107,7 +107,7 @@ class Predictor:
     ) -> list[Prediction]:
         """A prediction, with its `box`, for each main object. It takes `predict`'s options."""
         if max_regions < 1:
-            raise UserError(f"The most regions is {max_regions}: ask for at least 1.")
+            raise UserError(f"The maximum number of regions is {max_regions}: ask for at least 1.")
         photo, detector = self._open(photo), detector or owl_vit.load_detector(self.model.backbone)
         names = naming.objects_to_find(self.own_objects, options)
         things = naming.cut_things(photo, photo.full_picture(), detector, names)

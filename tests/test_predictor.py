@@ -165,7 +165,7 @@ def test_one_list_alone_is_paired_with_the_vocabularys_other(cams, photo):
         ({"vocabulary": "missing.txt"}, "no vocabulary file"),
         ({"filter": "specificity"}, "has no specificity filter"),
         ({"attributes": "wet", "objects": "net", "low": 2}, "keeps no pair"),
-        ({"filter": "none", "low": 0.5}, "A threshold needs a filter"),
+        ({"filter": "none", "low": 0.5}, "does not take a threshold"),
         ({"filter": "simlar"}, "There is no filter"),
         ({"attributes": "wet", "objects": "net", "filter": "known"}, "trained on no pair"),
         ({"new_pairs": 50}, "use 0 to 1"),
@@ -184,7 +184,7 @@ def test_auto_chooses_the_words_by_the_margin_and_says_which(cams, zero_shot, ph
     cams.model.record = cams.model.with_calibration(ood_distance_factor=0).record
     for answer in (cams.predict(photo), zero_shot.predict(photo)):
         assert (answer.vocabulary, answer.candidates) == ("broad", len(broad_vocabulary()))
-    with pytest.raises(UserError, match="no words of its own"):
+    with pytest.raises(UserError, match="no vocabulary of its own"):
         zero_shot.predict(photo, vocabulary="model")
 
 

@@ -80,7 +80,7 @@ class Adapter:
             raise UserError(
                 f"{model.name} does not store its mean prediction on its training photos, which "
                 "adapting needs: give its training data too, or train it again.",
-                hint="'czsl adapt' takes it with --training-data.",
+                hint="Give it to 'czsl adapt' with --training-data.",
             )
         self.model = model.with_record(adaptation=None) if model.record.adaptation else model
         self._classifier = Classifier(self.model)
@@ -107,8 +107,8 @@ class Adapter:
         posteriors = _joined([each.posteriors for each in observed])
         if not len(posteriors):
             raise UserError(
-                f"None of the photos is like those that {self.model.name} was trained on, so they "
-                "say nothing about its pairs: give photos of its own objects."
+                f"All the photos are out of distribution for {self.model.name}, so they "
+                "say nothing about its pairs: give photos like those that it was trained on."
             )
         offsets = self._offsets(posteriors)
         adaptation = Adaptation(

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 _TINY = ("tiny-siglip", "tiny-clip")
 _ACTIVATION = "the wrong activation"
-_PIXELS = "photos resized otherwise than its configuration says"
+_PIXELS = "photos resized differently from its configuration"
 _SPACING = "no spaces between words"
 _loading = threading.Lock()
 
@@ -57,8 +57,8 @@ def _as_trained(source: str, device: str, fingerprint: str | None) -> "Backbone 
         backbone = _load(source, device, mistake)
         if backbone.fingerprint == fingerprint:
             log.warning(
-                "This model was trained on %s with %s. It still gives the same answers, and "
-                "training it anew should give better ones.",
+                "This model was trained on %s with %s. It still gives the same predictions, and "
+                "training it again should give better ones.",
                 backbone.name,
                 mistake,
             )

@@ -14,18 +14,18 @@ from czsl_core.data.wording import printable_lines
 from czsl_core.errors import UserError
 
 COMMANDS = {
-    "predict": "name the object and its state in photos",
-    "search": "find the photos in a folder that show a pair, a word or a likeness",
+    "predict": "predict the attribute and the object in each photo",
+    "search": "search a folder of photos by text, or by similarity to a photo",
     "review": "list the labels of a dataset that are most likely wrong",
     "inspect": "show a dataset's pairs, splits and problems",
     "train": "train a model on labelled photos",
-    "adapt": "learn which pairs occur from unlabelled photos",
-    "evaluate": "measure a model with the standard CZSL protocol",
+    "adapt": "estimate from unlabelled photos how common each pair is",
+    "evaluate": "measure a model's top-1 accuracy and the standard CZSL metrics",
     "benchmark": "compare methods over several seeds",
     "sample": "generate a small dataset to try training on",
     "app": "start the web app",
     "cache": "list or clear the caches",
-    "export": "write a model as one ONNX file",
+    "export": "export a model as one ONNX file",
     "push": "upload a model to the Hugging Face Hub",
     "deploy": "create or update a Hugging Face Space",
 }
@@ -72,7 +72,7 @@ def main(argv: list[str] | None = None) -> int:
         print(printable_lines(message), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        remedy = " Add --resume to go on." if command == "train" else ""
+        remedy = " Add --resume to continue." if command == "train" else ""
         print(f"czsl: stopped.{remedy}", file=sys.stderr)
         return 130
     finally:

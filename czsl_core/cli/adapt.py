@@ -20,12 +20,16 @@ _LISTED_PAIRS = 20
 
 @dataclass(kw_only=True)
 class Options:
-    """Save a copy of a model whose pair prior is estimated from unlabelled photos."""
+    """Adapt a model to unlabelled photos.
+
+    This estimates how common each attribute-object pair is in the photos, and saves a copy of the
+    model that uses the estimate as its prior.
+    """
 
     photos: tyro.conf.Positional[tuple[str, ...]]
-    """Photos, or folders of them, that are typical of those that the model will be asked about."""
+    """Photos, or folders of photos, that are typical of those that the model will be used on."""
     model: str = DEFAULT_MODEL
-    """A shipped model, a folder or a Hub repo. It is not changed."""
+    """The model to adapt: a shipped model, a checkpoint folder or a Hub repo. It is not changed."""
     out: Path
     """The folder for the adapted model."""
     overwrite: bool = False
@@ -33,10 +37,10 @@ class Options:
     training_data: tuple[Path, ...] = ()
     """The data that the model was trained on. Give it only if the command asks for it."""
     backbone: str | None = None
-    """Where the model's backbone is on this machine."""
+    """The path of the model's backbone, if it was trained on a local one."""
     fast: Fast = None
     json: bool = False
-    """Print JSON, not a table."""
+    """Print JSON instead of a table."""
 
 
 def run(argv: list[str]) -> int:

@@ -27,39 +27,58 @@ T = TypeVar("T")
 
 @dataclass(kw_only=True)
 class Options(DataOptions):
-    """Compare methods over several seeds. Run it again to go on, or at once to share the work."""
+    """Train and compare methods over several seeds.
+
+    Run the same command again to resume it. Several processes with the same --out share the work.
+    """
 
     out: Path
     """The folder for results.md, results.json and every run's checkpoint."""
     methods: tuple[str, ...] = (ZERO_SHOT, PROBE, "baseline", "cams", "cds")
-    """Any of zero-shot, few-shot, linear-probe, csp, baseline, cams, cds, and installed methods."""
+    """The methods to compare: any of zero-shot, few-shot, linear-probe, csp, baseline, cams and
+    cds, or a method that another package installs.
+    """
     seeds: tuple[int, ...] = (0, 1, 2)
-    """Each method is trained once with each of these."""
+    """The random seeds. Each method is trained once with each seed."""
     worlds: tuple[World, ...] = ("closed", "open")
-    """The candidates: the training pairs and the split's, or every attribute with every object."""
+    """The candidate pairs. The closed world has the seen pairs and the pairs of the scored split.
+    The open world has every combination of an attribute and an object.
+    """
     filters: tuple[FilterKind, ...] | None = None
-    """For the open world; specificity is CDS's alone. By default none, and a paper's own too."""
+    """The filters that remove implausible pairs from the open world. Only CDS has the specificity
+    filter. By default no filter is used, and a paper's preset also reports the papers' filters.
+    """
     split: Literal["val", "test"] = "test"
-    """The photos to score. Tune on val."""
+    """The split to score. Use val while you are tuning settings."""
     ablation: tuple[Ablation, ...] = ()
-    """Add that paper's ablation tables."""
+    """Also run the ablation tables of these papers."""
     adapt: bool = False
-    """Add a table of the same runs, adapted to the scored photos. That is transductive."""
+    """Add a table of the same models after adapting them to the scored photos, without the labels.
+    Those results are transductive.
+    """
     photos_per_pair: tuple[int, ...] = ()
-    """Add a curve: train on at most so many photos a pair, such as 2 4 8, and on all."""
+    """Add a learning curve, by training on at most this many photos of each pair (for example, 2 4
+    8) as well as on all the photos.
+    """
     preset: str = "quick"
-    """quick, large, demo, or a paper's: mit-states, ut-zappos or c-gqa."""
+    """The named set of training settings: quick, large or demo, or the papers' settings for
+    mit-states, ut-zappos or c-gqa.
+    """
     backbone: str | None = None
-    """In place of the preset's."""
+    """The backbone to use instead of the preset's."""
     set: tyro.conf.UseAppendAction[tuple[tuple[str, ...], ...]] = ()
-    """Override settings of czsl train, for all methods or one: epochs=10 cams.lora-rank=8."""
+    """Override settings of czsl train, for every method (epochs=10) or for one method
+    (cams.lora-rank=8).
+    """
     pool: tuple[Path, ...] = ()
-    """The --out folders of finished benchmarks on other datasets. Adds the mean differences."""
+    """The --out folders of finished benchmarks on other datasets. The differences between methods
+    are then also averaged over all the datasets.
+    """
     split_seed: int = 0
-    """Seeds a split that has to be made. All the runs share that one split."""
+    """The random seed for splitting data that has no split. All the runs use the same split."""
     fast: Fast = None
     json: bool = False
-    """Print JSON, not Markdown."""
+    """Print JSON instead of Markdown."""
 
 
 def run(argv: list[str]) -> int:

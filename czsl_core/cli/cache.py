@@ -18,11 +18,13 @@ _UNPACKED_ZIP = re.compile(r"[0-9a-f]{32}-\d+|\.(unpacking|removing)-\w{8}")
 
 @dataclass
 class Options:
-    """List or clear what is kept to save time. All of it can be made again."""
+    """List or clear the caches. Anything that is cleared is computed again when it is needed."""
 
     action: tyro.conf.Positional[Literal["list", "clear"]] = "list"
     only: Literal["activations", "text", "index", "weights", "datasets"] | None = None
-    """Clear just the activations, the text embeddings, the search index, int8 weights or zips."""
+    """Clear only one cache: the image activations, the text embeddings, the search index, the int8
+    weights or the unpacked zips.
+    """
 
 
 def run(argv: list[str]) -> int:

@@ -19,29 +19,36 @@ log = logging.getLogger(__name__)
 @dataclass(kw_only=True)
 class DataOptions:
     data: Annotated[list[list[Path]], tyro.conf.UseAppendAction, tyro.conf.arg(metavar="PATH ...")]
-    """A table, a folder of labelled folders, a benchmark's folder or a zip, or several of them."""
+    """The dataset: a table, a folder of labelled folders, a benchmark's folder or a zip. Several
+    can be given.
+    """
     image_column: str | None = None
     """The table's column of photo paths, if it has an unusual name."""
     attribute_column: str | None = None
-    """The table's column of attributes, or a column for each field, as in colour,material."""
+    """The table's column of attributes. For a catalogue, name one column for each field, as in
+    colour,material.
+    """
     object_column: str | None = None
     """The table's column of objects, if it has an unusual name."""
     label_column: str | None = None
-    """The table's column of both words, such as 'red cap', if it has an unusual name."""
+    """The table's column of whole labels, such as 'red cap', if it has an unusual name."""
     split_column: str | None = None
-    """The table's column of train, val and test, or a true/false column such as is_valid."""
+    """The table's column that says train, val or test, or a true/false column such as is_valid."""
     photo_folder: Path | None = None
     """The folder with the table's photos, if they are not found beside the table."""
     object_words: str | None = None
-    """The objects, as in 'cap,flip flops', where labels do not show which words those are."""
+    """The object names, as in 'cap,flip flops'. Give them if it is unclear which part of a label is
+    the object.
+    """
     box_format: Annotated[BoxFormat | None, tyro.conf.arg(metavar="FORMAT")] = None
-    """How a table's four numbers are meant, where its headers do not settle it: xyxy (edges), xywh
-    (corner and size) or cxcywh (centre and size). These are in pixels, unless -fraction or -percent
-    follows. With none, boxes are ignored and whole photos are used."""
+    """The format of a table's bounding boxes, if its headers do not show it: xyxy (edges), xywh
+    (corner and size) or cxcywh (centre and size). The numbers are in pixels, unless you add
+    -fraction or -percent. With none, boxes are ignored and whole photos are used.
+    """
     skip_bad_rows: bool = False
-    """Go on without the rows and folders that cannot be understood."""
+    """Skip the rows and folders that cannot be understood, instead of stopping."""
     skip_bad_photos: bool = False
-    """Go on without the photos that are missing or cannot be read, and without bad rows."""
+    """Skip the photos that are missing or cannot be read, and bad rows too, instead of stopping."""
 
     @property
     def sources(self) -> list[Path]:

@@ -19,9 +19,13 @@ class Options(UploadOptions):
     """Create or update a Hugging Face Space that runs the app, and print its address."""
 
     model: str = DEFAULT_MODEL
-    """The model selected first. A checkpoint folder or a Hub repo is added to the shipped ones."""
+    """The model that is selected when the app opens. A checkpoint folder or a Hub repo is offered
+    in addition to the shipped models.
+    """
     hardware: str | None = None
-    """zero-gpu (a new Space's default), cpu-basic, or a billed kind such as t4-small."""
+    """The Space's hardware: zero-gpu (the default for a new Space), cpu-basic, or paid hardware
+    such as t4-small.
+    """
 
 
 def run(argv: list[str]) -> int:
@@ -44,5 +48,5 @@ def run(argv: list[str]) -> int:
         overwrite=options.overwrite,
     )
     print(url)
-    log.info("The Space builds for some minutes before it answers.")
+    log.info("The Space takes a few minutes to build before it can be used.")
     return 0

@@ -24,22 +24,34 @@ log = logging.getLogger(__name__)
 
 @dataclass(kw_only=True)
 class Options(ModelOptions, DataOptions):
-    """Measure a model on photos that it did not train on."""
+    """Measure a model's top-1 accuracy and the standard CZSL metrics on held-out photos."""
 
     split: Split | Literal["all"] = "test"
-    """The photos to score."""
+    """The split to score."""
     world: Literal["closed", "open"] = "closed"
-    """The candidates: the training pairs and this split's, or every attribute with every object."""
+    """The candidate pairs for the standard CZSL metrics. The closed world has the seen pairs and
+    the pairs of this split. The open world has every combination of an attribute and an object.
+    """
     filter: FilterKind | Literal["auto"] = "auto"
-    """Drop unlikely pairs. auto is the model's own for first answers, and none for the metrics."""
+    """The filter that removes implausible pairs from the candidates. With auto, top-1 accuracy uses
+    the model's own filter, and the standard CZSL metrics use none.
+    """
     compare_with: tuple[str, ...] = ()
-    """Other models to score on the same photos, with a verdict on which is better."""
+    """Other models to score on the same photos. The output says whether each difference is
+    statistically significant.
+    """
     adapt: bool = False
-    """First adapt the model to the scored photos, without their labels. That is transductive."""
+    """First adapt the model to the scored photos, without their labels. The results are then
+    transductive.
+    """
     report: Path | None = None
-    """A folder for a page of the curve, accuracy by pair, the confusions and t-SNE."""
+    """Write an HTML report to this folder. It shows the seen-unseen accuracy curve, the accuracy of
+    each pair, the commonest mistakes and t-SNE plots.
+    """
     seed: int | None = None
-    """Seeds a split that has to be made. By default the model's own saved split is used."""
+    """The random seed for splitting data that has no split. By default, the split that was saved
+    with the model is used.
+    """
 
 
 def run(argv: list[str]) -> int:

@@ -15,20 +15,24 @@ log = logging.getLogger(__name__)
 
 @dataclass(kw_only=True)
 class Options:
-    """Write a model as one ONNX file, which runs without czsl or torch."""
+    """Export a model as one ONNX file, which runs without czsl or torch."""
 
     model: str = DEFAULT_MODEL
-    """zero-shot, baseline, cams, cds, shoes-baseline, shoes-cams, a folder or a Hub repo."""
+    """The model to export: zero-shot, baseline, cams, cds, shoes-baseline, shoes-cams, a checkpoint
+    folder or a Hub repo.
+    """
     out: Path
     """The folder for model.onnx, labels.json and example.py."""
     int8: bool = False
-    """Make it about a third of the size and faster on a CPU. A close answer may change."""
+    """Quantise the model to int8, which makes it about a third of the size and faster on a CPU. A
+    prediction may change when two pairs have nearly equal scores.
+    """
     attributes: str | None = None
     """Attributes to use in place of the model's own, separated by commas."""
     objects: str | None = None
     """Objects to use in place of the model's own, separated by commas."""
     backbone: str | None = None
-    """zero-shot's backbone, or where a trained model's is on this machine."""
+    """The backbone for zero-shot, or the path of a trained model's backbone on this machine."""
 
 
 def run(argv: list[str]) -> int:

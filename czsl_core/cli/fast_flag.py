@@ -8,7 +8,7 @@ Fast = Annotated[
     bool | None,
     tyro.conf.DisallowNone,
     tyro.conf.arg(
-        help="Run the frozen blocks in int8, as is the default on x86 processors. A close "
-        "prediction may differ from that in float32, which --no-fast gives."
+        help="Run the frozen blocks in int8, which is the default on x86 processors. --no-fast "
+        "uses float32. The two may disagree when two pairs have nearly equal scores."
     ),
 ]

@@ -28,8 +28,8 @@ _MAX_GRID_WIDTH = 100
 _MAX_LABEL = 18
 _PROBLEMS_SHOWN = 10
 _USE_OF_SPLIT = (
-    "Only the papers' presets, the general one and benchmark train on a split that was made: "
-    "other training learns from every photo that you did not hold out."
+    "This split is used only by the papers' presets, the general preset and czsl benchmark. "
+    "Otherwise, training uses every photo that you did not hold out yourself."
 )
 
 
@@ -38,9 +38,11 @@ class Options(DataOptions):
     """Show a dataset's pairs, splits and problems."""
 
     seed: int = 0
-    """Seeds the split, where the data has none."""
+    """The random seed for splitting data that has no split."""
     groups: tuple[str, ...] = ()
-    """As in training, where a later source replaces only the labels of the groups that it names."""
+    """Groups of attributes, as in czsl train. A later dataset then replaces a photo's earlier
+    labels only in the groups for which it gives a label.
+    """
     json: bool = False
     """Print one JSON object, with every pair and every problem."""
     samples: bool = False
@@ -154,7 +156,7 @@ def _grid(found: Inspection) -> str:
     if (len(columns), len(objects)) != (len(attribute_photos), len(object_photos)):
         caption += (
             f"\nThese are the commonest {len(columns)} of {found.attributes:,} attributes and "
-            f"{len(objects)} of {found.objects:,} objects; --json has them all."
+            f"{len(objects)} of {found.objects:,} objects; --json lists them all."
         )
     return f"{aligned(rows, gap=' ')}\n{caption}"
 

@@ -9,15 +9,23 @@ from czsl_core.models.lookup import DEFAULT_MODEL
 @dataclass(kw_only=True)
 class ModelOptions:
     model: str = DEFAULT_MODEL
-    """zero-shot, baseline, cams, cds, shoes-baseline, shoes-cams, a folder or a Hub repo."""
+    """The model to use: zero-shot, baseline, cams, cds, shoes-baseline, shoes-cams, a checkpoint
+    folder or a Hub repo.
+    """
     backbone: str | None = None
-    """zero-shot's backbone, or where a trained model's is on this machine."""
+    """The backbone for zero-shot, or the path of a trained model's backbone on this machine."""
     low: float | None = None
-    """Drop unseen pairs below this, in place of the filter's validated threshold."""
+    """Remove the unseen pairs whose filter value is below this threshold. By default, the threshold
+    that was chosen on validation photos is used.
+    """
     high: float | None = None
-    """Drop unseen pairs above this, in place of the filter's validated threshold."""
+    """Remove the unseen pairs whose filter value is above this threshold. By default, the threshold
+    that was chosen on validation photos is used.
+    """
     min_score: float | None = None
-    """The least score of a sure answer, from 0 to 1, in place of the validated one."""
+    """The confidence threshold, from 0 to 1: a prediction with a lower probability is not
+    confident. By default, the model's own threshold is used.
+    """
     fast: Fast = None
     json: bool = False
-    """Print JSON, not tables."""
+    """Print JSON instead of tables."""

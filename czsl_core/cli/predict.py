@@ -39,46 +39,67 @@ log = logging.getLogger(__name__)
 
 @dataclass(kw_only=True)
 class Options(ModelOptions):
-    """Name the object and its state in each photo."""
+    """Predict the attribute and the object in each photo, such as "sliced apple"."""
 
     photos: tyro.conf.Positional[tuple[str, ...]] = ()
     """Photos, or folders of them."""
     data: Path | None = None
-    """In place of photos, a table that lists them. --csv gets a copy with the blanks filled."""
+    """A table that lists the photos, to use instead of photo paths. A copy of the table with its
+    blank cells filled is written to --csv.
+    """
     image_column: str | None = None
     """That table's column of photo paths, if it has an unusual name."""
     photo_folder: Path | None = None
     """The folder with that table's photos, if they are not found beside the table."""
     box_format: Annotated[BoxFormat | None, tyro.conf.arg(metavar="FORMAT")] = None
-    """How that table's boxes are meant, where its headers do not settle it, as in train."""
+    """The format of that table's bounding boxes, if its headers do not show it. See czsl train."""
     top_k: int = 5
     """How many pairs, attributes and objects to list."""
     vocabulary: str = "auto"
-    """model, broad, a file of words, or auto: the model's words for its own objects, else broad."""
+    """The attributes and objects to choose among: model (the model's own vocabulary), broad (the
+    built-in vocabulary), a vocabulary file, or auto. With auto, the model's own vocabulary is used
+    for photos of the objects that it knows, and the built-in one for other photos.
+    """
     attributes: str | None = None
     """Attributes to choose among, separated by commas."""
     groups: tuple[str, ...] = ()
-    """Your own fields to answer, with no training, as in colour=red,blue fit=loose,tight."""
+    """Your own fields and their values, to predict with no training, as in colour=red,blue
+    fit=loose,tight.
+    """
     objects: str | None = None
     """Objects to choose among, separated by commas."""
     filter: FilterKind | Literal["auto"] = "auto"
-    """known keeps the trained pairs alone. auto is the validated filter, on the model's words."""
+    """The filter that removes implausible pairs from the candidates. known keeps only the seen
+    pairs. auto applies the filter that was chosen in validation, when the model's own vocabulary is
+    used.
+    """
     new_pairs: float | None = None
-    """The share of these photos that show a pair with no training photo, from 0 to 1."""
+    """The share of these photos that you expect to show an unseen pair (one with no training
+    photo), from 0 to 1.
+    """
     exhaustive: bool = False
-    """Embed every pair of a long list of new words, not only a shortlist. The first run is slow."""
+    """Score every pair of a large new vocabulary, instead of a shortlist. The first run is slow,
+    because it embeds all the pairs.
+    """
     box: str | None = None
-    """Answer for this part alone: LEFT,TOP,RIGHT,BOTTOM, in pixels of the upright photo."""
+    """Predict for only this part of the photo: LEFT,TOP,RIGHT,BOTTOM, in pixels of the upright
+    photo.
+    """
     detect: bool = False
-    """Find the main things, and answer for each. The detector is downloaded on first use."""
+    """Detect the main objects, and predict for each one. The detector is downloaded on first use.
+    """
     max_regions: int = 8
-    """The most things that --detect lists for a photo."""
+    """The maximum number of objects that --detect lists for a photo."""
     csv: Path | None = None
-    """Write one row a photo, or a box, to this table. Once corrected, it is training data."""
+    """Write the predictions to this CSV file, with one row for each photo or box. Once you have
+    corrected it, it can be used as training data.
+    """
     fields: str | None = None
-    """Groups that get a column in --csv, such as colour,material. A catalogue's own do anyway."""
+    """The attribute groups that get their own column in --csv, such as colour,material. A model
+    that was trained on a catalogue writes its fields by default.
+    """
     heatmaps: Path | None = None
-    """Write the maps of each photo's best pair to a folder of its own inside this one."""
+    """Save heatmaps of each photo's top-1 pair in this folder, with a subfolder for each photo."""
 
 
 def run(argv: list[str]) -> int:
@@ -102,9 +123,7 @@ def run(argv: list[str]) -> int:
     )
     with (
         output as table,
-        progress.stage("naming photos", len(photos), "photo")
-        if table
-        else nullcontext() as advance,
+        progress.stage("predicting", len(photos), "photo") if table else nullcontext() as advance,
     ):
         for photo, answer in zip(photos, answers, strict=True):
             _print(photo, answer, options, fields)
@@ -115,7 +134,7 @@ def run(argv: list[str]) -> int:
                 outcomes["unreadable"] += 1
                 continue
             for each in answer.regions or [answer]:
-                outcomes["sure" if each.sure else "not sure"] += 1
+                outcomes["confident" if each.sure else "not confident"] += 1
                 if options.heatmaps:
                     _save_maps(predictor, each, options.heatmaps)
     if options.csv or options.min_score is not None:
@@ -129,7 +148,8 @@ def run(argv: list[str]) -> int:
 def _fill_table(options: Options, source: Path) -> int:
     if options.photos or options.box or options.detect or options.heatmaps:
         raise UserError(
-            "--data lists the photos, so it takes no photo, --box, --detect or --heatmaps."
+            "--data lists the photos, so it cannot be used with a photo, --box, --detect or "
+            "--heatmaps."
         )
     if not options.csv:
         raise UserError("--data fills a copy of the table: name that copy with --csv.")
@@ -140,7 +160,7 @@ def _fill_table(options: Options, source: Path) -> int:
     predictor = czsl_core.load(options.model, backbone=options.backbone, fast=options.fast)
     fields = _fields(predictor, options, request)
     filler = TableFiller(table, fields, predictor.model.record.object_field)
-    with progress.stage("naming photos", len(filler.photos), "photo") as advance:
+    with progress.stage("predicting", len(filler.photos), "photo") as advance:
         for photo, answer in predictor.predict_many(filler.photos, options.top_k, **request):
             _print(str(photo), answer, options, fields)
             filler.add(Path(str(photo)), answer)
@@ -167,7 +187,8 @@ def _fields(predictor: "Predictor", options: Options, request: dict[str, Any]) -
         ]
         if candidates.vocabulary_name == "typed" and outside:
             raise UserError(
-                f"No field of this model has {some_of(outside)}, so no column could get that.",
+                f"No field of this model has {some_of(outside)}, so no column could hold the "
+                "prediction.",
                 hint="Give each field with its values, as in --groups pattern=solid,striped.",
             )
     return fields
@@ -230,7 +251,7 @@ def _save_maps(predictor: "Predictor", answer: Prediction, root: Path) -> None:
     folder = next(root / name for name in names if not (root / name).exists())
     photo = predictor.encode(path, answer.box)
     save_heatmaps(explain(predictor, photo, (best.attribute, best.object)), photo.image, folder)
-    log.info("The maps of %s are in %s.", path.name, folder)
+    log.info("The heatmaps of %s are in %s.", path.name, folder)
 
 
 def photos_in(given: str) -> list[str | Path]:
@@ -282,7 +303,8 @@ def _describe(prediction: Prediction, fields: list[str]) -> str:
         ]
         for pair in prediction.pairs
     ]
-    among = f"{prediction.candidates:,} pairs of the {prediction.vocabulary} vocabulary"
+    vocabulary = "built-in" if prediction.vocabulary == "broad" else prediction.vocabulary
+    among = f"{prediction.candidates:,} pairs of the {vocabulary} vocabulary"
     if prediction.shortlist:
         among = f"a shortlist of {prediction.shortlist} from {among}"
     lines = [
@@ -292,7 +314,7 @@ def _describe(prediction: Prediction, fields: list[str]) -> str:
         f"attributes: {_listed(prediction.attributes)}",
         f"objects: {_listed(prediction.objects)}",
         f"Among {among}.",
-        *([f"Not sure. {prediction.doubt}"] if prediction.doubt else []),
+        *([f"Not confident. {prediction.doubt}"] if prediction.doubt else []),
     ]
     if prediction.regions is not None:
         lines += ["", *_describe_regions(prediction.regions).splitlines()]
@@ -304,8 +326,8 @@ def _describe(prediction: Prediction, fields: list[str]) -> str:
 
 def _describe_regions(regions: list[Prediction]) -> str:
     if not regions:
-        return "No thing that this model knows stands out."
-    rows = [["thing", "score %", "box", "also"]]
+        return "No object that this model knows was detected."
+    rows = [["object", "score %", "box", "other attributes"]]
     for region in regions:
         assert region.box
         also = ", ".join(each.name for each in region.description[1:])
@@ -315,13 +337,13 @@ def _describe_regions(regions: list[Prediction]) -> str:
 
 def _field(name: str, said: FieldScore) -> str:
     return f"{name}: " + ", ".join(
-        f"{each.value} {percent(each.score)}%" + ("" if each.sure else " (not sure)")
+        f"{each.value} {percent(each.score)}%" + ("" if each.sure else " (not confident)")
         for each in (said, *said.others)
     )
 
 
 def _headline(prediction: Prediction) -> str:
-    return prediction.pairs[0].name + ("" if prediction.sure else " (not sure)")
+    return prediction.pairs[0].name + ("" if prediction.sure else " (not confident)")
 
 
 def _listed(words: list[WordScore]) -> str:

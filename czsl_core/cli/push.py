@@ -18,7 +18,7 @@ class Options(UploadOptions):
     """Upload a model and its card to the Hugging Face Hub, and print its address."""
 
     model: str
-    """A checkpoint folder, or a shipped model."""
+    """The model to upload: a checkpoint folder or a shipped model."""
     public: bool = False
     """Make a new repo public. It is private otherwise."""
 

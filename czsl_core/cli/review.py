@@ -28,18 +28,20 @@ class Options(DataOptions):
 
     skip_bad_photos: tyro.conf.Suppress[bool] = True
     top_k: int | None = None
-    """How many labels to list. By default 20, or every suspect with --json."""
+    """How many labels to list. The default is 20, or every suspect label with --json."""
     all: bool = False
-    """Rank every label, and not only the suspects."""
+    """Rank every label, and not only the suspect ones."""
     duplicates: bool = False
-    """List every group of near-duplicates, and no labels."""
+    """List every group of near-duplicate photos instead of labels."""
     model: str = ZERO_SHOT
-    """The model whose view of the words is consulted. Not one trained on these labels."""
+    """The model whose predictions help to judge the labels. Do not use one that was trained on
+    these labels, because it would agree with their mistakes.
+    """
     backbone: str | None = None
-    """zero-shot's backbone, or where a trained model's is on this machine."""
+    """The backbone for zero-shot, or the path of a trained model's backbone on this machine."""
     fast: Fast = None
     json: bool = False
-    """Print one JSON line a label or, with --duplicates, a group."""
+    """Print one JSON line for each label or, with --duplicates, for each group."""
 
 
 def run(argv: list[str]) -> int:
@@ -58,7 +60,7 @@ def run(argv: list[str]) -> int:
     )
     verdicts = found.verdicts if options.all else found.suspects
     summary = (
-        f"In doubt: {len(found.suspects):,} of {counted(len(found.verdicts), 'label')}. "
+        f"Possibly wrong: {len(found.suspects):,} of {counted(len(found.verdicts), 'label')}. "
         f"Near-duplicates: {counted(len(found.duplicates), 'group')}."
     )
     if options.json:
@@ -83,7 +85,7 @@ def run(argv: list[str]) -> int:
 def _label_table(verdicts: "Sequence[Verdict]", shown: int) -> Iterator[str]:
     if not verdicts:
         return
-    rows = [("score", "label", "suggested", "in doubt", "image")] + [
+    rows = [("score", "label", "suggested", "suspect part", "image")] + [
         (f"{percent(v.score)}%", " ".join(v.label), " ".join(v.suggested), v.doubt, str(v.photo))
         for v in verdicts[:shown]
     ]

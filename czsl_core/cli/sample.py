@@ -19,7 +19,7 @@ class Options:
     folder: tyro.conf.Positional[Path]
     """A new or empty folder."""
     seed: int = 0
-    """Seeds the pictures and the split."""
+    """The random seed for the pictures and the split."""
 
 
 def run(argv: list[str]) -> int:

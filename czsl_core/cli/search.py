@@ -15,27 +15,31 @@ _SHOWN = 20
 
 @dataclass(kw_only=True)
 class Options:
-    """Rank a folder's photos by words, or by likeness to a photo."""
+    """Rank a folder's photos by how well they match a text query, or by similarity to a photo."""
 
     folder: tyro.conf.Positional[str]
-    """Searched at any depth. Its index is kept in the cache, so only new photos are encoded."""
+    """The folder to search, with its subfolders. Its index is cached, so later searches encode only
+    new photos.
+    """
     query: tyro.conf.Positional[tuple[str, ...]] = ()
     """A pair such as "rusty car", an attribute, an object, or free text."""
     attribute: str | None = None
-    """In place of a query: the attribute, or several separated by commas."""
+    """The attribute to search for instead of a query, or several separated by commas."""
     object: str | None = None
-    """In place of a query: the object."""
+    """The object to search for instead of a query."""
     like: str | None = None
-    """A photo to find others like."""
+    """Find the photos that are similar to this one."""
     top_k: int | None = None
     """How many photos to list. By default 20, or all of them with --json."""
     model: str = DEFAULT_MODEL
-    """zero-shot, baseline, cams, cds, shoes-baseline, shoes-cams, a folder or a Hub repo."""
+    """The model to use: zero-shot, baseline, cams, cds, shoes-baseline, shoes-cams, a checkpoint
+    folder or a Hub repo.
+    """
     backbone: str | None = None
-    """zero-shot's backbone, or where a trained model's is on this machine."""
+    """The backbone for zero-shot, or the path of a trained model's backbone on this machine."""
     fast: Fast = None
     json: bool = False
-    """Print one JSON line a photo."""
+    """Print one JSON line for each photo."""
 
 
 def run(argv: list[str]) -> int:

@@ -14,7 +14,7 @@ def as_flags(settings: Settings) -> Settings:
     """The settings with the other methods' added, so that one command line suits every method."""
     own = asdict(settings)
     ignored = tyro.conf.arg(
-        help=f"Belongs to another method, so {settings.method} does not use it."
+        help=f"This setting belongs to another method, so {settings.method} does not use it."
     )
     others = [
         (name, Annotated[other.type, ignored], field(default=other.default))

@@ -33,15 +33,19 @@ def figures_table(title: str, rows: Mapping[str, Figures]) -> str:
 
 
 def describe_result(result: Result) -> str:
-    """The plain figures, then the worst pairs, then the field's metrics."""
+    """The summary sentences, then the least accurate pairs, then the standard CZSL metrics."""
     lines = [*result.summary(), *([] if result.fields else _listed(result.worst_pairs()))]
     for each in result.comparisons:
-        lines += _changes(f"Fixed, against {each.rival}:", each.fixed)
-        lines += _changes(f"Broken, against {each.rival}:", each.broken)
+        lines += _changes(f"Fixed (this model is right, and {each.rival} is wrong):", each.fixed)
+        lines += _changes(f"Broken (this model is wrong, and {each.rival} is right):", each.broken)
     among = counted(result.images, "photo")
     if not result.fields:
         among += f" among {counted(result.pairs, 'pair')}"
-    lines += ["", "\n\n".join(result.tables()), f"{among}. Calibration error {result.ece:.3f}."]
+    lines += [
+        "",
+        "\n\n".join(result.tables()),
+        f"{among}. Expected calibration error: {result.ece:.3f}.",
+    ]
     if result.auc is None and not result.fields:
         lines.append("n/a: these figures need photos of both seen and unseen pairs.")
     return "\n".join(lines)
@@ -62,7 +66,7 @@ def describe_training(model: "Model", out: Path) -> str:
         return "\n".join(lines)
     lines += _listed(worst_pairs(answers, model.method.vocabulary.seen))
     if record.validation:
-        lines += ["", figures_table("the field's swept metrics", record.validation)]
+        lines += ["", figures_table("standard CZSL metrics", record.validation)]
     return "\n".join(lines)
 
 
@@ -74,4 +78,8 @@ def _changes(title: str, changes: Sequence[Change]) -> list[str]:
 
 
 def _listed(worst: Sequence[PairResult]) -> list[str]:
-    return ["", "The worst pairs:", *(f"  {pair}" for pair in worst)] if worst else []
+    return (
+        ["", "The pairs with the lowest accuracy:", *(f"  {pair}" for pair in worst)]
+        if worst
+        else []
+    )

@@ -29,9 +29,11 @@ class Options(DataOptions):
     out: Path
     """The folder for the checkpoint."""
     start_from: Annotated[str | None, tyro.conf.arg(name="from", metavar="MODEL")] = None
-    """Add the photos, pairs and words to this model, which keeps its own settings."""
+    """Add the photos, with their pairs and vocabulary, to a copy of this trained model. The model
+    keeps its own settings.
+    """
     resume: bool = False
-    """Go on with the stopped run in --out, with its settings."""
+    """Continue the interrupted run in --out, with the settings that it was started with."""
     overwrite: bool = False
     """Replace the run in --out."""
     fast: Fast = None

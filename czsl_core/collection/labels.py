@@ -175,7 +175,7 @@ class CollectionLabels:
         """Take back the last step, apart from the photos that another app has changed since."""
         with self._lock:
             if not self.history or self.history[-1].name != step_name:
-                raise UserError("The labels had changed meanwhile, so nothing was undone.")
+                raise UserError("The labels have changed in the meantime, so nothing was undone.")
             step = self.history[-1]
             with self._store.writing() as changes:
                 self.refresh()

@@ -138,7 +138,8 @@ def review_dataset(
     found = review_labels(Searcher(index), entries, near_duplicates(index.photos))
     if straddling := sum(group.straddles_splits for group in found.duplicates):
         log.warning(
-            "Warning: the splits share %s of near-duplicates, which flatters a model's figures. "
+            "Warning: the splits share %s of near-duplicates, which inflates a model's measured "
+            "accuracy. "
             "Keep each group in one split.",
             counted(straddling, "group"),
         )

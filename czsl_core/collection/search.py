@@ -61,7 +61,7 @@ def search(
         raise UserError("Give either a query, or an attribute and an object: not both.")
     if not has_roles and query is None and like is None:
         raise UserError(
-            "There is nothing to search for: give words, or a photo to find others like.",
+            "There is nothing to search for: give a text query, or a photo to find similar ones.",
             hint='For example: czsl search FOLDER "rusty car", or --like PHOTO.',
         )
     if top_k is not None and top_k < 1:

@@ -88,7 +88,7 @@ class Store:
         except (sqlite3.OperationalError, OSError) as error:
             raise UserError(
                 f"The saved labels '{self._file}' cannot be used just now ({error}). What was "
-                "saved before is whole: fix that, and try again."
+                "saved before is intact: fix that, and try again."
             ) from error
         except sqlite3.DatabaseError as error:
             raise UserError(

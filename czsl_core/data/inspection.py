@@ -177,14 +177,17 @@ def _shared_unseen_pairs(shared: frozenset[Pair]) -> Iterator[Problem]:
     if shared:
         yield Problem(
             "leak",
-            f"val and test share {counted(len(shared), 'unseen pair')}, which flatters the test "
+            f"val and test share {counted(len(shared), 'unseen pair')}, which inflates the test "
             f"figures: {some_of([' '.join(pair) for pair in sorted(shared)])}",
         )
 
 
 def _word_problems(dataset: Dataset) -> Iterator[Problem]:
     if not dataset.split("train"):
-        yield Problem("untrained-word", "there are no training photos, so this can only evaluate")
+        yield Problem(
+            "untrained-word",
+            "there are no training photos, so this dataset can only be used for evaluation",
+        )
         return
     uses: dict[str, list[Sample]] = defaultdict(list)
     for sample in dataset.samples:

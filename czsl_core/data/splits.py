@@ -190,7 +190,7 @@ def _restore(
         note += f" Left out {counted(new, 'photo')} that it does not list."
     made = {key for key, split in saved.items() if split != "test" or pool[0].split is None}
     if gone := len(made - set(hashes.values())):
-        note += f" It has {counted(gone, 'photo')} no longer here."
+        note += f" It has {counted(gone, 'photo')} that this dataset no longer includes."
     return samples, note
 
 
@@ -202,5 +202,8 @@ def _describe(samples: Sequence[Sample], seed: int, *, carved: bool) -> str:
     unseen = counted(len(_unseen_pairs(samples)), "whole pair")
     if carved:
         moved = counted(count_photos(s for s in samples if s.split == "val"), "training photo")
-        return f"No val split was given, so {moved} became one (seed {seed}, {unseen} held out)."
+        return (
+            f"No val split was given, so one was made from {moved} (seed {seed}, {unseen} held "
+            "out)."
+        )
     return f"No split was given, so one was made (seed {seed}, {unseen} held out)."

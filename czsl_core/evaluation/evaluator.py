@@ -129,9 +129,15 @@ class Evaluator:
         """What a reader of the figures should know about this model and these photos."""
         name, own = self.model.name, self.model.method.vocabulary
         if leaked := (self.dataset.pairs(self.split) - self.grid.vocabulary.seen) & own.seen:
-            yield f"{name} was trained on {len(leaked)} of these unseen pairs, which flatters it."
+            yield (
+                f"{name} was trained on {len(leaked)} of these unseen pairs, which inflates its "
+                "results."
+            )
         if self.model.record.adaptation:
-            yield f"{name} is adapted: if that was to these photos, its figures are transductive."
+            yield (
+                f"{name} is an adapted model. If it was adapted to these photos, its results are "
+                "transductive."
+            )
         if self.grid.has_new_words:
             yield f"{name} never trained on some of these words, and scores them as zero-shot does."
 
@@ -245,7 +251,7 @@ class Evaluator:
         ]
 
     def _rankings(self, request: Request) -> Iterator[Ranking]:
-        with progress.stage("naming photos", len(self.samples), "photo") as advance:
+        with progress.stage("predicting", len(self.samples), "photo") as advance:
             for ranking in Classifier(self.model).rankings(self.embeddings, request):
                 yield ranking
                 advance(1)

@@ -10,7 +10,7 @@ from czsl_core.evaluation.comparison import Comparison
 from czsl_core.models.field_figures import FieldTally
 
 FIELDS_MEANING = (
-    "Each field is measured on the photos that label it. Accuracy counts the best value, whether "
+    "Each field is measured on the photos that label it. Accuracy counts the top-1 value, whether "
     "or not it is confident. Coverage is the share of cells that are filled, and precision is the "
     "share of those in which every value is right."
 )
@@ -69,4 +69,4 @@ def _values(name: str, tally: FieldTally) -> Table:
     title = f"Values of {name}"
     if len(tally.values) > _LISTED_VALUES:
         title = f"The {_LISTED_VALUES} commonest values of {name}"
-    return Table(title, ["value", "photos", "recall (%)", "mostly taken for"], rows)
+    return Table(title, ["value", "photos", "recall (%)", "most often confused with"], rows)

@@ -128,12 +128,16 @@ def metrics_of_predictions(answers: Sequence[Answer]) -> Metrics:
 
 def how_it_was_measured(model: Model) -> str:
     said = (
-        f"{model.name} was trained on these photos, so each answer is from cross-validation: it "
-        "was given before the model had seen that photo or, for unseen pairs, any photo of its "
+        f"{model.name} was trained on these photos, so each prediction is from cross-validation: "
+        "it "
+        "was made before the model had seen that photo or, for unseen pairs, any photo of its "
         "pair. A photo can therefore count twice, once as a seen pair and once as an unseen one."
     )
     if model.record.adaptation:
-        said += " They are from before it was adapted."
+        said += " The predictions were made before the model was adapted."
     if model.record.started_from:
-        return f"{said} Answers for photos of {model.record.started_from} are that model's."
+        return (
+            f"{said} For the photos of {model.record.started_from}, the predictions are that "
+            "model's."
+        )
     return said

@@ -95,7 +95,7 @@ class _Measurement:
             answers, scores = answers + fresh, [*scores, scored]
             notes += self._evaluator.cautions()
         if not answers:
-            raise UserError(f"{model.name} learned these photos: evaluate it on others.")
+            raise UserError(f"{model.name} was trained on these photos: evaluate it on others.")
         if self.learned:
             vocabulary = held_out.with_words_of(model.method.vocabulary, self.learned)
             if self.has_other_photos:

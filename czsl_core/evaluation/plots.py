@@ -89,7 +89,7 @@ def training_curves(
         upper.plot(*zip(*losses, strict=True), color=BLUE, alpha=0.35, label="a step")
     if history:
         upper.plot([r.epoch for r in history], [r.loss for r in history], "o-", color=BLUE)
-        upper.lines[-1].set_label("an epoch's mean")
+        upper.lines[-1].set_label("mean of each epoch")
     for world, colour in (("closed", BLUE), ("open", ORANGE)):
         aucs = [(r.epoch, getattr(r, f"{world}_auc")) for r in history]
         if points := [(epoch, 100 * auc) for epoch, auc in aucs if auc is not None]:
@@ -141,7 +141,7 @@ def photos_per_pair_curves(
     figure = new_figure(4.6 * len(panels), 3.6)
     for at, (title, methods) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(1, len(panels), at, title=title)
-        _chart(axes, "training photos a pair", "AUC (%)")
+        _chart(axes, "training photos per pair", "AUC (%)")
         for colour, (name, points) in zip(cycle(_LINES), methods.items()):
             aucs, spreads = 100 * np.array(list(points.values())).T
             if len(points) == 1:

@@ -25,16 +25,25 @@ from czsl_core.models.answers import PairResult
 from czsl_core.runtime.files import write_atomically
 
 CAPTIONS = {
-    "curve": "Seen against unseen accuracy as the bias between them is swept. Its area is the AUC.",
-    "accuracy": "How often each pair's photos were named exactly.",
-    "confusions": "The commonest mistakes, each with the photos that the model was surest of.",
-    "fixed": "Photos that this model names rightly, and the one that it is compared with does not.",
-    "broken": "Photos that the other model names rightly, and this one does not.",
+    "curve": (
+        "Accuracy on seen pairs against accuracy on unseen pairs, as a bias that is added to the "
+        "unseen pairs' scores goes from low to high. The area under the curve is the AUC."
+    ),
+    "accuracy": (
+        "The top-1 accuracy on each pair's photos. Both the attribute and the object must be right."
+    ),
+    "confusions": (
+        "The commonest mistakes, each with the photos that the model was most confident about."
+    ),
+    "fixed": "Photos that this model gets right and the other model gets wrong.",
+    "broken": "Photos that the other model gets right and this model gets wrong.",
     "tsne": "t-SNE of each branch's photo embeddings, coloured by the true label.",
 }
-_WHOSE_ANSWERS = (
-    "The first table and the pictures count the answers that predict gives. The second follows the "
-    "field's protocol, which chooses among that world's pairs with no calibration."
+_TABLES_MEANING = (
+    "The first table and the pictures count the top-1 predictions that czsl predict gives. "
+    "The second table has the standard CZSL metrics, which use uncalibrated scores over the "
+    "candidate pairs of the closed or open world. Seen pairs have training photos, and unseen "
+    "pairs have none."
 )
 _CONFUSIONS, _CONFUSED_PHOTOS = 6, 4
 _TSNE_PHOTOS = range(5, 601)
@@ -128,7 +137,7 @@ def _caption(confusion: Confusion) -> str:
     truth, answer = (plots.short(" ".join(pair)) for pair in (confusion.truth, confusion.answer))
     if confusion.field:
         truth = f"{plots.short(confusion.field)}:\n{truth}"
-    return f"{truth}\ntaken for {answer}\n{counted(confusion.count, 'time')}"
+    return f"{truth}\npredicted as {answer}\n{counted(confusion.count, 'time')}"
 
 
 def _commonest_changes(
@@ -175,8 +184,8 @@ def _page(result: Result, report: Report, title: str) -> str:
         ]
         for r in report.pairs
     ]
-    meaning = FIELDS_MEANING if result.fields else _WHOSE_ANSWERS
-    headings = ["pair", "kind", "photos", "accuracy (%)", "taken for"]
+    meaning = FIELDS_MEANING if result.fields else _TABLES_MEANING
+    headings = ["pair", "kind", "photos", "accuracy (%)", "most often confused with"]
     pictures = [
         f'<p>{CAPTIONS[key]}</p><img src="{path.name}" alt="{key}">'
         for key, path in report.pictures.items()
@@ -189,7 +198,7 @@ def _page(result: Result, report: Report, title: str) -> str:
             f"<h1>{escape(title)}</h1>",
             *(f"<p>{escape(sentence)}</p>" for sentence in (*result.summary(), *result.notes)),
             *result.tables("html"),
-            f"<p>{meaning} Calibration error {result.ece:.3f}.</p>",
+            f"<p>{meaning} The expected calibration error is {result.ece:.3f}.</p>",
             *pictures,
             tabulate(pairs, headings, "html", disable_numparse=True),
         ]

@@ -19,7 +19,7 @@ from czsl_core.models.answers import Answer, FirstAnswers, PairResult, Tally, by
 from czsl_core.models.field_figures import FieldJudge, FieldTally, field_sentences
 from czsl_core.vocabulary import Vocabulary
 
-FIRST_ANSWERS = {"trained_accuracy": "trained pairs", "new_accuracy": "new pairs"}
+TOP_1_HEADINGS = {"trained_accuracy": "seen pairs", "new_accuracy": "unseen pairs"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -148,8 +148,8 @@ class Result(Metrics):
         if self.fields:
             return [each.render(style) for each in field_tables(self.fields, self.comparisons)]
         return [
-            self._table("first answer right (%)", FIRST_ANSWERS, style),
-            self._table(f"the field's swept metrics: {self.title} (%)", HEADINGS, style),
+            self._table("top-1 accuracy (%)", TOP_1_HEADINGS, style),
+            self._table(f"standard CZSL metrics: {self.title} (%)", HEADINGS, style),
         ]
 
     def _table(self, title: str, headings: dict[str, str], style: str) -> str:

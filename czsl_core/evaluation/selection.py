@@ -141,7 +141,9 @@ def _without_training_photos(
         photos = counted(count_photos(shared), "photo")
         is_protocol = model.record.protocol is Protocol.PUBLISHED and trained_on == in_training
         if model not in stored and (split == "train" or is_protocol):
-            notes.append(f"{model.name} was trained on {photos} of these, which flatters it.")
+            notes.append(
+                f"{model.name} was trained on {photos} of these, which inflates its results."
+            )
         else:
             notes.append(f"Left out {photos} that {model.name} was trained on.")
             left_out |= shared

@@ -13,7 +13,7 @@ from czsl_core.models.adaptation import TRANSDUCTIVE
 from czsl_core.models.card import markdown_text
 
 _COLUMNS = (
-    {"trained_accuracy": "first: trained", "new_accuracy": "first: new"} | HEADINGS | {"ece": "ECE"}
+    {"trained_accuracy": "top-1 seen", "new_accuracy": "top-1 unseen"} | HEADINGS | {"ece": "ECE"}
 )
 _ADAPTED_COLUMNS = {
     "accuracy": "top-1",
@@ -22,9 +22,9 @@ _ADAPTED_COLUMNS = {
 } | _COLUMNS
 _METHOD = (
     "Figures are percentages: the mean and the standard deviation over seeds. zero-shot and the "
-    "linear probe do not depend on a seed. The first two columns count first answers among the "
-    "row's candidates, on trained and on new pairs; zero-shot's are not calibrated. The next six "
-    "are the field's swept metrics. ECE is the expected calibration error of the best pair. An "
+    "linear probe do not depend on a seed. The first two columns are the top-1 accuracy among "
+    "the row's candidates, on seen and on unseen pairs; zero-shot is not calibrated. The next six "
+    "are the standard CZSL metrics. ECE is the expected calibration error of the top-1 pair. An "
     "interval is a 95% paired bootstrap over photos and seeds."
 )
 _PUBLISHED = (
@@ -53,7 +53,9 @@ def _blocks(summary: Json) -> Iterator[str]:
         chosen = ", ".join(f"`{name}={value:g}`" for name, value in tuned.items())
         yield f"The linear probe was tuned on validation, which chose {chosen}."
     if summary["split"] == "val":
-        yield "Epochs, tuning and thresholds were chosen on these photos, which flatters them."
+        yield (
+            "Epochs, tuning and thresholds were chosen on these photos, which inflates the results."
+        )
     if any(row["published"] for row in rows):
         yield _PUBLISHED
     for table in summary["tables"]:

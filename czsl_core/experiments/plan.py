@@ -81,7 +81,7 @@ class Plan:
         ):
             raise UserError("Nothing would run: give at least one method, seed, world and filter.")
         if min(self.photos_per_pair, default=1) < 1:
-            raise UserError("A number of photos a pair is below 1: use 1 or more.")
+            raise UserError("A number of photos per pair is below 1: use 1 or more.")
         asked = set(self.filters or ()) - {"none"}
         if asked and "open" not in self.worlds:
             raise UserError(
@@ -164,7 +164,7 @@ class Plan:
             for row in self._rows(f"{method}, {count or 'all'}", method, count)
         ]
         pairs = [(a, b) for a in rows for b in references if _comparable(a, b)]
-        return Table(CURVE, "Training photos a pair", references + rows, pairs)
+        return Table(CURVE, "Training photos per pair", references + rows, pairs)
 
     def _adaptation(self) -> Table:
         """The runs of the first table, so that nothing more is trained."""

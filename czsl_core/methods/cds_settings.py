@@ -19,19 +19,22 @@ from czsl_core.methods.settings import (
 @checked
 class CdsSettings(HeadSettings, FrozenTowerSettings):
     epochs: Count = 8
-    """Passes over the training photos. The first warms up the clusters."""
+    """The number of passes over the training photos. The first is a warm-up for the clusters."""
     branches: str = "cao"
-    """cao for all three branches, or c for the composition branch alone (SPM)."""
+    """The branches to use: cao for all three, or c for the composition branch alone (the paper's
+    SPM ablation).
+    """
     width: Annotated[int, Field(ge=0, le=2_048)] = 64
-    """Of the adapters; 0 is the image tower's own."""
+    """The width of the adapters. With 0, it is the image tower's width."""
     heads: SmallCount = 2
-    """Attention heads in each adapter."""
+    """The number of attention heads in each adapter."""
     attention_dropout: Dropout = 0.0
-    """Inside the adapters' attention."""
+    """The dropout rate inside the adapters' attention."""
     specificity: Literal["learned", "diversity", "none"] = "learned"
-    """CDS: the whole method, its DDS ablation, or 3branch."""
+    """CDS: the variant to train, which is the full method or the paper's DDS or 3branch ablation.
+    """
     alpha: Share = 0.5
-    """CDS: the composition branch's share (Eq. 14 and 17)."""
+    """CDS: the weight of the composition branch (Eq. 14 and 17)."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -27,34 +27,50 @@ def checked(cls: Any) -> Any:
 
 @checked
 class Settings:
-    """A preset fills these in, and any one can be overridden."""
+    """The training settings. A preset gives their defaults, and each one can be overridden."""
 
     method: str = "cams"
-    """auto, few-shot, cams, cds, baseline, csp, linear-probe, field-queries, or one you install."""
+    """The method to train: few-shot, cams, cds, baseline, csp, linear-probe, field-queries, or one
+    that another package installs. auto chooses a method that suits the data.
+    """
     preset: str = "quick"
-    """quick, large, demo or general on a CPU; or a paper's: mit-states, ut-zappos or c-gqa."""
+    """The named set of default settings. quick, large, demo and general suit a CPU. mit-states,
+    ut-zappos and c-gqa are the papers' settings for those benchmarks.
+    """
     backbone: str = DEFAULT_BACKBONE
-    """A SigLIP repo or folder, or an open_clip ViT as NAME, NAME:TAG or NAME:FILE."""
+    """The pretrained image-text model: a SigLIP or CLIP repo or folder, or an open_clip ViT given
+    as NAME, NAME:TAG or NAME:FILE.
+    """
     image_size: Annotated[int, Field(ge=0, le=1_024)] = 0
-    """Read photos at this many pixels a side; 0 is the backbone's own. Time follows the area."""
+    """The side, in pixels, to which photos are resized. With 0, the backbone's own size is used.
+    Encoding time grows with the area.
+    """
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    """Seeds the weights, the order of photos and a split that has to be made."""
+    """The random seed for the weights, the order of the photos, and splitting data that has no
+    split.
+    """
     new_pairs: Share | None = None
-    """The share of photos that will show a pair with no training photo. By default it is half,
-    and none for a list of products whose words do not recombine."""
+    """The share of future photos that you expect to show an unseen pair (one with no training
+    photo). The default is 0.5, or 0 for a list of products whose attributes and objects do not
+    recombine.
+    """
 
     epochs: Count = 6
-    """Passes over the training photos."""
+    """The number of passes over the training photos."""
     max_photos: Annotated[int, Field(ge=0)] = 0
-    """Train on a sample of about this many photos, with some of every pair; 0 is all."""
+    """Train on a sample of about this many photos, which includes every pair. 0 uses all the
+    photos.
+    """
     batch_size: Count = 32
-    """Photos a step, over all processes."""
+    """The number of photos in each training step, summed over all processes."""
     least_steps: Annotated[int, Field(ge=0, le=1_000)] = 0
-    """With few photos, batches shrink until an epoch has this many steps."""
+    """The minimum number of steps in an epoch. With few photos, the batch size is reduced to reach
+    it.
+    """
     accumulation: Count = 1
-    """Run each process's share of a step in this many pieces, to save memory."""
+    """Gradient accumulation: split each process's batch into this many pieces, to save memory."""
     optimizer: Literal["adamw", "adam"] = "adamw"
-    """adamw decouples the weight decay; the papers use adam."""
+    """The optimiser. adamw decouples the weight decay; the papers use adam."""
     lr: Weight = 1e-3
     """Learning rate of the heads."""
     word_lr: Weight = 1e-3
@@ -62,56 +78,83 @@ class Settings:
     lora_lr: Weight = 1e-3
     """Learning rate of LoRA."""
     temperature_steps: Literal["relative", "absolute"] = "relative"
-    """Whether a step changes a learned logit scale by about lr times itself, or by about lr."""
+    """How a learned logit scale is updated: each step changes it either by about lr times its
+    value, or by about lr.
+    """
     weight_decay: Weight = 0.01
-    """Applies to every trained tensor but the temperature."""
+    """The weight decay, which applies to every trained tensor except the temperature."""
     halve_every: Annotated[int, Field(ge=0, le=1_000)] = 0
-    """Halve the rates after this many epochs (StepLR); 0 warms up, then follows a cosine."""
+    """Halve the learning rates each time this many epochs have passed (StepLR). With 0, a warm-up
+    is followed by a cosine schedule.
+    """
     averaging: Weight = 0.0
     """Keep a moving average of the weights over about this many epochs; 0 is none."""
     label_smoothing: Share = 0.0
-    """For the cross-entropy of each branch."""
+    """The label smoothing of each branch's cross-entropy loss."""
     augment: Literal["none", "flip", "full"] = "none"
-    """flip caches a mirrored copy; full adds a warp and a rotation, and cannot be cached."""
+    """The data augmentation. flip mirrors photos, and can be cached. full also warps and rotates
+    them, and cannot be cached.
+    """
     patch_dropout: Annotated[float, Field(ge=0, le=0.9)] = 0.0
-    """Hide this share of the patches from all that trains: it saves time, and works cached."""
+    """The share of image patches that are hidden from the trained layers. It saves time, and works
+    with cached activations.
+    """
     cache: bool = True
-    """Keep the frozen blocks' outputs on disk."""
+    """Cache the frozen blocks' outputs on disk, so that each photo passes through them only once.
+    """
     precision: Precision = "auto"
-    """auto is accelerate's choice if it made one, else bf16 where the hardware has it."""
+    """The floating-point precision. auto uses accelerate's setting if there is one, and otherwise
+    bf16 on hardware that supports it.
+    """
     as_published: bool = False
-    """The papers' protocol: need a split, and keep the epoch by closed-world AUC alone."""
+    """Follow the papers' protocol, which needs a validation split and selects the epoch by
+    closed-world AUC alone.
+    """
 
     vocabulary: Literal["data", "broad"] = "data"
-    """The model's words: the data's own, or the broad ones, to which the labels are respelled."""
+    """The model's vocabulary: the dataset's own attributes and objects, or the built-in vocabulary
+    (broad), to which the labels are then mapped.
+    """
     groups: tuple[str, ...] = ()
-    """Attributes that exclude only each other, as in colour=red,blue fit=loose,tight."""
+    """Groups of mutually exclusive attributes, as in colour=red,blue fit=loose,tight. Attributes
+    from different groups can apply to the same photo.
+    """
     words: Literal["offsets", "composed", "soft", "summed"] = "offsets"
-    """Offsets on text embeddings or on composed pairs, soft prompts, or plain sums of words."""
+    """How the text embeddings are learned: as offsets on the prompts' embeddings, as offsets on
+    pair embeddings that are composed from their words, or as soft prompts. Plain sums of word
+    embeddings learn nothing.
+    """
     templates: tuple[str, ...] = ("a photo of",)
-    """What a prompt starts with. With offsets, several are averaged."""
+    """The text that each prompt starts with. With --words offsets, you can give several, and their
+    embeddings are averaged.
+    """
     word_dropout: Dropout = 0.0
     """Dropout on the word embeddings."""
 
     blocks: SmallCount = 3
-    """M: the last image blocks, which take LoRA and which CAMS's latent units read."""
+    """The number of final image blocks that get LoRA and that CAMS's latent units attend to (M in
+    the paper).
+    """
     lora_rank: Annotated[int, Field(ge=0, le=512)] = 0
-    """0 leaves the image tower frozen."""
+    """The rank of LoRA. With 0, the image tower stays frozen."""
     lora_scale: Weight = 1.0
-    """Multiplies LoRA's output: its alpha over its rank."""
+    """The factor on LoRA's output, which is its alpha divided by its rank."""
     lora_targets: Literal["attention", "all"] = "attention"
-    """The attention's four projections, or the MLP's two as well."""
+    """The layers that get LoRA: the four attention projections, or the two MLP layers as well."""
     lora_dropout: Dropout = 0.0
     """Dropout on LoRA's input."""
 
     fusion: Fusion = "log-product"
     """How the branches' scores are combined."""
     primitive_weight: Weight = 1.0
-    """w: the weight of the attribute and object branches in log-product."""
+    """The weight of the attribute and object branches when the fusion is log-product."""
 
     @property
     def needs_validation_split(self) -> bool:
-        """If so, data with none has one made for it. Other models are cross-validated."""
+        """Whether training needs a validation split.
+
+        If so, one is made for data that has none. Other models are cross-validated.
+        """
         return self.as_published or self.vocabulary == "broad"
 
     @model_validator(mode="wrap")
@@ -128,9 +171,13 @@ class Settings:
         if not self.templates or (self.words == "soft" and len(self.templates) > 1):
             raise UserError("Give one template for soft prompts, or at least one for offsets.")
         if self.vocabulary == "broad" and self.words != "composed":
-            raise UserError("The broad vocabulary has too many pairs to embed: use composed words.")
+            raise UserError(
+                "The built-in vocabulary has too many pairs to embed: set words to composed."
+            )
         if self.words == "summed" and not isinstance(self, ClosedFormSettings):
-            raise UserError("Summed words learn nothing: use a closed-form method.")
+            raise UserError(
+                "Summed words have no weights to train: use a closed-form method, such as few-shot."
+            )
         if self.words == "composed" and self.templates != Settings.templates:
             raise UserError("Composed words take only the default template.")
         if wrong := [group for group in self.groups if not all(group.partition("="))]:
@@ -162,14 +209,17 @@ class FewShotSettings(ClosedFormSettings):
         super().__post_init__()
         if self.vocabulary == "broad" or self.fusion != "log-product":
             raise UserError(
-                "few-shot knows only the data's words, and adds logits: use it on the quick preset."
+                "few-shot supports only the dataset's own vocabulary and the fusion that adds "
+                "logits: use the quick preset."
             )
 
 
 @checked
 class LinearProbeSettings(ClosedFormSettings):
     inverse_penalty: Annotated[float, Field(gt=0, le=1e6)] = 100.0
-    """linear-probe: scikit-learn's C. Larger fits the training photos more closely."""
+    """linear-probe: the inverse regularisation strength (scikit-learn's C). A larger value fits the
+    training photos more closely.
+    """
     zero_shot_weight: Weight = 0.5
     """linear-probe: the weight of zero-shot's logit."""
 
@@ -183,8 +233,8 @@ class FieldQueriesSettings(ClosedFormSettings):
         super().__post_init__()
         if self.vocabulary == "broad" or self.fusion != "log-product":
             raise UserError(
-                "field-queries knows only the data's words, and multiplies their probabilities: "
-                "use it on the quick preset."
+                "field-queries supports only the dataset's own vocabulary and its default fusion: "
+                "use the quick preset."
             )
 
 
@@ -197,17 +247,19 @@ class HeadSettings(Settings):
     averaging: Weight = 2.0
     """Keep a moving average of the weights over about this many epochs; 0 is none."""
     branches: str = "gcao"
-    """Any of g(lobal), c(omposition), a(ttribute), o(bject). CDS has cao, or c for SPM."""
+    """The branches to use, as letters: g (global), c (composition), a (attribute) and o (object).
+    CDS takes cao, or c for its SPM ablation.
+    """
     width: Annotated[int, Field(ge=0, le=2_048)] = 192
-    """Of the latent units or the adapters; 0 is the image tower's own."""
+    """The width of the latent units or the adapters. With 0, it is the image tower's width."""
     heads: SmallCount = 4
-    """CAMS's cross-attention heads; CDS's adapter heads."""
+    """The number of heads in CAMS's cross-attention, or in each of CDS's adapters."""
     residual: bool = True
-    """Each branch is the pooled embedding plus a projection that starts at zero."""
+    """Make each branch the pooled image embedding plus a learned projection that starts at zero."""
     dropout: Dropout = 0.1
-    """On the latent units and on each branch's output."""
+    """The dropout rate on the latent units and on each branch's output."""
     attention_dropout: Dropout = 0.1
-    """Inside the attention layers of the heads."""
+    """The dropout rate inside the attention layers of the heads."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -49,7 +49,10 @@ class Adaptation:
     def __str__(self) -> str:
         said = f"The pair prior was estimated from {counted(self.photos, 'unlabelled photo')}."
         if self.out_of_distribution:
-            said += f" Left out as out of distribution: {self.out_of_distribution:,} more."
+            said += (
+                " That leaves out "
+                f"{counted(self.out_of_distribution, 'out-of-distribution photo')}."
+            )
         return said
 
     def unseen_pairs(self, seen: frozenset[Pair]) -> list[PairEstimate]:

@@ -77,12 +77,12 @@ class Tally:
         )
 
     def count(self, photos: str) -> str:
-        """Such as "91 of 100 photos; zero-shot 59"."""
+        """Such as "91 of 100 photos; zero-shot is right on 59"."""
         right = f"{self.right:,} of {counted(self.photos, photos)}"
         return (
             right
             if self.zero_shot_right is None
-            else f"{right}; zero-shot {self.zero_shot_right:,}"
+            else f"{right}; zero-shot is right on {self.zero_shot_right:,}"
         )
 
     def verdicts(self) -> list[str]:
@@ -135,7 +135,11 @@ class PairResult:
 
     def __str__(self) -> str:
         right = f"{' '.join(self.pair)}: right on {self.correct} of {self.photos}"
-        return right + (f", taken for {' '.join(self.confused_with)}" if self.confused_with else "")
+        return right + (
+            f", most often confused with {' '.join(self.confused_with)}"
+            if self.confused_with
+            else ""
+        )
 
 
 def by_pair(answers: Sequence[Answer], seen: Set[Pair]) -> list[PairResult]:

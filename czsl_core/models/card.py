@@ -21,7 +21,8 @@ _TEMPLATE = """\
 
 # {{ record.method }} on {{ text(record.dataset) }}
 
-Names the object in a photo and its state: `czsl predict photo.jpg --model THIS_FOLDER`.
+This model predicts the object in a photo and its attribute:
+`czsl predict photo.jpg --model THIS_FOLDER`.
 
 - Backbone: {{ text(record.backbone) }}, which is not included.
 - Trained on {{ count(record.training_photos) }} photos of {{ count(record.seen_pairs | length) }} \
@@ -40,8 +41,8 @@ It was made by:
 
 ## Limits
 
-It answers for one object in a photo. Words outside its own are scored by the frozen backbone.
-Its probabilities hold for photos like those that it was measured on, among its own words.
+The model predicts one object per photo. Words outside its vocabulary are scored zero-shot.
+Its probabilities are calibrated only for its own vocabulary, on photos like the held-out ones.
 
 """
 
@@ -90,9 +91,14 @@ def _validation(record: Record) -> Iterator[str]:
         yield "No photos were held out, so nothing was measured."
     if record.validation and not record.fields:
         yield (
-            "The field's metrics, in percent, which sweep a bias and use no filter. "
-            f"It was measured {record.protocol.description}, and calibrated on the same photos, so "
-            "expect a little less on others."
+            "The table gives the standard CZSL metrics in percent, with no filter. Seen pairs "
+            "have training photos, and unseen pairs have none. A bias on the unseen pairs' scores "
+            "is varied, and the table shows the best seen accuracy, the best unseen accuracy, "
+            "their best harmonic mean (HM) and the area under the seen-unseen curve (AUC). In the "
+            "closed world the candidates are the seen pairs and those of the held-out photos, and "
+            "in the open world they are all the pairs. "
+            f"The model was measured {record.protocol.description}, and calibrated on the same "
+            "photos, so expect slightly lower results on other photos."
         )
         rows = [
             [f"{name} world", *(_percent(figures.get(key)) for key in _FIGURES)]

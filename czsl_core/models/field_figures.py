@@ -73,12 +73,15 @@ class FieldTally:
 
     def __str__(self) -> str:
         accuracy = (
-            f"right on {self.accuracy:.0%} of {counted(self.photos, 'photo')}; always "
-            f"'{self.commonest}' {self.commonest_accuracy:.0%}."
+            f"right on {self.accuracy:.0%} of {counted(self.photos, 'photo')}; always predicting "
+            f"'{self.commonest}' would score {self.commonest_accuracy:.0%}."
         )
         if self.precision is None:
-            return f"{accuracy} Never filled."
-        return f"{accuracy} Filled for {self.coverage:.0%}, with {self.precision:.0%} precision."
+            return f"{accuracy} The model is never confident enough to fill this field."
+        return (
+            f"{accuracy} It is filled for {self.coverage:.0%} of photos (coverage), with "
+            f"{self.precision:.0%} precision."
+        )
 
 
 @dataclass(frozen=True)

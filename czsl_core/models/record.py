@@ -221,11 +221,13 @@ class Record:
             photos = "held-out new photo" if self.started_from else "held-out photo"
             said += self.held_out.sentences(photos)
         if said and self.protocol is Protocol.CROSS_VALIDATION and not self.started_from:
-            said.append(f"It then learned from all {self.training_photos:,} photos.")
+            said.append(f"The final model was then trained on all {self.training_photos:,} photos.")
         if self.blend:
             said.append(str(self.blend))
         if self.adaptation:
-            said.append(f"{self.adaptation} Its held-out figures are from before that.")
+            said.append(
+                f"{self.adaptation} The held-out figures were measured before this adaptation."
+            )
         return said + self._choice()
 
     def _added_to_fields(self, added: dict[str, tuple[str, ...]]) -> list[str]:

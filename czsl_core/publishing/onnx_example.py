@@ -24,7 +24,7 @@ def read_rgb(path: str) -> Image.Image:
 
 
 def shown(score: float, sure: bool) -> str:
-    return f"{score:.0%}" if sure else f"{score:.0%} (not sure)"
+    return f"{score:.0%}" if sure else f"{score:.0%} (not confident)"
 
 
 def main(path: str) -> None:

@@ -72,13 +72,14 @@ def _explain(exposed: list[Pair], record: Record) -> None:
     cause = f"its means of {counted(len(exposed), 'pair')} ({names}) give away a photo's embedding"
     if record.answers_from_statistics:
         raise UserError(
-            f"Nothing was uploaded. This model answers from each pair's mean photo, and {cause}: "
+            "Nothing was uploaded. This model predicts from each pair's mean embedding, and "
+            f"{cause}: "
             f"train it with {_LEAST_PHOTOS} or more different photos of each, or without them.",
             hint=_TO_UPLOAD_ALL,
         )
     log.warning(
         "The model's statistics are left out, since %s. The copy gives the same scores, but no "
-        "longer notices a photo that is unlike its training photos. %s",
+        "longer detects out-of-distribution photos. %s",
         cause,
         _TO_UPLOAD_ALL,
     )

@@ -32,7 +32,7 @@ _BACKBONE_FILES = (
 _SPACE_TEXT = """
 # czsl
 
-Names the object in a photo and its state, even for pairs that it was never trained on.
+Predicts the object in a photo and its attribute, even for pairs that it was never trained on.
 
 `czsl deploy` wrote this Space. Each model's card is in `assets/models`, and the credits of the
 example photos are in `assets/examples/CREDITS.md`.

@@ -108,7 +108,7 @@ def _plan_remedy(hardware: str) -> str:
     if hardware == ZERO_GPU:
         return (
             "a free account needs a verified email, an age of 30 days and at most one other "
-            "ZeroGPU Space, so mend that or subscribe at https://huggingface.co/pricing"
+            "ZeroGPU Space, so fix that or subscribe at https://huggingface.co/pricing"
         )
     return (
         f"use --hardware {ZERO_GPU}, which free accounts get, or see "
@@ -166,5 +166,5 @@ def _commit(api: HfApi, repo: str, kind: str, upload: RepoFiles, stale: list[str
     except (RuntimeError, ValueError) as error:  # The client's own, for a lost file or a bad card.
         cause = " ".join(str(error).split()).rstrip(".")
         raise UserError(
-            f"The upload failed ({cause}): '{repo}' is as it was, so mend that or try again."
+            f"The upload failed ({cause}): '{repo}' is as it was, so fix that or try again."
         ) from error

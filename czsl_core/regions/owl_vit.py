@@ -133,7 +133,7 @@ def load_detector(backbone: Backbone) -> OwlVit:
 @cache
 def _download(source: str) -> Path:
     """The model's folder. The Hub's client draws its own bar, so this stage only gives a name."""
-    with progress.stage("loading the detector, a download of 613 MB at first", 0, "file") as step:
+    with progress.stage("loading the detector (a 613 MB download on first use)", 0, "file") as step:
         step(0)
         files = Pretrained(source)
         paths = [files.find(name) for name in _FILES]

@@ -31,7 +31,7 @@ def replacing(path: Path, *, keep_backup: bool = False) -> Iterator[BinaryIO]:
         raise
     except OSError as error:
         raise UserError(
-            f"'{path}' could not be written ({error.strerror}): what was saved before is whole, "
+            f"'{path}' could not be written ({error.strerror}): what was saved before is intact, "
             "so fix that and run again.",
             hint="If this was training, add --resume.",
         ) from error

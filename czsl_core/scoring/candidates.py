@@ -39,7 +39,7 @@ class FilterChoice:
             raise UserError(f"There is no filter '{self.kind}': use {kinds}.")
         if self.kind in WITHOUT_THRESHOLDS and self.has_thresholds:
             raise UserError(
-                f"A threshold needs a filter that has one, and the filter is '{self.kind}'.",
+                f"The filter '{self.kind}' does not take a threshold.",
                 hint="Use --filter similarity.",
             )
 
@@ -109,7 +109,7 @@ class Request:
 
     def __post_init__(self) -> None:
         if self.new_pairs is not None and not 0 <= self.new_pairs <= 1:
-            raise UserError(f"The share of new pairs is {self.new_pairs}: use 0 to 1.")
+            raise UserError(f"The share of unseen pairs is {self.new_pairs}: use 0 to 1.")
         if self.groups is not None and self.attributes is not None:
             raise UserError("The groups list the attributes: give one or the other.")
 
@@ -213,7 +213,10 @@ class Resolver:
         name: VocabularyName
         if asked == "model":
             if not self.model.trained:
-                raise UserError("zero-shot has no words of its own: use the broad or typed ones.")
+                raise UserError(
+                    "zero-shot has no vocabulary of its own: use the built-in one (broad), or "
+                    "list attributes and objects."
+                )
             name, words = "model", own
         elif asked == "broad":
             name, words = "broad", self._broad

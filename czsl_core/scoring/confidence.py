@@ -10,8 +10,8 @@ from czsl_core.models.record import ConfidenceThresholds
 from czsl_core.prediction import PairScore, WordScore
 from czsl_core.vocabulary import Vocabulary
 
-OUT_OF_DISTRIBUTION = "The photo is unlike those that the model learned."
-OUTSIDE_THE_VOCABULARY = "The photo seems to show something that is not among the words."
+OUT_OF_DISTRIBUTION = "The photo is out of distribution: it is unlike the model's training photos."
+OUTSIDE_THE_VOCABULARY = "The photo seems to show something that is not in the vocabulary."
 _MANY_ATTRIBUTES = 50
 
 
@@ -51,9 +51,14 @@ def doubt(
         return OUTSIDE_THE_VOCABULARY
     if not checks.has_pair_score:
         threshold = thresholds.of_pair(seen=pair.seen)
-        return f"The best pair's score, {pair.score:.0%}, is below {threshold:.0%}."
+        return (
+            f"The best pair's score, {pair.score:.0%}, is below the threshold of {threshold:.0%}."
+        )
     if not checks.has_object_score:
-        return f"The best object's score, {object_.score:.0%}, is below {thresholds.object:.0%}."
+        return (
+            f"The best object's score, {object_.score:.0%}, is below the threshold of "
+            f"{thresholds.object:.0%}."
+        )
     return None
 
 
@@ -64,7 +69,7 @@ def has_several_right_answers(words: Vocabulary) -> bool:
 
 def check_min_score(min_score: float | None) -> None:
     if min_score is not None and not 0 <= min_score <= 1:
-        raise UserError(f"The least score is {min_score}: use a probability, from 0 to 1.")
+        raise UserError(f"The confidence threshold is {min_score}: use a probability, from 0 to 1.")
 
 
 def thresholds_for(

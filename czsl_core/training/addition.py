@@ -120,7 +120,9 @@ def _known_fields(base: Model, dataset: Dataset) -> dict[str, str]:
     if unknown := sorted(
         column for column in dataset.groups.values() if heading(column) not in own
     ):
-        raise UserError(f"{base.name} has no field '{unknown[0]}': leave it out, or train afresh.")
+        raise UserError(
+            f"{base.name} has no field '{unknown[0]}': leave it out, or train a new model."
+        )
     return {attribute: own[heading(column)] for attribute, column in dataset.groups.items()}
 
 
@@ -144,7 +146,8 @@ def _new_photos(base: Model, dataset: Dataset) -> Dataset:
         raise UserError(f"{dataset.name} has no training photo that is new to {base.name}.")
     if known := count_photos(given) - count_photos(new):
         log.warning(
-            "Left out %s that %s has learned already. To change their labels, train afresh.",
+            "Left out %s that %s was already trained on. To change their labels, train a new "
+            "model.",
             counted(known, "photo"), base.name,
         )  # fmt: skip
     return replace(dataset, samples=new, listed_pairs={}, split_was_made=False)
@@ -169,8 +172,9 @@ def _added_pairs(base: Model, pairs: frozenset[Pair], folds: Folds) -> tuple[Add
     is_opposed = base.statistics and not earlier.keys() >= set(base.statistics.pairs)
     if not is_opposed:
         log.warning(
-            "%s has no statistics of its training photos, so an added pair may take the photos of "
-            "one that looks like it. A model trained with this release keeps them apart.",
+            "%s has no statistics of its training photos, so photos of a similar earlier pair may "
+            "be "
+            "predicted as an added pair. A model trained with this release keeps them apart.",
             base.name,
         )
     distances = defaultdict(list)

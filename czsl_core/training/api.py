@@ -103,7 +103,9 @@ def _groups(settings: Settings) -> dict[str, str]:
 def _start(model: str | Path) -> str:
     """The model to add photos to, under a name that holds in any working folder."""
     if model == ZERO_SHOT:
-        raise UserError("zero-shot has learned nothing to add to: train a new model.")
+        raise UserError(
+            "zero-shot is not a trained model, so photos cannot be added to it: train a new model."
+        )
     is_folder = model not in SHIPPED and Path(model).expanduser().is_dir()
     return str(Path(model).expanduser().resolve()) if is_folder else str(model)
 

@@ -107,7 +107,7 @@ class Run:
         )
         taken = any(path.exists() for path in replaced)
         if taken and not overwrite and not (resume and self.plan()):
-            remedy = "--resume to go on, " if self.plan() else ""
+            remedy = "--resume to continue, " if self.plan() else ""
             raise UserError(
                 f"'{self.folder}' already holds a run, or files that one would replace.",
                 hint=f"Add {remedy}--overwrite to replace it, or choose another --out.",

@@ -80,7 +80,7 @@ def test_photos_that_are_out_of_distribution_are_left_out(model, adapted, photos
     mixed, clean = model.adapt([*photos, *others]).model.record, adapted.model.record
     assert mixed.adaptation.out_of_distribution == clean.adaptation.out_of_distribution + 2
     assert mixed.adaptation.estimates == clean.adaptation.estimates
-    with pytest.raises(UserError, match="None of the photos is like"):
+    with pytest.raises(UserError, match="All the photos are out of distribution"):
         model.adapt(others)
     with pytest.raises(UserError, match="no photo that can be read"):
         model.adapt([])

@@ -272,7 +272,7 @@ def test_siglip_2_reads_photos_and_words_as_it_was_trained_to(tmp_path, caplog):
     kept = load_backbone(str(tmp_path), "cpu", fingerprint=bicubic)
     expected = processor(photo, resample=Image.Resampling.BICUBIC, return_tensors="pt")
     assert_close(kept.preprocess(photo), expected.pixel_values[0])
-    assert torch.equal(kept.prompt_ids(prompt), ids) and "resized otherwise" in caplog.text
+    assert torch.equal(kept.prompt_ids(prompt), ids) and "resized differently" in caplog.text
 
     unspaced = load_siglip(files, "old", own_pixels=False, space_words=False).fingerprint
     kept = load_backbone(str(tmp_path), "cpu", fingerprint=unspaced)

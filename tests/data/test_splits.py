@@ -86,7 +86,10 @@ def test_a_saved_split_survives_moving_growing_and_another_seed(tmp_path, grid, 
     assert restored.vocabulary == trained.vocabulary
     assert "Left out 17 photos" in restored.notes[-1]
     (moved / "red hat/0.png").unlink()
-    assert "1 photo no longer here" in load_dataset(moved, saved_split=saved).notes[-1]
+    assert (
+        "1 photo that this dataset no longer includes"
+        in load_dataset(moved, saved_split=saved).notes[-1]
+    )
 
 
 def test_a_split_saved_for_other_photos_is_not_used(grid):

@@ -105,7 +105,7 @@ def test_all_is_every_photo_that_the_model_did_not_train_on(trained, frame, tiny
 
 def test_training_photos_that_are_asked_for_come_with_a_warning(trained, frame):
     result = czsl_core.evaluate(trained(), frame, split="train")
-    assert result.images == 60 and "flatters" in result.notes[0]
+    assert result.images == 60 and "inflates" in result.notes[0]
 
 
 @pytest.mark.parametrize("options", [{}, {"filter": "known"}], ids=str)

@@ -93,7 +93,10 @@ def test_corrected_photos_count_for_the_model_that_learned_them(czsl, tiny_data,
 
     models = "--model", tmp_path / "new", "--compare-with", tmp_path / "old"
     shown = czsl("evaluate", "--data", shop, relabel, *models, "--report", tmp_path / "report").out
-    assert "new is better than old" in shown and "Fixed, against old:" in shown
+    assert (
+        "new is better than old" in shown
+        and "Fixed (this model is right, and old is wrong):" in shown
+    )
     assert (tmp_path / "report/fixed.png").is_file()
     figures = json.loads(czsl("evaluate", "--data", shop, relabel, *models, "--json").out)
     found = figures["comparisons"]["old"]

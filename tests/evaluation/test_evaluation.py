@@ -93,7 +93,7 @@ def test_a_split_whose_unseen_pairs_the_model_trained_on_is_flagged(evaluator):
 def test_requests_that_make_no_sense_are_refused(evaluator, tiny_dataset):
     with pytest.raises(UserError, match="nothing to filter"):
         evaluator.run("closed", "similarity")
-    with pytest.raises(UserError, match="A threshold needs a filter"):
+    with pytest.raises(UserError, match="does not take a threshold"):
         evaluator.run("open", low=0.5)
     with pytest.raises(UserError, match="has no test photos"):
         Evaluator(

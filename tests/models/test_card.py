@@ -30,8 +30,8 @@ def test_the_card_says_what_answers_and_how_it_was_chosen(trained):
 
     card = render_card(record)
 
-    assert "Seen pairs: right on 55 of 60 held-out photos; zero-shot 30." in card
-    assert "Unseen pairs: right on 36 of 40 held-out photos; zero-shot 29." in card
+    assert "Seen pairs: right on 55 of 60 held-out photos; zero-shot is right on 30." in card
+    assert "Unseen pairs: right on 36 of 40 held-out photos; zero-shot is right on 29." in card
     assert (
         "auto chose cams, which scored 90.0% on held-out photos, over few-shot with 80.0%" in card
     )

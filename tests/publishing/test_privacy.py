@@ -75,7 +75,7 @@ def test_statistics_that_only_tell_a_foreign_photo_are_left_out(czsl, own, tiny_
     stored["sha256"] = hashlib.sha256(content).hexdigest()
     (own / "config.json").write_text(json.dumps(config))
 
-    assert "no longer notices" in czsl("push", "me/x", "--model", own, "--dry-run", "dry").err
+    assert "no longer detects" in czsl("push", "me/x", "--model", own, "--dry-run", "dry").err
     assert not list(Path("dry").glob("statistics-*"))
     photo = tiny_dataset.samples[0].path
     assert czsl_core.load("dry").scores(photo).equals(czsl_core.load(own).scores(photo))

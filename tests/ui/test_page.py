@@ -247,7 +247,7 @@ def test_a_batch_shows_progress_and_follows_the_model(page, registry, photo, hol
     choose(page, "Model", "Zero-shot")
     expect(page.locator("#about-model")).to_contain_text("with no further training")
     expect(page.locator("#vocabulary label:visible")).to_have_text(["Auto", "Model’s", "Typed"])
-    expect(results).to_contain_text("no words of its own")
+    expect(results).to_contain_text("no vocabulary of its own")
     expect(results.get_by_text("Download the CSV")).to_have_count(0)
 
 

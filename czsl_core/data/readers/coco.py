@@ -63,7 +63,8 @@ def read_coco(coco: dict[str, Any], name: str) -> CocoRecords:
         ]
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise UnreadBoxesError(
-            f"{name} is COCO's JSON, but not whole ({type(error).__name__}: {error}): export its "
+            f"{name} is COCO's JSON, but is incomplete ({type(error).__name__}: {error}): export "
+            "its "
             "images, categories and annotations again."
         ) from None
 

@@ -229,7 +229,7 @@ def child_environment() -> dict[str, str]:
 
 
 def stopped(status: Status, why: str) -> Status:
-    message = f"{why}. Resume to go on from where it was last saved."
+    message = f"{why}. Resume to continue from where it was last saved."
     return replace(status, state="stopped", message=message, fraction=None)
 
 
