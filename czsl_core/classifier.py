@@ -103,7 +103,8 @@ class Classifier:
         has_learned_pair = self.model.trained and grid.is_learned(listed.ids).any()
         if candidates.asks_for_fields or not has_learned_pair:
             return listed
-        # Zero-shot decides whether a pair of the model's words is listed, and the model which one.
+        # Zero-shot decides whether the shortlist includes a pair of the model's vocabulary, and the
+        # model decides which pair.
         learned = self._learned(candidates)
         best = int(self.scorer(learned, request.new_pairs).score(photo).logits.argmax())
         return replace(listed, ids=np.union1d(listed.ids, learned.ids[best]))
@@ -123,7 +124,8 @@ class Classifier:
         is_in_vocabulary = torch.ones_like(distribution.as_seen_pair)
         if candidates.vocabulary_name == "typed" and request.among is None:
             competing = competing_objects(self.model, grid.vocabulary.objects)
-            # Where the model's objects mean nothing to the backbone, others lead on its photos too.
+            # If the model's object names mean nothing to the backbone, built-in objects score
+            # higher even on in-distribution photos.
             margin = torch.where(
                 distribution.as_unseen_pair,
                 competing.margin(tower, fitted.object_allowances),

@@ -33,7 +33,7 @@ class Photo:
         self.name = name or (str(source) if isinstance(source, str | Path) else None)
         self.box = None if box is None else as_box(box)
         self.detected_as: str | None = None
-        """What a detector called the thing in the box. The name has a say in the answer."""
+        """The detector's name for the object in the box, which gets a bonus in the prediction."""
         self._source = _rereadable(source)
         self.image = load_photo(self._source, min_side=min_side, box=self.box)
         if box is None and not isinstance(self._source, str | os.PathLike | bytes):

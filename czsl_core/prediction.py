@@ -1,4 +1,4 @@
-"""The answer for one photo. Its fields are those of `czsl predict --json`."""
+"""The prediction for one photo. Its fields are those of `czsl predict --json`."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
@@ -52,7 +52,7 @@ class FieldScore:
     value: str
     score: float
     sure: bool
-    """Whether a table's cell is filled with it."""
+    """Whether the value is confident, so that a table's cell is filled with it."""
     others: list["FieldScore"] = field(default_factory=list)
     """Further values that probably hold too, in a field whose cells may have several."""
 
@@ -78,17 +78,19 @@ class Prediction:
     shortlist: int | None
     """How many of them were scored, if not all."""
     sure: bool = False
-    """The best pair's score is high enough, and the photo is like those that the model learned."""
+    """Whether the prediction is confident: its score reaches the threshold, and the photo is in
+    distribution.
+    """
     doubt: str | None = None
-    """Why it is not sure, as a sentence."""
+    """Why the prediction is not confident, as a sentence."""
     description: list[GroupScore] = field(default_factory=list)
-    """What the model believes of the best pair's object: that pair's attribute, then others."""
+    """The confident attributes of the top-1 pair's object, starting with that pair's own."""
     fields: dict[str, FieldScore] = field(default_factory=dict)
-    """That object's best value in every group of attributes, believed or not."""
+    """That object's top-1 value in every group of attributes, whether or not it is confident."""
     box: tuple[int, int, int, int] | None = None
     """The part of the photo that was asked about: left, top, right and bottom, in pixels."""
     regions: list["Prediction"] | None = None
-    """An answer for each main thing in the photo, if they were looked for."""
+    """A prediction for each main object in the photo, if detection was requested."""
 
     @property
     def summary(self) -> str:

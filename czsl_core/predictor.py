@@ -46,7 +46,7 @@ Photos = Iterable[Source | Photo] | Source | Photo
 
 
 class Predictor:
-    """Answers with one model. It keeps nothing of a photo, so threads can share it."""
+    """Predicts with one model. It keeps no per-photo state, so threads can share it."""
 
     def __init__(self, model: Model) -> None:
         self.model, self.classifier = model, Classifier(model)
@@ -122,7 +122,7 @@ class Predictor:
             return [*_readable(self.predict_many(parts, top_k, **options))]
 
         in_own_words = naming.uses_own_words(self.own_objects, options)
-        return naming.name_things(things, predict_each, max_regions, in_own_words=in_own_words)
+        return naming.predict_crops(things, predict_each, max_regions, in_own_words=in_own_words)
 
     def predict_with_regions(
         self, photo: Photo, top_k: int, max_regions: int, **options: Any
@@ -134,7 +134,7 @@ class Predictor:
     def predict_many(
         self, sources: Photos, top_k: int = 5, **options: Any
     ) -> Iterator[tuple[Source | Photo, Prediction | PhotoError]]:
-        """Each photo in order with its answer or its error, in memory that does not grow."""
+        """Each photo in order, with its prediction or its error. Memory use stays constant."""
         return self._map(lambda photo: self._predict(photo, top_k, options), sources)
 
     def embed(self, photos: Photos) -> NDArray[np.float32]:

@@ -25,8 +25,8 @@ from czsl_core.data.boxes import box_text
 from czsl_core.data.broad_words import broad_vocabulary, broad_words, suited_pairs
 from czsl_core.data.images import content_hash, load_photo
 from czsl_core.methods.settings import DEFAULT_BACKBONE
-from czsl_core.regions.detection import Detection, Detector, area, main_things
-from czsl_core.regions.naming import everyday_things, objects_meant_by
+from czsl_core.regions.detection import Detection, Detector, area, main_objects
+from czsl_core.regions.naming import everyday_objects, objects_meant_by
 from czsl_core.regions.owl_vit import load_detector
 from czsl_core.vocabulary import Pair
 
@@ -117,7 +117,7 @@ def ask_about(picture: Image.Image, detector: Detector, teacher: "Teacher") -> l
     """Each main thing's name, box and share of the photo, with the teacher's answers."""
     things = [
         {"name": each.name, "box": each.box, "share": share, "answers": {}}
-        for each in unmistakable(main_things(detector(picture, everyday_things()), picture.size))
+        for each in unmistakable(main_objects(detector(picture, everyday_objects()), picture.size))
         if (share := area(each.box) / (picture.width * picture.height)) >= LEAST_SHARE
     ][:THINGS_A_PHOTO]
     asked = [(t, kind, text) for t in things for kind, text in questions_about(t["name"]).items()]

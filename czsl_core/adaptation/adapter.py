@@ -1,4 +1,4 @@
-"""From a model's probabilities for unlabelled photos to a copy of it with their pair prior."""
+"""Estimating a pair prior from a model's predictions on unlabelled photos."""
 
 import logging
 from collections.abc import Iterable
@@ -28,7 +28,7 @@ from czsl_core.tasks import task_of
 log = logging.getLogger(__name__)
 
 _KEPT_PAIRS = 64
-"""Of each photo's candidates, so many of the likeliest take part."""
+"""Only this many of each photo's likeliest candidates are used."""
 
 # The next eight were chosen together, on UT-Zappos's validation split and on models from five
 # photos a pair. docs/adapting.md has the equations.
@@ -36,8 +36,9 @@ _KEPT_PAIRS = 64
 # whose photos resemble a seen pair's. The penalty, in logits, then takes that advantage back.
 _UNSEEN_ODDS_FACTOR, _UNSEEN_PENALTY = 3 / 7, 1.0
 _MEAN_PREDICTION_WEIGHT, _PSEUDO_COUNT = 0.75, 0.2
-# A model of few photos steadily takes some seen pairs for unseen ones, however many photos it is
-# shown. So a seen pair's pseudo-count grows with the unlabelled photos for each training photo.
+# A model that was trained on few photos consistently mistakes some seen pairs for unseen ones,
+# however many photos it is adapted to. So a seen pair's pseudo-count grows with the number of
+# unlabelled photos per training photo.
 _SEEN_PSEUDO_COUNT = 10.0
 # At 50% accuracy, either of these numbers of photos halves the estimate's weight.
 _HALF_WEIGHT_PHOTOS, _HALF_WEIGHT_TRAINING_PHOTOS = 200, 70
@@ -49,10 +50,10 @@ _NEGLIGIBLE_PHOTOS, _OFFSET_DECIMALS = 0.01, 3
 
 @dataclass(frozen=True)
 class Observation:
-    """All that adaptation needs of some photos."""
+    """Everything that adaptation needs to know about some photos."""
 
     posteriors: Posteriors
-    """Of the photos that are in distribution, over the ids of the model's pairs."""
+    """The predictions for the in-distribution photos, over the ids of the model's pairs."""
     out_of_distribution: int
 
 
@@ -72,7 +73,7 @@ def check_adaptable(model: Model) -> None:
 
 
 class Adapter:
-    """It always starts from the model's original prior, and holds nothing of any photo."""
+    """Adaptation always starts from the model's original prior, and keeps no per-photo state."""
 
     def __init__(self, model: Model) -> None:
         check_adaptable(model)
@@ -157,7 +158,10 @@ class Adapter:
 
 
 def estimate_weight(photos: int, record: Record) -> float:
-    """Few photos, few training photos and a low held-out accuracy each bring it towards 0."""
+    """The estimate's weight.
+
+    Few unlabelled photos, few training photos and a low held-out accuracy each bring it towards 0.
+    """
     tally = record.first_answers.overall if record.first_answers else record.held_out
     right, wrong = (tally.right, tally.photos - tally.right) if tally else (0, 0)
     odds_of_error = (wrong + 1) / (right + 1)

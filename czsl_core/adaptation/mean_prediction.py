@@ -26,14 +26,20 @@ _PHOTOS_PER_PAIR, _MAX_PHOTOS, _MAX_STORED_PAIRS = 20, 2_000, 2_048
 
 
 def lacks_mean_prediction(model: Model) -> bool:
-    """Whether adapting needs one that is not stored. A model with its own prior uses that."""
+    """Whether adaptation needs a mean prediction that the model does not store.
+
+    A model with its own prior uses that prior instead.
+    """
     record = model.record
     is_needed = record.training_photos >= _MIN_TRAINING_PHOTOS and not task_of(model).cannot_adapt
     return is_needed and not (record.mean_prediction or record.calibration.prior_weight)
 
 
 def sample_training_photos(model: Model, dataset: Dataset) -> list[Sample]:
-    """A few of each seen pair. If that is too many, every pair gets one before any gets two."""
+    """A few photos of each seen pair.
+
+    If that is too many, every pair gets one photo before any gets two.
+    """
     seen, taken = model.method.vocabulary.seen, Counter[Pair]()
     photos, ranked = [photo for photo in dataset.photos("train") if photo.pair in seen], []
     for photo in random.Random(0).sample(photos, len(photos)):
@@ -70,7 +76,10 @@ def with_mean_prediction(
 
 
 def stored_mean_prediction(model: Model) -> NDArray[np.float64]:
-    """For each of the model's pairs. A seen pair that is not listed has an equal share."""
+    """The mean prediction for each of the model's pairs.
+
+    A seen pair that is not listed has an equal share.
+    """
     words = model.method.vocabulary
     listed = {pair: share for pair, share in model.record.mean_prediction if pair in words}
     shares = words.seen_mask / len(words.seen)

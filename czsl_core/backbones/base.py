@@ -48,7 +48,7 @@ class Runtime:
 
     name: str
     dtype: torch.dtype
-    """That of whatever it computes in floating point."""
+    """The type of whatever the runtime computes in floating point."""
     convert: Callable[[BlockLayers, str | None], nn.Module]
     """Given a key that identifies the block's weights, it may store what it converted."""
 
@@ -180,7 +180,9 @@ class Backbone(ABC):
         return self.runtime.convert(layers, None) if self.runtime and layers else block
 
     def with_runtime(self, runtime: Runtime | None) -> Self:
-        """A twin with the same weights and fingerprint, in this runtime or else in float32."""
+        """A copy of the backbone with the same weights and fingerprint, in this runtime or else in
+        float32.
+        """
         twin = copy.copy(self)
         twin.runtime, twin._converted_blocks = runtime, ()
         layers = [self.layers_of(self.copy_block(index)) for index in range(1, self.depth)]
@@ -192,7 +194,7 @@ class Backbone(ABC):
         return twin
 
     def at_image_size(self, size: int) -> Self:
-        """A twin with the same weights and fingerprint, which reads photos at another size."""
+        """A copy with the same weights and fingerprint, which reads photos at another size."""
         patch = self.image_size // self.grid[0]
         if size % patch:
             raise UserError(
@@ -207,7 +209,7 @@ class Backbone(ABC):
 
     @abstractmethod
     def _fit_to_size(self) -> None:
-        """Give a twin its own preprocessing and position embeddings, for its size and grid."""
+        """Give a copy its own preprocessing and position embeddings, for its size and grid."""
 
     def _interpolated(self, positions: Tensor) -> nn.Parameter:
         """Position embeddings (T, W) of a square grid, stretched over this backbone's grid.

@@ -192,7 +192,7 @@ def _weight_steps(weight: Tensor, has_vnni: bool) -> Tensor:
 
 
 def _largest_magnitude(values: Tensor) -> Tensor:
-    """Of each row, (..., 1)."""
+    """The largest magnitude in each row, (..., 1)."""
     if values.dtype != torch.bfloat16:
         return values.abs().amax(-1, keepdim=True)
     # Without their sign, floats sort as their bits do, and integers are compared far faster.

@@ -12,7 +12,7 @@ from czsl_core.runtime.device import cpu_has
 
 ModuleT = TypeVar("ModuleT", bound=nn.Module)
 # With fewer rows than this, arranging the weights for oneDNN costs more than it saves.
-_LEAST_ROWS = 128
+_MIN_ROWS = 128
 
 
 def replace_layers(module: ModuleT, replacement: Callable[[str, nn.Module], nn.Module]) -> ModuleT:
@@ -66,7 +66,7 @@ def _suits_onednn(inputs: Tensor) -> bool:
         and inputs.is_cpu
         and inputs.dtype == torch.float32
         and not (inputs.requires_grad or torch.is_autocast_enabled("cpu"))
-        and inputs.shape[:-1].numel() >= _LEAST_ROWS
+        and inputs.shape[:-1].numel() >= _MIN_ROWS
         and cpu_has("avx2")
         and torch.backends.mkldnn.is_available()
     )

@@ -1,7 +1,7 @@
 """LoRA (Hu and others, 2021) on a block's linear layers: W x + scale * B A x.
 
 peft trains it. A prediction only adds the stored products to the weights, since importing peft
-takes longer than all the rest of a first answer.
+takes longer than all the rest of the first prediction.
 """
 
 from collections.abc import Collection, Mapping

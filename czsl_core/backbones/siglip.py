@@ -123,7 +123,7 @@ class Siglip(Backbone):
         return self.runtime.name if self.runtime else ""
 
     def embed_prompts(self, ids: Tensor) -> Tensor:
-        """A prompt costs a third of a photo, so the runtime takes this tower too."""
+        """A prompt costs a third as much as a photo, so the runtime runs this tower too."""
         if self.runtime is None:
             return super().embed_prompts(ids)
         tower, blocks = self._text(self.device), self._converted_text_blocks(self.runtime)

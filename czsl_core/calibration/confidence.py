@@ -13,7 +13,7 @@ from czsl_core.models.record import BALANCED, ConfidenceThresholds
 from czsl_core.scoring.confidence import has_several_right_answers
 
 _FALSE_REJECT_RATE = 0.06
-"""The share of held-out photos that are called out of distribution."""
+"""The share of held-out photos that are wrongly rejected as out of distribution."""
 # A prediction is not confident when its probability is below this share of the model's accuracy,
 # but no more than _MAX_REJECTED of the predictions are rejected for that reason.
 _SHARE_OF_ACCURACY, _MAX_REJECTED = 2 / 3, 0.2
@@ -88,9 +88,9 @@ def fit_confidence(model: Model, folds: Folds) -> Model:
 def pair_thresholds(
     scores: NDArray, right: NDArray, *, names_seen_pair: NDArray, shows_unseen_pair: NDArray
 ) -> ConfidenceThresholds:
-    """Those with the most coverage at the required precision, on both kinds of photo.
+    """The thresholds with the most coverage at the required precision, on both kinds of photo.
 
-    A photo of an unseen pair is often taken for a seen one with a high score, so predictions of
+    A photo of an unseen pair is often mistaken for a seen pair with a high score, so predictions of
     seen and of unseen pairs each have a threshold.
     """
     lowest = _lowest_threshold(scores, right)

@@ -1,4 +1,4 @@
-"""Fitting the score from which each field of a catalogue is filled."""
+"""Fitting the confidence threshold above which each field of a catalogue is filled."""
 
 from collections.abc import Sequence
 
@@ -12,7 +12,7 @@ from czsl_core.models.field_figures import Judged, by_field
 from czsl_core.models.model import Model
 
 PRECISION, NEVER = 0.9, 2.0
-# Fewer answers than this cannot show that nine in ten are right.
+# Fewer predictions than this cannot demonstrate a precision of 90%.
 _MIN_FILLED = 10
 # A few cells with several values are more likely slips than a property of the field.
 _MIN_SHARE_OF_SEVERAL = 0.03
@@ -41,10 +41,11 @@ def fit_field_thresholds(model: Model, folds: Folds) -> Model:
 
 
 def fill_threshold(scores: NDArray, right: NDArray) -> float:
-    """The lowest score from which the answers are expected to have the required precision.
+    """The lowest threshold at which the predictions are expected to have the required precision.
 
-    Counting the right answers would be noisy with a few hundred photos. So each answer counts with
-    its chance of being right, from beta calibration: a logistic regression on log s and log(1 - s).
+    Counting the correct predictions would be noisy with a few hundred photos. So each one counts
+    with its probability of being correct, from beta calibration: a logistic regression on log s and
+    log(1 - s).
     """
     if len(scores) < _MIN_FILLED:
         return NEVER
@@ -57,10 +58,10 @@ def fill_threshold(scores: NDArray, right: NDArray) -> float:
 
 
 def _chances(scores: NDArray, right: NDArray) -> NDArray:
-    """Each answer's chance of being right, which rises with its score."""
+    """Each prediction's probability of being correct, which rises with its score."""
     scores = scores.clip(1e-3, 1 - 1e-3)
     features = np.column_stack([np.log(scores), -np.log1p(-scores), np.ones_like(scores)])
-    # As in Platt scaling, the targets stop short of 0 and 1, by less with more answers.
+    # As in Platt scaling, the targets stop short of 0 and 1, by less with more photos.
     targets = np.where(right, 1 - 1 / (right.sum() + 2), 1 / max((~right).sum() + 2, _MIN_FILLED))
 
     def log_loss(weights: NDArray) -> float:

@@ -14,16 +14,18 @@ from czsl_core.scoring.filters import Filter, available_filters
 
 _BANDS = 20
 _TOLERANCE = 0.002
-# AUC alone would let go every real pair that the model gets wrong on validation, and with them
-# the pairs of like value that it would get right. So this share of the real unseen pairs stays.
-_LEAST_RECALL = 0.95
-# Validation shows only a few unseen pairs, and the tightest threshold that suits them sits right
-# at the least likely one. So only this share of what could be dropped is.
+# Optimising AUC alone would drop every real pair that the model gets wrong on validation, and with
+# them the pairs of similar value that it would get right. So the filter must keep this share of the
+# real unseen pairs.
+_MIN_RECALL = 0.95
+# Validation has only a few unseen pairs, and the tightest threshold that suits them lies right at
+# the least plausible one. To leave a margin, only this share of the pairs that could be dropped is
+# dropped.
 _CAUTION = 0.75
 
 
 def fit_filter_thresholds(model: Model, folds: Folds) -> Model:
-    """The first fold chooses them, if it has photos of both seen and unseen pairs."""
+    """The thresholds are chosen on the first fold, if it has both seen and unseen pairs."""
     (fold,) = with_calibration_of(model, folds[:1])
     if fold.shows_unseen_pair.all() or not fold.shows_unseen_pair.any():
         return model
@@ -68,8 +70,7 @@ def choose_thresholds(
         tried = trial(*cut)
         recalled = filter.keep(tried.low, tried.high)[real_unseen].sum()
         return (
-            recalled >= _LEAST_RECALL * len(real_unseen)
-            and tried.auc >= trial(0, 0).auc - _TOLERANCE
+            recalled >= _MIN_RECALL * len(real_unseen) and tried.auc >= trial(0, 0).auc - _TOLERANCE
         )
 
     two_sided = filter.kind == "specificity"

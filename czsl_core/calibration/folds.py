@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from czsl_core.evaluation.evaluator import Evaluator
 
 Folds = Sequence["Evaluator"]
-"""Each has some held-out photos, and a model that was trained without them."""
+"""Each fold has some held-out photos, and a model that was trained without them."""
 
 
 def predicts_unseen_pairs(model: Model) -> bool:

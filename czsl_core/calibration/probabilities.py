@@ -24,9 +24,11 @@ _PHOTOS, _SCORES = 1_000, 30_000_000
 _NEGATIVES = 64
 # A wrong label may be a pair that the model rules out, and must not outweigh the others.
 _WRONG_LABELS = 0.03
-# It is worth this many photos: where there are few, the weights keep their usual ratios.
+# The regularisation strength, as a number of photos. With few photos, the weights stay near their
+# default ratios.
 _REGULARISATION = 10.0
-# With no photo of an unseen pair to go by, those pairs may take this share of the right answers.
+# With no held-out photo of an unseen pair, the bias may turn this share of the correct predictions
+# into unseen pairs.
 _LOST_TO_UNSEEN_PAIRS = 0.05
 
 
@@ -46,8 +48,8 @@ def fit_bias(model: Model, folds: Folds) -> Model:
 
 
 def best_bias(gaps: NDArray, gains: NDArray, is_unseen: NDArray[np.bool_]) -> float:
-    """For each photo: by how much its best seen pair beats its best unseen one, and the right
-    answers that are gained (1, 0 or -1) once the bias passes that gap.
+    """For each photo, the gap by which its best seen pair beats its best unseen one, and the change
+    in correct predictions (1, 0 or -1) once the bias exceeds that gap.
     """
     at_stake = np.isfinite(gaps) & (gains != 0)
     weights = (gains * _equal_weights(is_unseen))[at_stake]

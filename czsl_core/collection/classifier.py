@@ -75,7 +75,7 @@ class RidgeClassifier:
 
 
 def _prior_weight(prior: Tensor, labels: Tensor) -> float:
-    """How far to believe the prior, which knows nothing of a word such as "sku-114".
+    """The weight of the prior, which knows nothing about a word such as "sku-114".
 
     It is the posterior mean of an inverse temperature from 0 to 1, given the labels.
     """

@@ -11,7 +11,7 @@ from czsl_core.data.dataset import Split
 from czsl_core.vocabulary import Pair
 
 Label = tuple[Pair, ...]
-"""All of a photo's pairs. In half a label, the missing word is ""."""
+"""All of a photo's pairs. If a label lacks its attribute or its object, that word is ""."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class Contents:
     watch: Watch = field(default_factory=Watch)
 
     def add(self, later: "Contents", identity: Callable[[Path, Item], str]) -> None:
-        """Of a photo that both have, the later one is kept if it has a row and says no less."""
+        """Where both have a photo, the later entry is kept if it has a row and is as complete."""
         known = _most_said(self.items, identity)
         newer = _most_said(later.items, identity)
         winners = {key for key in newer if key not in known or newer[key] >= max(1, known[key])}
@@ -84,7 +84,7 @@ def path_text(path: Path) -> str:
 
 
 def _most_said(items: dict[Path, Item], identity: Callable[[Path, Item], str]) -> dict[str, int]:
-    """For each photo, how many it has of a row, a word and a whole label."""
+    """For each photo, how many of these it has: a row, at least one word, and a full label."""
     said: dict[str, int] = {}
     for photo, item in items.items():
         key = identity(photo, item)

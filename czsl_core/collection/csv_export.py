@@ -48,7 +48,7 @@ class PredictionTable:
         self._model, self._folder = model, folder
 
     def add(self, image: str | Path, answer: Prediction | Exception | str) -> None:
-        """A photo in which things were found gets their rows in place of its own."""
+        """A photo in which objects were detected gets a row for each, instead of its own row."""
         if isinstance(answer, Prediction) and answer.regions:
             for region in answer.regions:
                 self._add_row(image, region)

@@ -28,7 +28,7 @@ _PREFIX = "czsl_"
 
 
 def training_table(labels: CollectionLabels) -> bytes:
-    """Just the confirmed labels, with absolute paths."""
+    """Only the confirmed labels, with absolute paths."""
     rows = [[*_ROLES, "box"]]
     for entry in labels.entries():
         file, box = file_and_box(entry.path)

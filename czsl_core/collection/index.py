@@ -31,7 +31,7 @@ from czsl_core.tasks import task_of
 log = logging.getLogger(__name__)
 
 _FORMAT = 1
-_LEAST_PROBABILITY = 1e-30
+_MIN_PROBABILITY = 1e-30
 # Some disks keep times to two seconds, so a file this fresh could change again unnoticed.
 FRESH_SECONDS = 2
 _CHUNK = 2_048
@@ -111,7 +111,7 @@ class Encoder:
         grid = pairs.new_zeros(len(pairs), len(own))
         grid[:, self._scorer.pairs.ids] = pairs
         grid = grid.unflatten(1, (len(own.attributes), len(own.objects)))
-        return [grid.sum(axis).clamp(min=_LEAST_PROBABILITY).log() for axis in (2, 1)]
+        return [grid.sum(axis).clamp(min=_MIN_PROBABILITY).log() for axis in (2, 1)]
 
     @cached_property
     def _scorer(self) -> Scorer:

@@ -79,7 +79,7 @@ class Labeller:
     def most_useful(
         self, proposals: Mapping[Path, Proposal], count: int, without: Collection[Path] = ()
     ) -> list[Path]:
-        """The photos whose labels would teach the most: doubtful ones, each unlike the others."""
+        """The most informative photos to label next: uncertain ones that differ from each other."""
         photos = sorted(
             (p for p in proposals if p not in without), key=lambda p: proposals[p].score
         )

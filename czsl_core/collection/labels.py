@@ -98,7 +98,7 @@ class CollectionLabels:
         return decision is not None and decision.reviewed
 
     def needs_label(self, photo: Path) -> bool:
-        """An exact copy of a labelled photo does not."""
+        """Whether the photo needs a label. An exact copy of a labelled photo does not."""
         return not any(copy in self.confirmed for copy in self._copies_of(photo))
 
     def overruled(self) -> list[Path]:

@@ -25,7 +25,7 @@ class Origin:
     marks: tuple[str, ...] = ()
     """The lowest hashes of the photos at `path`, which are a uniform sample of them."""
     inode: int = 0
-    """That of the folder at `path`, or around it. Renaming a folder does not change it."""
+    """The inode of the folder at or around `path`. Renaming a folder does not change it."""
     archive: str | None = None
     """The zip on this machine that its first upload was unpacked from."""
     fields: tuple[str, ...] = ()

@@ -50,7 +50,7 @@ def parse_query(typed: str, attributes: Spellings, objects: Spellings) -> Query:
     words = text.split()
     found: tuple[str, ...] = ()
     while words:
-        # The object is tried first, so that "hot dog" and "orange" are things.
+        # The object is tried first, so that "hot dog" and "orange" are objects.
         if object_ := _known_object(" ".join(words), objects):
             return Query(text, found, object_)
         starts = (" ".join(words[:length]) for length in range(len(words), 0, -1))

@@ -23,7 +23,8 @@ from czsl_core.errors import UserError
 
 _FOLDER_NAMES = "/"
 _NO_PHOTOS = "No photos were found: give a folder or a zip of photos, or a table that names them."
-# Training leaves out the photos with no label, and says so. Here they are the work.
+# Training leaves out unlabelled photos, with a note. A collection keeps them, since they are the
+# photos to be labelled.
 _LEFT_OUT_OF_TRAINING = re.compile(r"Left out [\d,]+ (photo|other file)")
 
 

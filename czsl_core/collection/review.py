@@ -123,7 +123,10 @@ def review_dataset(
     backbone: str | None = None,
     fast: bool | None = None,
 ) -> Review:
-    """Review anything that training reads. A `model` trained on these labels would defend them."""
+    """Review any dataset that training reads.
+
+    A `model` that was trained on these labels would agree with their mistakes.
+    """
     sources = data if isinstance(data, list | tuple) else [data]
     listings = [read_listing(source, columns=columns) for source in sources]
     for note in (note for listing in listings for note in listing.notes):
@@ -205,7 +208,7 @@ def _judge(
                 ):
                     label, photo = listed[at]
                     own = float(logits[column_of[label]])
-                    # A photo's other labels are no rivals.
+                    # A photo's other labels do not compete with this one.
                     logits[[column_of[pair] for pair in labels_of[photo]]] = -np.inf
                     score = float(np.exp(-np.logaddexp(0, own - float(logits.max()))))
                     verdicts.append(Verdict(photo, label, pairs[logits.argmax()], score))

@@ -1,4 +1,4 @@
-"""Ranking a folder's photos by words, or by likeness to a photo."""
+"""Ranking a folder's photos by a text query, or by similarity to a photo."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -51,7 +51,7 @@ def search(
     Args:
         query: a pair such as "rusty car", an attribute, an object, or free text.
         attribute, object: in place of a query, the words with their roles spelled out.
-        like: a photo to find others like. With words as well, both must hold.
+        like: find photos similar to this one. With words as well, both must hold.
         top_k: how many photos to give. By default, all of them.
     """
     from pandas import DataFrame
@@ -105,7 +105,7 @@ class Searcher:
     """Scores one index. A photo's score depends on it and the query, never on the other photos.
 
     A cosine says little across photos: some photos are close to every text. So each word is scored
-    by its probability against the broad vocabulary's other words, and a query by the geometric
+    by its probability against the built-in vocabulary's other words, and a query by the geometric
     mean of its words' probabilities, which is low as soon as one of them is.
     """
 
@@ -176,7 +176,7 @@ class Searcher:
 
     def _log_probability(self, role: Role, word: str) -> Tensor:
         odds = self._log_odds(role, word)
-        # A broad word is already in the total that it is measured against.
+        # A built-in word is already in the total that it is measured against.
         is_broad = word in _words(broad_vocabulary(), role)
         frozen = odds.clamp(max=0) if is_broad else logsigmoid(odds)
         columns, learned = self._learned(role)
@@ -189,7 +189,7 @@ class Searcher:
         return frozen.lerp(trained, TRAINED_SHARE)
 
     def _log_odds(self, role: Role, text: str) -> Tensor:
-        """The frozen backbone's logit for the text, against all the broad words of that role."""
+        """The frozen backbone's logit for the text, against all the built-in words of that role."""
         cosines = self.index.cosines(self._table(role, (text,)))[:, 0]
         return self._scale * cosines - self._log_totals[role]
 

@@ -1,4 +1,4 @@
-"""The broad vocabulary: everyday attributes and objects, and what is known of how they combine."""
+"""The built-in vocabulary of everyday attributes and objects, and how they combine."""
 
 import csv
 import json
@@ -47,7 +47,7 @@ def broad_vocabulary() -> Vocabulary:
 
 
 def suited_pairs() -> NDArray[np.bool_]:
-    """Over the broad pairs: whether the attribute can describe an object of that kind."""
+    """For each built-in pair, whether the attribute can describe an object of that kind."""
     words = broad_words()
     pairs = (
         (attribute, word)
@@ -59,7 +59,7 @@ def suited_pairs() -> NDArray[np.bool_]:
 
 
 def pair_counts() -> NDArray[np.float32]:
-    """Over the broad pairs: how many photos' captions state each, plus one if it is trained."""
+    """For each built-in pair, how many photos' captions state it, plus one if it is a seen pair."""
     with (assets_dir() / "vocabularies" / "broad.counts.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     counts = np.zeros(len(broad_vocabulary()), dtype=np.float32)

@@ -73,7 +73,7 @@ def _by_file(
 
 
 def _copy_keys(paths: Iterable[Path]) -> dict[Path, str]:
-    """The least content hash among each picture's copies, which depends on no name or order."""
+    """The smallest content hash among each picture's copies, whatever their names or order."""
     hashes = hash_photos(paths)
     files = {digest: path for path, digest in hashes.items()}
     digests = sorted(files)

@@ -1,4 +1,4 @@
-"""Mending the faults in a JPEG or a PNG that a browser overlooks and Pillow does not."""
+"""Repairing the faults in a JPEG or a PNG that a browser overlooks and Pillow does not."""
 
 import re
 import zlib

@@ -44,13 +44,13 @@ def evaluate(
 ) -> Result:
     """Measure a model on labelled photos, leaving out any that it was trained on.
 
-    A model that learned from all of this data gives the answers from its cross-validation.
+    A model that learned from all of this data is measured by its cross-validation.
 
     Args:
         model: a predictor, or anything that `czsl_core.load` takes.
         data: a table, a folder, a zip or a pandas frame, or a list of them.
         split: "train", "val", "test" or "all". Data with no split takes the model's own.
-        world: the candidates: the training pairs and this split's, or every pair of the words.
+        world: the candidates: the seen pairs and this split's, or every pair of the vocabulary.
         filter, low, high: drop unlikely pairs, as in `predict`. With "auto", top-1 accuracy
             has the model's own filter, and the standard metrics have none.
         min_score: the threshold of a confident prediction, in place of the model's own.

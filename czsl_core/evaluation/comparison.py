@@ -1,4 +1,4 @@
-"""Whether one model is better than another, from their answers for the same photos."""
+"""Whether one model is better than another, from their predictions for the same photos."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
@@ -21,7 +21,7 @@ class Change:
 
     path: Path
     before: str
-    """The rival's answer."""
+    """The other model's prediction."""
     after: str
 
     def __str__(self) -> str:
@@ -46,17 +46,19 @@ class Comparison:
     photos: int
     accuracy: float
     rival_accuracy: float
-    """Of first answers or, where both models fill fields, of each photo's labelled fields."""
+    """The other model's top-1 accuracy or, where both models fill fields, its mean accuracy over
+    each photo's labelled fields.
+    """
     interval: tuple[float, float]
-    """A 95% interval for the first of these less the second."""
+    """A 95% confidence interval for `accuracy` minus `rival_accuracy`."""
     fixed: tuple[Change, ...]
     broken: tuple[Change, ...]
     withheld: "Comparison | None" = field(default=None, kw_only=True)
     """In cross-validation, the same for the predictions made with each photo's pair withheld."""
     has_new_pairs: bool
-    """Whether any of the photos shows a pair that the model had no photo of."""
+    """Whether any of the photos shows a pair that is unseen for the model."""
     unusable: int
-    """The photos that were left out because just one of the two had learned them."""
+    """The number of photos that were left out because only one model was trained on them."""
     fields: dict[str, FieldDifference] = field(default_factory=dict)
 
     @property
@@ -104,12 +106,14 @@ class Comparison:
 def compare(
     names: tuple[str, str],
     answers: Sequence[Answer],
-    rival_answers: Sequence[Answer],
+    other_answers: Sequence[Answer],
     judge: FieldJudge,
     learned_only_by: tuple[int, int] = (0, 0),
 ) -> Comparison:
-    """`learned_only_by` counts, for each model, the photos left out since it alone learned them."""
-    theirs = {answer.path: answer for answer in rival_answers}
+    """`learned_only_by` counts, for each model, the photos that were left out because only that
+    model was trained on them.
+    """
+    theirs = {answer.path: answer for answer in other_answers}
     both = [(own, theirs[own.path]) for own in answers if own.path in theirs]
     if not both:
         raise UserError(f"No photo was held out by both {' and '.join(names)}: use other photos.")
@@ -154,19 +158,23 @@ def _field_differences(
 
 
 def _allowing_for(learned_only_by: tuple[int, int], gains: np.ndarray) -> tuple[float, float]:
-    """The interval, widened for the photos that were left out since one model learned them.
+    """The interval, widened for the photos that were left out because one model trained on them.
 
-    Corrections are the photos that one model got wrong. Each might have gone its learner's way.
+    Such photos are often corrections of the other model's mistakes, so each might have favoured the
+    model that was trained on it.
     """
-    (low, high), (for_model, for_rival) = paired_interval(gains), learned_only_by
+    (low, high), (for_model, for_other) = paired_interval(gains), learned_only_by
     return (
-        (len(gains) * low - for_rival) / (len(gains) + for_rival),
+        (len(gains) * low - for_other) / (len(gains) + for_other),
         (len(gains) * high + for_model) / (len(gains) + for_model),
     )
 
 
 def paired_interval(gains: np.ndarray) -> tuple[float, float]:
-    """Bonett and Price's (2012). It adds a fixed photo and a broken one, so a few cannot decide."""
+    """Bonett and Price's (2012) interval for paired proportions.
+
+    It adds one fixed and one broken photo, so that a few photos cannot decide the result.
+    """
     values = np.append(gains, [1, -1])
     mean, error = values.mean(), values.std() / np.sqrt(len(values))
     low, high = np.clip([mean - _STANDARD_ERRORS * error, mean + _STANDARD_ERRORS * error], -1, 1)

@@ -59,7 +59,7 @@ def cached_activations(
         method.backbone,
         paths,
         reads,
-        # Zero-shot is the figure that others check a pipeline by, so it is not rounded.
+        # Zero-shot is the reference that others check a pipeline against, so it is not rounded.
         precision=method.settings.precision if model.trained else "fp32",
         cached=method.settings.cache and not is_too_large,
     )
@@ -213,7 +213,7 @@ class Evaluator:
 
     @property
     def can_predict_labels(self) -> bool:
-        """If not, the model lacks the data's words, and its answers are the best of a world's."""
+        """If not, the model lacks the data's words, and it predicts among a world's candidates."""
         return self.dataset.is_catalogue or (self.model.trained and not self.grid.has_new_words)
 
     def predictions(self, **options: Any) -> Iterator[Prediction]:
@@ -245,7 +245,7 @@ class Evaluator:
             return answers
         among = Request(among=Resolver(self.model).choose(request))
         return [
-            # With fields, zero-shot answers in the one that the model's own pair is about.
+            # With fields, zero-shot predicts the same field as the model's own top-1 pair.
             replace(answer, zero_shot=ranking.best_pair_in(judge.field_of(answer)))
             for answer, ranking in zip(answers, self.zero_shot()._rankings(among), strict=True)
         ]

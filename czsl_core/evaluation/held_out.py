@@ -20,7 +20,7 @@ from czsl_core.vocabulary import MAX_SAVED_PAIRS, Pair, Vocabulary
 
 
 def store_fold(fold: Evaluator, trained: Set[Pair]) -> StoredFold:
-    """`trained` are the final model's pairs."""
+    """`trained` are the final model's seen pairs."""
     words = fold.grid.vocabulary
     withheld = tuple(sorted(trained - words.seen))
     zero_shot = _best_scores(fold.zero_shot()) if has_zero_shot_scores(fold) else {}
@@ -48,7 +48,7 @@ def _best_scores(fold: Evaluator) -> BestScores:
 
 
 def recorded_predictions(model: Model, choice: FilterChoice) -> HeldOutPredictions:
-    """Those under the chosen filter. They cannot be worked out from the ones under another."""
+    """The predictions under the chosen filter, which cannot be derived from another filter's."""
     resolver = Resolver(model)
     asked, own = (resolver.resolve(each, on_own_words=True) for each in (choice, FilterChoice()))
     if asked == own:

@@ -50,7 +50,7 @@ def measure_each(
             own = FilterChoice("none")
             notes.append(f"{model.name} has no {choice.kind} filter, and is measured with none.")
         is_zero_shot = not model.trained and model.backbone is first.model.backbone
-        # The model's own answers hold zero-shot's best pair, but not its fields.
+        # The model's own predictions include zero-shot's top-1 pair, but not its fields.
         if is_zero_shot and not photos.dataset.is_catalogue:
             result = first.zero_shot_result(results[0], model.name, own)
         else:
@@ -185,7 +185,7 @@ class _Measurement:
 
     @cached_property
     def _evaluator(self) -> Evaluator:
-        """Of the photos that the model did not learn."""
+        """The evaluator of the photos that the model was not trained on."""
         data, split = self.photos.dataset, self.photos.split
         learned = {photo.path for photo in self.learned}
         others = tuple(s for s in data.samples if s.split != split or s.path not in learned)
@@ -193,7 +193,10 @@ class _Measurement:
 
     @cached_property
     def _withheld_photos(self) -> list[Sample]:
-        """Those that count as unseen pairs too. In a comparison, every model withheld them."""
+        """The photos that also count as unseen pairs.
+
+        In a comparison, every model withheld them.
+        """
         if len(stored := self.photos.stored) == 1:
             return self.learned
         common = set.intersection(*(set(model.photos.withheld) for model in stored))
@@ -214,7 +217,7 @@ class _Measurement:
 def _score(
     evaluator: Evaluator, world: World, choice: FilterChoice
 ) -> tuple[Evaluation, list[Answer]]:
-    """The standard scores, and `predict`'s answers if the model has the data's words."""
+    """The standard scores, and `predict`'s predictions if the model has the data's words."""
     is_default = choice == FilterChoice()
     swept = FilterChoice("none") if is_default else evaluator.resolve(choice)
     scored = evaluator.run(world, swept.kind, swept.low, swept.high)

@@ -70,7 +70,7 @@ def seen_unseen_curves(models: Mapping[str, Metrics]) -> Figure:
         labels = [f"{short(name)}: AUC {100 * (m.auc or 0):.1f}" for name, m in curves.items()]
         axes.legend(lines, labels, loc="lower left")
     else:
-        _say(axes, "A curve needs photos of both seen and unseen pairs.")
+        _show_message(axes, "A curve needs photos of both seen and unseen pairs.")
     axes.set(xlim=(0, 102), ylim=(0, 102))
     return finished(figure)
 
@@ -101,7 +101,7 @@ def training_curves(
             axes.legend()
         else:
             axes.set_yticks([])
-            _say(axes, "Not measurable on this data." if history else "Nothing yet.")
+            _show_message(axes, "Not measurable on this data." if history else "Nothing yet.")
     upper.set_xlim(0, 1.03 * (epochs or max(len(history), 1)))
     upper.xaxis.set_major_locator(MaxNLocator(integer=True))
     return finished(figure)
@@ -220,7 +220,7 @@ def _chart(axes: Axes, x: str, y: str) -> Axes:
     return axes
 
 
-def _say(axes: Axes, sentence: str) -> None:
+def _show_message(axes: Axes, sentence: str) -> None:
     axes.text(0.5, 0.5, sentence, ha="center", va="center", color="grey", transform=axes.transAxes)
 
 

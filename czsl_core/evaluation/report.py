@@ -62,7 +62,7 @@ class Confusion:
 
 @dataclass(frozen=True)
 class Report:
-    """`pairs` and `confusions` count the answers that `predict` gives, the worst first."""
+    """`pairs` and `confusions` count the top-1 predictions of `predict`, the worst first."""
 
     metrics: Metrics
     calibration_error: float | None
@@ -73,7 +73,7 @@ class Report:
 
 
 def write_report(result: Result, folder: Path, *, title: str = "") -> Report:
-    """Write index.html, report.json and the pictures. The rivals join the model's own curve."""
+    """Write index.html, report.json and the pictures. The curve also shows the other models."""
     check_report_folder(folder)
     pairs, confusions = result.by_pair(), _confusions(result)
     curves = {each.model: each for each in (result, *result.rivals)}

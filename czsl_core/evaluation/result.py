@@ -1,4 +1,4 @@
-"""What `evaluate` returns: a model's answers and figures, and the sentences that sum them up."""
+"""What `evaluate` returns: a model's predictions and metrics, with a summary in sentences."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -24,7 +24,7 @@ TOP_1_HEADINGS = {"trained_accuracy": "seen pairs", "new_accuracy": "unseen pair
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Result(Metrics):
-    """The fields of `czsl evaluate --json`, with the answers behind them."""
+    """The fields of `czsl evaluate --json`, with the predictions behind them."""
 
     model: str
     title: str = ""
@@ -34,20 +34,20 @@ class Result(Metrics):
     ece: float | None
     """Expected calibration error."""
     answers: list[Answer]
-    """One for each photo."""
+    """One prediction for each photo."""
     withheld: list[Answer] = field(default_factory=list)
-    """In cross-validation, the photos' answers from a model that had no photo of their pair."""
+    """In cross-validation, each photo's prediction by a model for which its pair was unseen."""
     vocabulary: Vocabulary
     min_score: float | None = None
-    """The least score of a sure answer, if not the model's own."""
+    """The confidence threshold, if it is not the model's own."""
     adapted_to: AdaptedTo = "none"
     """"all" is the transductive setting. With "other-half", no photo informed its own score."""
     notes: tuple[str, ...] = ()
-    """Which photos were scored or left out, and anything that flatters the model."""
+    """Which photos were scored or left out, and anything that inflates the results."""
     rivals: tuple["Result", ...] = ()
     """The models that it was compared with, on the same photos."""
     comparisons: tuple[Comparison, ...] = ()
-    """With each of those."""
+    """The comparison with each of those models."""
     judge: FieldJudge = field(default_factory=lambda: FieldJudge({}))
     """Says which field each label is in."""
     embeddings: dict[str, NDArray] = field(default_factory=dict, compare=False)
@@ -60,7 +60,7 @@ class Result(Metrics):
 
     @property
     def main_comparison(self) -> Comparison | None:
-        """The one that is pictured: with the first trained rival, if there is one."""
+        """The comparison that is pictured: that with the first other trained model, if any."""
         return min(self.comparisons, key=lambda c: c.rival.lower() == ZERO_SHOT, default=None)
 
     @property
@@ -99,7 +99,7 @@ class Result(Metrics):
 
     @property
     def trained_accuracy(self) -> float | None:
-        """The accuracy on photos of pairs that the model was trained on."""
+        """The top-1 accuracy on photos of seen pairs."""
         tally = self.first_answers.trained
         return tally.accuracy if tally else None
 
@@ -109,7 +109,7 @@ class Result(Metrics):
         return tally.accuracy if tally else None
 
     def summary(self) -> list[str]:
-        """The figures in plain sentences, such as "New pairs: right on 91 of 100 photos."."""
+        """The figures in plain sentences, such as "Unseen pairs: right on 91 of 100 photos"."""
         verdicts = [sentence for each in self.comparisons for sentence in each.sentences()]
         return [*(list(field_sentences(self.fields)) or self.first_answers.sentences()), *verdicts]
 

@@ -26,7 +26,7 @@ class ChosenPhotos:
     split: Split
     """Where in the dataset the selection's photos are."""
     stored: Sequence[Model]
-    """The models that answer for their own training photos from cross-validation."""
+    """The models that are measured on their own training photos by cross-validation."""
     left_out: Set[str]
     """The digests of the photos that some other model had trained on."""
 
@@ -88,12 +88,13 @@ def _digests(dataset: Dataset, split: Split) -> set[str]:
 
 
 def _has_answers_for(model: Model, digests: Set[str], is_compared: bool) -> bool:
-    """Whether the model's training photos among these are to have their held-out answers.
+    """Whether the model's training photos are to be scored by their held-out predictions.
 
-    A few are simply left out, except in a comparison: they may be just those that were corrected.
+    If there are only a few, they are left out instead, except in a comparison, where they may be
+    exactly the photos that were corrected.
     """
     if is_compared and model.record.started_from:
-        return False  # Most of its answers are its parent's, and would hide what was broken.
+        return False  # Most predictions are its parent's, and would hide any regressions.
     learned = digests & model.photos.trained_on
     is_needed = is_compared or 2 * len(learned) > len(digests)
     return is_needed and bool(learned & model.photos.cross_validated)

@@ -1,4 +1,4 @@
-"""How much of a difference in AUC is the luck of the photos and of the seeds."""
+"""Bootstrap intervals for a difference in AUC, over the photos and the seeds."""
 
 from collections.abc import Sequence
 

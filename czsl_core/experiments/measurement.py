@@ -94,7 +94,7 @@ def training_data(recipe: Recipe, dataset: Dataset) -> Dataset:
 
 
 def with_few_photos(dataset: Dataset, count: int, seed: int) -> Dataset:
-    """At most `count` training photos a pair. With one seed, a larger count only adds photos."""
+    """At most `count` training photos per pair. With one seed, a larger count only adds photos."""
     samples, taken, dropped = dataset.samples, Counter[tuple[str, str]](), set()
     for at in np.random.default_rng(seed).permutation(len(samples)).tolist():
         if samples[at].split == "train":

@@ -201,7 +201,8 @@ class Plan:
         if method != PROBE:
             settings = self._settings(method, seed=seed, **changes)
             return replace(recipe, settings=settings, image_size=settings.image_size)
-        # The figure to beat has the others' backbone and photos, and nothing else of their recipe.
+        # The linear probe shares the other methods' backbone and photos, but none of their other
+        # settings.
         others, shared = self._settings("cams"), self.overrides.get("*", {})
         given: dict[str, Any] = {
             "image_size": others.image_size,

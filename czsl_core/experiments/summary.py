@@ -18,7 +18,7 @@ Json = dict[str, Any]
 def summarise(
     plan: Plan, dataset: Dataset, results: Results, failures: Mapping[Recipe, str]
 ) -> Json:
-    """A row with a failed run is left out, since the mean of the rest would flatter it."""
+    """A row with a failed run is left out, since the mean of the other runs would be biased."""
 
     def describe(table: Table) -> Json:
         found = {row: [results.get(recipe, row) for recipe in row.recipes] for row in table.rows}

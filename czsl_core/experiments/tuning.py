@@ -1,4 +1,4 @@
-"""Choosing the linear probe's settings on validation, so that it is a fair figure to beat."""
+"""Tuning the linear probe on validation photos, so that it is a fair baseline."""
 
 from collections.abc import Collection
 from dataclasses import replace

@@ -11,10 +11,10 @@ from czsl_core.vocabulary import Pair
 
 @dataclass(frozen=True)
 class Cause:
-    """What did most to put a model's best pair above a rival.
+    """The main reason why a model ranked its top-1 pair above a competing pair.
 
-    `term`: the named term of the score, by `margin` logits. Otherwise the rival was not scored:
-    it is `absent` from the vocabulary, `filtered`, or `unlisted` on the shortlist.
+    `term`: the named term of the score favoured it by `margin` logits. Otherwise the competing pair
+    was not scored: it is `absent` from the vocabulary, `filtered`, or `unlisted` on the shortlist.
     """
 
     kind: Literal["term", "absent", "filtered", "unlisted"]

@@ -1,4 +1,4 @@
-"""Where a photo speaks for a word: each patch is shown to the model's last blocks on its own.
+"""Where a photo shows evidence for a word: each patch goes through the last blocks on its own.
 
 Gradients are the usual tool, but a ViT parks the whole photo's content in a few background
 tokens, and gradients point at those. Scored alone, such a token is one patch among many.
@@ -20,7 +20,7 @@ from czsl_core.scoring.embedded_pairs import EmbeddedPairs
 from czsl_core.scoring.pair_grid import primitive_tables
 from czsl_core.vocabulary import Pair
 
-_LEAST_BLOCKS = 2
+_MIN_BLOCKS = 2
 _BLUR_PATCHES = 0.8
 # Earlier blocks spread some of the object to every patch, so this share of them counts as none.
 _BACKGROUND_SHARE = 0.25
@@ -44,7 +44,7 @@ def word_evidence(predictor: Predictor, photo: Photo, pair: Pair) -> tuple[NDArr
 def _patches_alone(model: Model, photo: Photo) -> Embeddings:
     """Embeddings (P, D), as if each patch, with any class token, were a whole photo."""
     backbone, reads = model.backbone, model.method.reads
-    start = min({backbone.depth - _LEAST_BLOCKS, *reads} - {POOLED})
+    start = min({backbone.depth - _MIN_BLOCKS, *reads} - {POOLED})
     tokens = photo.features(backbone, [start])[start]
     patches = backbone.patches(tokens).transpose(0, 1)
     shared = tokens[:, : backbone.class_tokens].expand(len(patches), -1, -1)
@@ -53,7 +53,7 @@ def _patches_alone(model: Model, photo: Photo) -> Embeddings:
 
 
 def _backbone_contrasts(model: Model, patches: Embeddings, pair: Pair) -> Tensor:
-    """How far each word's own prompt leads the broad vocabulary's average, (2, P) in logits."""
+    """How far each word's own prompt leads the built-in vocabulary's mean, (2, P) in logits."""
     broad = primitive_tables(model.frozen, broad_vocabulary())
     words: dict[Kind, str] = {"attribute": pair[0], "object": pair[1]}
     directions = [model.frozen.prompts.table(k, [(words[k],)])[0] - broad[k].mean(0) for k in words]
@@ -63,15 +63,15 @@ def _backbone_contrasts(model: Model, patches: Embeddings, pair: Pair) -> Tensor
 def _learned_contrasts(predictor: Predictor, patches: Embeddings, pair: Pair) -> Tensor:
     """How far the pair's score falls, on average, with another word in each place, (2, P)."""
     own = predictor.model.method.vocabulary
-    rivals = [(a, pair[1]) for a in own.attributes], [(pair[0], o) for o in own.objects]
-    ids = np.unique(own.ids(rivals[0] + rivals[1]))
+    competing_pairs = [(a, pair[1]) for a in own.attributes], [(pair[0], o) for o in own.objects]
+    ids = np.unique(own.ids(competing_pairs[0] + competing_pairs[1]))
     scorer = predictor.task.scorer(EmbeddedPairs(predictor.resolver.grid(own), ids))
     scores = scorer.score(patches).logits
 
     def mean(pairs: list[Pair]) -> Tensor:
         return scores[:, ids.searchsorted(own.ids(pairs))].mean(1)
 
-    return torch.stack([mean([pair]) - mean(others) for others in rivals])
+    return torch.stack([mean([pair]) - mean(others) for others in competing_pairs])
 
 
 def _above_background(grid: NDArray) -> NDArray:

@@ -23,7 +23,7 @@ from czsl_core.methods.statistics import PairStatistics
 from czsl_core.vocabulary import MAX_SAVED_PAIRS, Pair, Vocabulary
 
 USUAL_WEIGHTS = {"nearness": 10.0, "words": 4.0, "name": 0.7}
-"""They suit SigLIP. Held-out photos then choose a factor for each."""
+"""These defaults suit SigLIP. A factor for each is then fitted on held-out photos."""
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,16 @@ class FewShot(Method):
 
     @cached_property
     def classifier(self) -> PairClassifier:
-        solution = self.statistics.solution or solve(self.statistics, self._names, self._rivals())
+        solution = self.statistics.solution or solve(
+            self.statistics, self._names, self._negatives()
+        )
         return PairClassifier(self.statistics, solution, self.backbone.device)
 
     def _names(self, pairs: Sequence[Pair]) -> Tensor:
         return self.backbone.logit_scale * self.prompts.table("pair", pairs)
 
-    def _rivals(self) -> list[Pair]:
-        """A pair's name is held against every other or, to keep the time linear, a sample."""
+    def _negatives(self) -> list[Pair]:
+        """The negatives for a pair's name: all other pairs or, to save time, a sample."""
         words = self.vocabulary
         if len(words) <= MAX_SAVED_PAIRS:
             return words.pairs(np.arange(len(words)))

@@ -1,4 +1,4 @@
-"""The linear probe: what a practical person would try first, and so the figure to beat.
+"""The linear probe: the simplest practical method, and so the baseline to beat.
 
 score = log p(attribute) + log p(object) + a share of zero-shot's logit, where each probability is
 a logistic regression on the frozen embedding.

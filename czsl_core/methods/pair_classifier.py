@@ -1,7 +1,7 @@
 """Scoring pairs from the statistics of their training photos, in closed form.
 
 Two linear models of the frozen embedding: discriminant analysis of the pairs, and a least-squares
-probe of the words. Time and memory are linear in the number of trained pairs.
+probe of the words. Time and memory are linear in the number of seen pairs.
 """
 
 from collections.abc import Callable, Sequence
@@ -19,7 +19,7 @@ from czsl_core.vocabulary import Pair, Vocabulary
 # The prior variance of each term of a pair's mean, where one photo's noise has a variance of 1.
 _COMMON, _ATTRIBUTE, _OBJECT, _PAIR = 10.0, 0.3, 1.0, 0.3
 _WORD_PENALTY = 0.1
-# On its own photos, a pair's name may trail another's by this many logits before it is lifted.
+# On its own photos, a pair's name may trail another's by this many logits before it gets an offset.
 _NAME_SLACK = 1.0
 _PAIRS_AT_ONCE = 4_096
 
@@ -36,7 +36,7 @@ class PairRows:
 class PairClassifier:
     """A pair's mean is taken to be common + attribute + object + a term of its own.
 
-    The terms are fitted by ridge regression. So "red hat" learns from every red thing and every
+    The terms are fitted by ridge regression. So "red hat" learns from every red object and every
     hat, and a pair with no photo has a mean too.
     """
 
@@ -63,7 +63,7 @@ class PairClassifier:
         self._probes = [
             _with_empty_row(part).to(device) for part in solution["probe"].split(counts)
         ]
-        self._lifts = pad(solution["lifts"], (0, 1)).to(device)
+        self._lifts = pad(solution["name_offsets"], (0, 1)).to(device)
 
     def rows(self, vocabulary: Vocabulary, ids: NDArray[np.int64]) -> PairRows:
         """For pairs of any words, which need not have had photos."""
@@ -95,21 +95,26 @@ class PairClassifier:
 
 
 def solve(
-    statistics: PairStatistics, names: Callable[[Sequence[Pair]], Tensor], rivals: Sequence[Pair]
+    statistics: PairStatistics, names: Callable[[Sequence[Pair]], Tensor], negatives: Sequence[Pair]
 ) -> Solution:
     """The part of a classifier that takes time. `names` gives zero-shot's weights for pairs."""
     words, word_of = _words_of(statistics)
     counts = [len(words.attributes), len(words.objects)]
     common, word_terms = _fit_means(statistics, word_of, counts)
     # A name such as "sku-114" means nothing to the backbone, and must not count against a pair.
-    rival_names, lifts = names(rivals).cpu(), []
+    negative_names, name_offsets = names(negatives).cpu(), []
     for start in range(0, len(word_of), _PAIRS_AT_ONCE):
         part = slice(start, start + _PAIRS_AT_ONCE)
         photos, own = statistics.means[part], names(statistics.pairs[part]).cpu()
-        gaps = (photos @ rival_names.T).amax(1) - (photos * own).sum(1)
-        lifts.append((gaps - _NAME_SLACK).clamp_min(0))
+        gaps = (photos @ negative_names.T).amax(1) - (photos * own).sum(1)
+        name_offsets.append((gaps - _NAME_SLACK).clamp_min(0))
     probe = _fit_word_probe(statistics, word_of, sum(counts))
-    return {"common": common, "words": word_terms, "probe": probe, "lifts": torch.cat(lifts)}
+    return {
+        "common": common,
+        "words": word_terms,
+        "probe": probe,
+        "name_offsets": torch.cat(name_offsets),
+    }
 
 
 def _words_of(statistics: PairStatistics) -> tuple[Vocabulary, Tensor]:

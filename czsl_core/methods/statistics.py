@@ -83,7 +83,7 @@ class PairStatistics:
 
     @cached_property
     def whitened_means(self) -> tuple[Tensor, Tensor]:
-        """With their squared lengths."""
+        """The whitened means, with their squared lengths."""
         means = self.whiten(self.means)
         return means, means.square().sum(1)
 

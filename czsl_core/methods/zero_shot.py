@@ -15,6 +15,6 @@ class ZeroShot(Method):
 
     @classmethod
     def of(cls, backbone: Backbone) -> "ZeroShot":
-        """It has no words of its own, and its wording does not follow any preset."""
+        """Zero-shot has no vocabulary of its own, and its prompt does not depend on any preset."""
         settings = Settings(method=ZERO_SHOT, words="offsets", templates=("a photo of",))
         return cls(backbone, Vocabulary((), ()), settings).to(backbone.device).eval()

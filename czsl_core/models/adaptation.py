@@ -40,7 +40,7 @@ class Adaptation:
     photos: PositiveInt
     """How many photos the estimate rests on."""
     out_of_distribution: NonNegativeInt
-    """How many more were left out."""
+    """How many more photos were left out as out of distribution."""
     sharpness: Annotated[float, Field(gt=0, le=1)]
     """A factor for the logits, which keeps the model as confident on average as it was before."""
     estimates: tuple[PairEstimate, ...]

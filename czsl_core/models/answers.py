@@ -1,4 +1,4 @@
-"""A model's answers for labelled photos, and what they add up to in plain words."""
+"""A model's predictions for labelled photos, and their accuracy in plain sentences."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence, Set
@@ -12,20 +12,20 @@ from czsl_core.vocabulary import Pair
 
 @dataclass(frozen=True)
 class Answer:
-    """What `predict` says of one labelled photo."""
+    """The prediction of `predict` for one labelled photo."""
 
     labels: tuple[Pair, ...]
     pair: Pair
     score: float
     sure: bool | None = None
-    """None where the answer is a benchmark's, and not `predict`'s."""
+    """Whether the prediction is confident. None if it is a benchmark's, and not `predict`'s."""
     familiar: bool = True
-    """The photo is like those that the model learned, so a high enough score makes it sure."""
+    """Whether the photo is in distribution, so that a high enough score makes it confident."""
     zero_shot: Pair | None = None
-    """The untrained backbone's answer."""
+    """The zero-shot prediction of the untrained backbone."""
     path: Path | None = None
     of_new_pair: bool = False
-    """The model that answered had been trained on none of the labelled pairs."""
+    """Whether all the labelled pairs were unseen for the model that made the prediction."""
     fields: dict[str, FieldScore] | None = field(default=None, hash=False)
     """None unless the labels are in fields."""
 
@@ -95,7 +95,7 @@ class Tally:
 
 @dataclass(frozen=True)
 class FirstAnswers:
-    """How often the first answer is right, on photos of trained pairs and of new ones."""
+    """Top-1 accuracy, on photos of seen pairs (`trained`) and of unseen pairs (`new`)."""
 
     overall: Tally
     trained: Tally | None
@@ -109,7 +109,7 @@ class FirstAnswers:
         return cls(Tally.of(answers, min_score), *parts)
 
     def accuracy(self, new_pairs: float) -> float:
-        """What to expect if this share of the photos shows a new pair."""
+        """The expected accuracy if this share of the photos shows an unseen pair."""
         if self.trained is None or self.new is None:
             return self.overall.accuracy
         return (1 - new_pairs) * self.trained.accuracy + new_pairs * self.new.accuracy
@@ -127,7 +127,7 @@ class PairResult:
     photos: int
     correct: int
     confused_with: Pair | None
-    """The commonest wrong answer for its photos."""
+    """The commonest wrong prediction for the pair's photos."""
 
     @property
     def accuracy(self) -> float:

@@ -1,4 +1,4 @@
-"""How often each field of a catalogue is answered rightly, and how often it is filled."""
+"""The accuracy, coverage and precision of each field of a catalogue."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,7 +20,7 @@ class ValueTally:
     photos: int
     recalled: int
     taken_for: dict[str, int]
-    """The wrong best values that they got, the commonest first."""
+    """The wrong top-1 values that were predicted for them, the commonest first."""
 
     @property
     def recall(self) -> float:
@@ -86,7 +86,7 @@ class FieldTally:
 
 @dataclass(frozen=True)
 class Judged:
-    """One photo's answer in one field."""
+    """One photo's prediction in one field."""
 
     said: FieldScore
     labels: set[str]
@@ -103,7 +103,7 @@ class FieldJudge:
     object_field: str = ""
 
     def fields_of(self, prediction: Prediction) -> dict[str, FieldScore]:
-        """A model that was not trained on a catalogue answers its objects' field with its pair."""
+        """A model that was not trained on a catalogue predicts the object field from its pair."""
         object_ = FieldScore(
             prediction.pairs[0].object, prediction.objects[0].score, prediction.sure
         )
@@ -112,7 +112,7 @@ class FieldJudge:
         }
 
     def field_of(self, answer: Answer) -> str:
-        """The field that the answer's best pair is about, if it is judged by field."""
+        """The field that the prediction's top-1 pair is about, if it is judged by field."""
         return "" if answer.fields is None else self.group_of.get(answer.pair[0], "")
 
     def judge(
@@ -133,7 +133,7 @@ class FieldJudge:
         return [each for a in answers for each in self.judge(a.labels, a.fields).values()]
 
     def with_labelled_pair(self, answers: Iterable[Answer]) -> list[Answer]:
-        """The answers whose best pair can be judged, since both its fields are labelled."""
+        """The predictions whose top-1 pair can be judged, since both its fields are labelled."""
         return [
             answer
             for answer in answers
@@ -142,7 +142,7 @@ class FieldJudge:
         ]
 
     def by_label(self, answer: Answer) -> Iterator[Answer]:
-        """An answer for each labelled pair, which names the object with that pair's own field."""
+        """A prediction for each labelled pair: the object, with the value of that pair's field."""
         if answer.fields is None:
             yield answer
             return

@@ -83,7 +83,7 @@ class Model:
 
     @cached_property
     def frozen(self) -> ZeroShot:
-        """The untrained model, which answers for words that this one never learned."""
+        """The untrained model, which scores the words that this one was never trained on."""
         frozen = ZeroShot.of(self.backbone)
         frozen.prompts.saved_text = self.method.prompts.saved_text
         return frozen

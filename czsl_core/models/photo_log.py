@@ -23,7 +23,7 @@ class StoredFold:
     attributes: tuple[str, ...]
     objects: tuple[str, ...]
     withheld: tuple[Pair, ...]
-    """The model's trained pairs that this fold had no photo of."""
+    """The model's seen pairs that this fold had no photo of."""
     scores: BestScores
     zero_shot: BestScores = field(default_factory=dict)
 
@@ -34,9 +34,9 @@ class StoredFold:
 @dataclass(frozen=True)
 class HeldOutPredictions:
     held_out: dict[str, Answer] = field(default_factory=dict)
-    """`predict`'s answer for each photo, from a model that had not learned that photo."""
+    """Each photo's prediction by a model that was not trained on that photo."""
     withheld: dict[str, Answer] = field(default_factory=dict)
-    """The same for training photos, from a model that had learned no photo of their pair."""
+    """The same for training photos, from a model for which their pair was unseen."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +72,7 @@ class PhotoLog(HeldOutPredictions):
 
     @property
     def cross_validated(self) -> set[str]:
-        """The training photos that have an answer from before they were learned."""
+        """The training photos that have a held-out prediction."""
         return self.trained_on & (self.held_out.keys() | self.withheld.keys())
 
     @property

@@ -8,9 +8,9 @@ from czsl_core.methods.settings import Settings
 
 class Protocol(StrEnum):
     PUBLISHED = "published"
-    """The papers': every word of the dataset is learned, and closed-world AUC keeps the epoch."""
+    """The papers' protocol: every word is learned, and closed-world AUC selects the epoch."""
     VALIDATION = "validation"
-    """The data's own validation photos keep the epoch, and are never learned."""
+    """The data's own validation photos select the epoch, and are never trained on."""
     CROSS_VALIDATION = "cross-validation"
     """The model learns every training photo, and others are trained without some to measure it."""
 

@@ -34,7 +34,7 @@ FilterKind = Literal["none", "known", "similarity", "specificity", "plausibility
 Figures = dict[str, float | None]
 Share = Annotated[float, Field(ge=0, le=1)]
 BALANCED = 0.5
-_LEAST_SHARE = 1e-6
+_MIN_SHARE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class ConfidenceThresholds:
     pair: FiniteFloat = 0.0
     object: FiniteFloat = 0.0
     new_pair: FiniteFloat | None = None
-    """In place of `pair`, where the best pair had no training photo."""
+    """The threshold that replaces `pair` when the top-1 pair is unseen."""
 
     def of_pair(self, *, seen: bool) -> float:
         return self.pair if seen or self.new_pair is None else self.new_pair
@@ -56,7 +56,7 @@ class AddedPair:
 
     pair: Pair
     radius: Annotated[FiniteFloat, Field(gt=0)]
-    """It can win a photo up to this squared distance from its mean."""
+    """The pair can be predicted for a photo up to this squared distance from its mean."""
     is_new: bool
     """The weights were trained on no photo of it."""
 
@@ -67,14 +67,14 @@ class Calibration:
 
     temperature: Annotated[FiniteFloat, Field(gt=0)] = 1.0
     bias: FiniteFloat = 0.0
-    """What suits the unseen pairs' scores when half of the photos show such a pair."""
+    """The bias on the unseen pairs' logits when half of the photos show an unseen pair."""
     new_pairs: Share = BALANCED
-    """The share of the photos that are expected to."""
+    """The share of the photos that are expected to show an unseen pair."""
     branch_weights: dict[str, FiniteFloat] = field(default_factory=dict)
     """A factor for any of the method's terms."""
     thresholds: ConfidenceThresholds | None = None
     field_thresholds: dict[str, FiniteFloat] = field(default_factory=dict)
-    """The score from which each field is filled."""
+    """The confidence threshold above which each field is filled."""
     other_value_thresholds: dict[str, FiniteFloat] = field(default_factory=dict)
     """For each field whose cells may hold several values, the same for those after the best."""
     headline_field: str = ""
@@ -82,23 +82,27 @@ class Calibration:
     max_distance: FiniteFloat | None = None
     """A photo further than this from every seen pair's mean is out of distribution."""
     max_new_pair_distance: FiniteFloat | None = None
-    """In its place where the prediction is an unseen pair, whose photos lie further off."""
+    """The distance that applies when the top-1 pair is unseen, as its photos lie further off."""
     ood_distance_factor: FiniteFloat = 1.3
-    """Within so many times that distance, `auto` keeps the model's words whatever they mean."""
+    """Within this multiple of that distance, `auto` keeps the model's own vocabulary, even if the
+    backbone does not recognise its objects.
+    """
     prior_weight: Annotated[FiniteFloat, Field(ge=0)] = 0.0
     """The weight of the prior over the built-in pairs."""
     zero_shot_weight: Share | None = None
     """If it is set, the model's words with no training photo keep zero-shot's probability, and
     zero-shot's logits have this weight among the other objects."""
     min_object_margin: float = 0.0
-    """For `auto` to use the model's words, other objects stay this far within their allowances."""
+    """The margin by which competing objects must stay within their allowances for `auto` to use the
+    model's own vocabulary.
+    """
     object_allowances: dict[str, FiniteFloat] = field(default_factory=dict)
     """The built-in objects that beat the model's own on its own photos, and by how many logits."""
 
     @property
     def unseen_offset(self) -> float:
         """The logits added to each unseen pair. By Bayes' rule, the share adds its log-odds."""
-        share = min(max(self.new_pairs, _LEAST_SHARE), 1 - _LEAST_SHARE)
+        share = min(max(self.new_pairs, _MIN_SHARE), 1 - _MIN_SHARE)
         return self.bias / self.temperature + math.log(share / (1 - share))
 
 
@@ -150,7 +154,7 @@ class Record:
     held_out: Tally | None = None
     """How `predict` did on validation photos, in cross-validation, or on added photos."""
     first_answers: FirstAnswers | None = None
-    """The same, apart for photos of trained pairs and of new ones."""
+    """The same, separately for photos of seen pairs and of unseen pairs."""
     fields: dict[str, FieldTally] = field(default_factory=dict)
     """The same for each field."""
     auto: dict[str, float | None] = field(default_factory=dict)

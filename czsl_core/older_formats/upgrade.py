@@ -13,8 +13,8 @@ from czsl_core.runtime.paths import assets_dir
 Json = dict[str, Any]
 
 FORMAT_1_SPLIT_FILE = "run/split.json"
-# Format 2 held a classifier's new pairs back about as far as this share of them would.
-_FORMAT_2_NEW_PAIRS = 0.02
+# Format 2 penalised a classifier's unseen pairs about as much as this expected share of them would.
+_FORMAT_2_UNSEEN_SHARE = 0.02
 # Up to format 3 this was a constant of the code, and applied to any model with composed words.
 _FORMAT_3_ZERO_SHOT_WEIGHT = 0.4
 _FORMAT_3_CALIBRATION_NAMES = {
@@ -38,7 +38,7 @@ class Blend:
 
 
 def upgrade_record(stored: Json) -> Json:
-    """A config.json of any format as the current one, with the same answers."""
+    """Convert a config.json of any format to the current one, keeping its predictions."""
     if stored["format_version"] < 3:
         stored = _as_format_3(stored)
     return _as_format_4(stored) if stored["format_version"] == 3 else stored
@@ -73,9 +73,9 @@ def _as_format_3(stored: Json) -> Json:
     if settings.get("vocabulary") == "broad":
         protocol = "general"
     if classifier:
-        log_odds = math.log(_FORMAT_2_NEW_PAIRS / (1 - _FORMAT_2_NEW_PAIRS))
+        log_odds = math.log(_FORMAT_2_UNSEEN_SHARE / (1 - _FORMAT_2_UNSEEN_SHARE))
         calibration["bias"] -= calibration["temperature"] * log_odds
-        calibration["new_pairs"] = _FORMAT_2_NEW_PAIRS
+        calibration["new_pairs"] = _FORMAT_2_UNSEEN_SHARE
     if method_share != 1:
         weights = classifier and {
             "nearness": classifier["nearness"],

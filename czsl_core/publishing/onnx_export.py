@@ -1,4 +1,4 @@
-"""A model as one ONNX file, from pixels to `predict`'s answers. docs/export.md has the format."""
+"""A model as one ONNX file, from pixels to predictions. docs/export.md has the format."""
 
 import json
 from functools import partial

@@ -1,4 +1,4 @@
-"""A checkpoint as it leaves the machine: without what tells of single training photos."""
+"""A checkpoint for sharing, without the data that reveals single training photos."""
 
 import json
 import logging
@@ -16,7 +16,7 @@ from czsl_core.vocabulary import Pair
 log = logging.getLogger(__name__)
 
 # The mean of two photos, with the stored directions of spread, gives back both.
-_LEAST_PHOTOS = 3
+_MIN_PHOTOS = 3
 # How far float16 can move the length of a stored mean.
 _ROUNDING = 1e-4
 _TO_UPLOAD_ALL = "Add --with-photo-data to upload the model as it is."
@@ -51,7 +51,7 @@ def _exposed_pairs(statistics: PairStatistics) -> list[Pair]:
     """The pairs whose mean gives a photo's embedding, alone or with another pair's."""
     counts, means = statistics.counts.double(), statistics.means.double()
     # Embeddings have unit length, and so has the mean of copies of one photo.
-    is_exposed = (counts < _LEAST_PHOTOS) | (means.norm(dim=1) > 1 - _ROUNDING)
+    is_exposed = (counts < _MIN_PHOTOS) | (means.norm(dim=1) > 1 - _ROUNDING)
 
     # A photo may have several attributes. If one pair's photos are another's and one more, the
     # two sums differ by that photo's embedding.
@@ -74,7 +74,7 @@ def _explain(exposed: list[Pair], record: Record) -> None:
         raise UserError(
             "Nothing was uploaded. This model predicts from each pair's mean embedding, and "
             f"{cause}: "
-            f"train it with {_LEAST_PHOTOS} or more different photos of each, or without them.",
+            f"train it with {_MIN_PHOTOS} or more different photos of each, or without them.",
             hint=_TO_UPLOAD_ALL,
         )
     log.warning(

@@ -55,7 +55,7 @@ def push_model(
         url = api.create_repo(repo, private=not public, exist_ok=True)
         stale = _stale_files(api, repo, "model", upload, private=private, overwrite=overwrite)
         _commit(api, repo, "model", upload, stale)
-        _say_who_can_read(api, repo, "model")
+        _log_visibility(api, repo, "model")
     return str(url)
 
 
@@ -93,11 +93,11 @@ def deploy_space(
         selected = api.get_space_variables(repo).get(MODEL_VARIABLE)
         if selected is None or selected.value != model:
             api.add_space_variable(repo, MODEL_VARIABLE, model)
-        _say_who_can_read(api, repo, "space")
+        _log_visibility(api, repo, "space")
     return str(url)
 
 
-def _say_who_can_read(api: HfApi, repo: str, kind: str) -> None:
+def _log_visibility(api: HfApi, repo: str, kind: str) -> None:
     if api.repo_info(repo, repo_type=kind).private:
         log.info("%s is private. Its settings on the Hub can make it public.", repo)
     else:

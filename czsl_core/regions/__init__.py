@@ -1,1 +1,1 @@
-"""Finding the things in a photo, and answering for each one."""
+"""Detecting the objects in a photo, and predicting for each one."""

@@ -1,4 +1,4 @@
-"""What a detector proposes, and which of its boxes are worth an answer."""
+"""What a detector proposes, and which of its boxes are worth a prediction."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -9,17 +9,17 @@ from PIL import Image
 from czsl_core.data.boxes import Box
 
 # A speck covers less than this share of the photo, or has a side of fewer pixels.
-_LEAST_SHARE, _LEAST_SIDE = 0.005, 16
-# Two boxes show one thing if they overlap this much, as intersection over union,
+_MIN_SHARE, _MIN_SIDE = 0.005, 16
+# Two boxes show one object if they overlap this much, as intersection over union,
 _SAME_PLACE = 0.5
 # or if they have one name, and this much of the smaller lies inside the larger.
 _INSIDE = 0.8
-_LEAST_OF_BEST = 0.3
+_MIN_SHARE_OF_BEST = 0.3
 """A box whose score is below this share of the best one's is mostly background."""
-_LEAST_OF_GROUP = 0.5
-"""A box with this share of the score of one around it is a thing, and not just a part."""
+_MIN_SHARE_OF_GROUP = 0.5
+"""A box with this share of the score of one around it is an object, and not just a part."""
 _SIZE_POWER = 0.25
-"""How much a box's area counts beside its score, in choosing the main things."""
+"""How much a box's area counts beside its score, in choosing the main objects."""
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,11 @@ Detector = Callable[[Image.Image, Sequence[str]], Iterable[Detection]]
 """From a picture, and the names of the objects to look for, to boxes in the picture's pixels."""
 
 
-def main_things(detections: Iterable[Detection], size: tuple[int, int]) -> list[Detection]:
-    """One box a thing and no specks, with the large and sure ones first."""
+def main_objects(detections: Iterable[Detection], size: tuple[int, int]) -> list[Detection]:
+    """One box per object and no specks, with the large and high-scoring boxes first."""
     visible = [each for each in detections if not _is_speck(each.box, size)]
-    least_score = _LEAST_OF_BEST * max((each.score for each in visible), default=0)
-    likely = [each for each in visible if each.score >= least_score]
+    threshold = _MIN_SHARE_OF_BEST * max((each.score for each in visible), default=0)
+    likely = [each for each in visible if each.score >= threshold]
     kept: list[Detection] = []
     for each in sorted(likely, key=_prominence, reverse=True):
         if not _is_group(each, likely) and not any(_is_double(each, other) for other in kept):
@@ -64,17 +64,17 @@ def _prominence(detection: Detection) -> float:
 
 def _is_speck(box: Box, size: tuple[int, int]) -> bool:
     left, top, right, bottom = box
-    is_thin = min(right - left, bottom - top) < _LEAST_SIDE
-    return is_thin or area(box) < _LEAST_SHARE * size[0] * size[1]
+    is_thin = min(right - left, bottom - top) < _MIN_SIDE
+    return is_thin or area(box) < _MIN_SHARE * size[0] * size[1]
 
 
 def _is_group(whole: Detection, others: list[Detection]) -> bool:
-    """Whether it holds two separate things of its name, as the box of a row of bottles does."""
+    """Whether a box holds two separate objects of its name, as that of a row of bottles does."""
     members = [
         each.box
         for each in others
         if each.name == whole.name
-        and each.score >= _LEAST_OF_GROUP * whole.score
+        and each.score >= _MIN_SHARE_OF_GROUP * whole.score
         and area(each.box) < area(whole.box) / 2
         and are_nested(each.box, whole.box)
     ]

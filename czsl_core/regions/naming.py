@@ -1,4 +1,4 @@
-"""From a photo to an answer for each of its main things."""
+"""From a photo to a prediction for each of its main objects."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
@@ -13,15 +13,15 @@ from czsl_core.data.broad_words import broad_vocabulary, broad_words
 from czsl_core.data.word_lists import read_vocabulary
 from czsl_core.photo import Photo
 from czsl_core.prediction import Prediction
-from czsl_core.regions.detection import Detector, are_nested, area, main_things
+from czsl_core.regions.detection import Detector, are_nested, area, main_objects
 from czsl_core.vocabulary import Vocabulary, clean_words
 
 MAX_REGIONS = 8
-_NOT_THINGS = ("room", "way", "land", "water", "sky", "hair")
-"""The kinds of broad objects that get no box."""
+_SCENERY_KINDS = ("room", "way", "land", "water", "sky", "hair")
+"""The kinds of built-in objects that get no box."""
 TRIED_A_REGION = 3
-"""A model of the user's own passes over the things that it does not know, so more are tried."""
-_LEAST_TO_OVERRULE = 0.5
+"""A user's own model skips the objects that it does not know, so more boxes are tried."""
+_MIN_SCORE_TO_OVERRULE = 0.5
 """The score that an object needs, if it is not the one that the detector saw."""
 KEPT_SIDE = 448
 """A part of a large photo is reduced to no less than this, to save memory."""
@@ -30,15 +30,15 @@ Named = tuple[Photo, Prediction]
 
 
 def objects_to_find(own_objects: Sequence[str], options: dict[str, Any]) -> tuple[str, ...]:
-    """The objects that the user typed, or else everyday things and the model's own objects.
+    """The objects that the user typed, or else everyday objects and the model's own objects.
 
     A shop's own words may mean nothing to the detector, which still finds a shoe or a bottle.
     """
-    return _typed_objects(options) or tuple(dict.fromkeys([*everyday_things(), *own_objects]))
+    return _typed_objects(options) or tuple(dict.fromkeys([*everyday_objects(), *own_objects]))
 
 
 def uses_own_words(own_objects: Sequence[str], options: dict[str, Any]) -> bool:
-    """If so, only the things that the model knows are kept."""
+    """If so, only the objects that the model knows are kept."""
     chose_words = _typed_objects(options) or options.get("vocabulary") == "broad"
     return bool(own_objects) and not chose_words
 
@@ -49,52 +49,52 @@ def objects_meant_by(name: str) -> set[str]:
     return people if name in people else {name}
 
 
-def everyday_things() -> list[str]:
+def everyday_objects() -> list[str]:
     return [*(word for word in broad_vocabulary().objects if word not in _scenery()), "person"]
 
 
 def cut_things(
     photo: Photo, picture: Image.Image, detector: Detector, names: Sequence[str]
 ) -> Iterator[Photo]:
-    """Each main thing of the photo's full picture, or of its box, the most prominent first."""
+    """Each main object of the photo's full picture, or of its box, the most prominent first."""
     searched, x, y = picture, 0, 0
     if photo.box and (inside := clamped(photo.box, picture.size)):
         searched, x, y = picture.crop(inside), inside[0], inside[1]
-    for found in main_things(detector(searched, names), searched.size):
+    for found in main_objects(detector(searched, names), searched.size):
         left, top, right, bottom = found.box
-        thing = photo.cut((x + left, y + top, x + right, y + bottom), picture)
-        thing.detected_as = found.name
-        thing.shrink(KEPT_SIDE)
-        yield thing
+        crop = photo.cut((x + left, y + top, x + right, y + bottom), picture)
+        crop.detected_as = found.name
+        crop.shrink(KEPT_SIDE)
+        yield crop
 
 
-def name_things(
-    things: Iterator[Photo],
+def predict_crops(
+    crops: Iterator[Photo],
     predict_each: Callable[[Sequence[Photo]], list[Prediction]],
     max_regions: int,
     *,
     in_own_words: bool,
 ) -> list[Named]:
-    """The first things with their predictions, without blurs and repeats."""
+    """The first crops with their predictions, without blurred boxes and duplicates."""
     if in_own_words:
-        tried = islice(things, TRIED_A_REGION * max_regions)
-        things = (each for each in tried if predict_each([each])[0].vocabulary == "model")
-    first = list(islice(things, max_regions))
+        tried = islice(crops, TRIED_A_REGION * max_regions)
+        crops = (each for each in tried if predict_each([each])[0].vocabulary == "model")
+    first = list(islice(crops, max_regions))
     named = list(zip(first, predict_each(first), strict=True))
     if not in_own_words:
-        named = [(thing, answer) for thing, answer in named if _is_a_thing(thing, answer)]
+        named = [(crop, answer) for crop, answer in named if _shows_an_object(crop, answer)]
     return _without_repeats(named)
 
 
-def _agrees(thing: Photo, answer: Prediction) -> bool:
-    return answer.pairs[0].object in objects_meant_by(thing.detected_as or "")
+def _agrees(crop: Photo, answer: Prediction) -> bool:
+    return answer.pairs[0].object in objects_meant_by(crop.detected_as or "")
 
 
-def _is_a_thing(thing: Photo, answer: Prediction) -> bool:
+def _shows_an_object(crop: Photo, answer: Prediction) -> bool:
     """A blurred box looks like sky, or a little like anything."""
-    if _agrees(thing, answer):
+    if _agrees(crop, answer):
         return True
-    is_clear = answer.objects[0].score >= _LEAST_TO_OVERRULE
+    is_clear = answer.objects[0].score >= _MIN_SCORE_TO_OVERRULE
     return is_clear and answer.pairs[0].object not in _scenery()
 
 
@@ -104,10 +104,10 @@ def _without_repeats(named: list[Named]) -> list[Named]:
     overruled = [each for each in named if not _agrees(*each)]
     overruled.sort(key=lambda each: area(_box_of(each[1])))
     kept: dict[Photo, Prediction] = {}
-    for thing, answer in agreed + overruled:
+    for crop, answer in agreed + overruled:
         if not any(_repeats(answer, other) for other in kept.values()):
-            kept[thing] = answer
-    return [(thing, answer) for thing, answer in named if thing in kept]
+            kept[crop] = answer
+    return [(crop, answer) for crop, answer in named if crop in kept]
 
 
 def _repeats(answer: Prediction, other: Prediction) -> bool:
@@ -122,7 +122,7 @@ def _box_of(answer: Prediction) -> Box:
 
 @cache
 def _scenery() -> set[str]:
-    return {word for kind in _NOT_THINGS for word in broad_words().objects[kind]}
+    return {word for kind in _SCENERY_KINDS for word in broad_words().objects[kind]}
 
 
 def _typed_objects(options: dict[str, Any]) -> tuple[str, ...]:

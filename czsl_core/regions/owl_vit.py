@@ -24,7 +24,7 @@ from czsl_core.runtime import progress
 REPO = "google/owlvit-base-patch32"
 _FILES = ("vocab.json", "merges.txt", "tokenizer_config.json", "model.safetensors")
 _PROMPT = "a photo of a {}"
-_LEAST_SCORE = 0.1
+_MIN_SCORE = 0.1
 _loading = threading.Lock()
 
 
@@ -59,7 +59,7 @@ class OwlVit:
             for box, name, score in zip(
                 boxes.tolist(), named.tolist(), scores.tolist(), strict=True
             )
-            if score >= _LEAST_SCORE
+            if score >= _MIN_SCORE
         ]
 
     def patches(self, picture: Image.Image) -> Tensor:

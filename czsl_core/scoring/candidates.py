@@ -99,7 +99,7 @@ class Request:
     high: float | None = None
     """Thresholds to use in place of the validated ones."""
     new_pairs: float | None = None
-    """The share of photos that show an unseen pair, in place of the model's. 0 is "known"."""
+    """The expected share of photos of unseen pairs, in place of the model's. 0 is "known"."""
     min_score: float | None = None
     """The threshold of a confident prediction, in place of the validated one."""
     exhaustive: bool | None = None
@@ -153,7 +153,7 @@ class Resolver:
         grid = self.grid(words)
         kept = self.kept(words, choice)
         if is_default and name == "model" and not grid.needs_no_text_tower:
-            # Each added product multiplies the grid with pairs that are held back anyway.
+            # Each added product would multiply the grid by pairs that are penalised anyway.
             kept = kept & (words.seen_mask | ~grid.has_added_word)
         return Candidates(name, grid, choice.kind, kept, np.flatnonzero(kept))  # type: ignore[arg-type]
 

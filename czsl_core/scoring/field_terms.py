@@ -37,10 +37,11 @@ class Headline:
 
 
 class UnseenCombinations:
-    """Raises each value of the headline field by the chance that it would be new for the object.
+    """Raises each value of the headline field by the chance that it is unseen for the object.
 
-    Training takes the object for evidence of the value, so a sweater is hardly ever called green if
-    none was. The offset is the same for every object, so the objects are not reordered.
+    Training treats the object as evidence for the value, so a sweater is hardly ever called green
+    if no training sweater was. The offset is the same for every object, so the objects are not
+    reordered.
     """
 
     name = BALANCE

@@ -15,9 +15,12 @@ from czsl_core.prediction import FieldScore, GroupScore
 from czsl_core.vocabulary import UNGROUPED, Vocabulary, plain_word
 
 _MIN_SHARE = 0.1
-"""Of the object's probability, so that a dog is given no material, however clearly one leads."""
+"""The minimum share of the object's probability.
+
+It keeps a dog from being given a material, however clearly one material leads.
+"""
 _DEFAULT_THRESHOLD = 0.5
-"""Of the group's probability."""
+"""The minimum share of the group's probability."""
 _TYPED_THRESHOLD = 0.9
 """Zero-shot is overconfident among values that a user typed."""
 # For each built-in group, the score from which 85% were right on validation photos, so that 80%
@@ -143,7 +146,8 @@ class FieldReader:
     def description(self, reading: FieldReading, row: int) -> list[GroupScore]:
         """One photo's confident attributes, the likeliest first.
 
-        Without fitted thresholds, nothing is said if even that one is in doubt.
+        Without fitted thresholds, the list is empty if even the top-1 pair's attribute is not
+        confident.
         """
         order = reading.shares[row].argsort(descending=True, stable=True).tolist()
         words, scores, is_confident = (values[row].tolist() for values in reading[:3])

@@ -27,7 +27,7 @@ class Filter:
 
     @property
     def median(self) -> float:
-        """Of the pairs that a threshold can drop."""
+        """The median value of the pairs that a threshold can drop."""
         judged = self.values[~self.seen & ~np.isnan(self.values)]
         return float(np.median(judged)) if len(judged) else -np.inf
 

@@ -1,4 +1,4 @@
-"""Whether a photo is of the kind that a model, or a list of words, is about."""
+"""Whether a photo is in distribution for a model, or for a list of objects."""
 
 from collections.abc import Mapping
 from functools import lru_cache

@@ -22,10 +22,11 @@ _HALF_COUNTED = 10.0
 _UNSUITED, _FLOOR = 0.05, 5e-5
 _COLOUR_FLOOR = 0.03
 _SHARPNESS = 40.0
-_OBJECT_POWER, _LEAST_OBJECT_COUNT, _CLOTHING_SHARE = 1 / 3, 5, 0.02
+_OBJECT_POWER, _MIN_OBJECT_COUNT, _CLOTHING_SHARE = 1 / 3, 5, 0.02
 # A colour or a condition said of a person would be a judgement of their hair or body.
 _NEVER = -60.0
-# Training lends a dish its plate's colour and a street its cars', and gives a zebra a single one.
+# The training labels give a dish its plate's colour and a street its cars' colour, and give a zebra
+# a single colour.
 _UNDYED_KINDS, _TWO_TONED, _BORROWED_COLOUR = ("dish", "ingredient", "way"), ("zebra", "panda"), 3.0
 
 
@@ -34,7 +35,8 @@ def pair_prior(grid: PairGrid) -> Tensor:
     model, words, broad = grid.model, grid.vocabulary, grid.model.broad_vocabulary
     prior = log_prior(model, words)
     if words.objects[: len(broad.objects)] == broad.objects:
-        # Objects that were added to a model of the broad words come last, and have no prior.
+        # Objects that were added to a model of the built-in vocabulary come last, and have no
+        # prior.
         added = len(words.objects) - len(broad.objects)
         prior = prior + pad(_tables(model)[OBJECT_PRIOR], (0, added)).to(prior)
     return prior.flatten()
@@ -59,7 +61,10 @@ def _tables(model: Model) -> dict[str, Tensor]:
 
 @lru_cache(maxsize=4)
 def log_prior(model: Model, vocabulary: Vocabulary) -> Tensor:
-    """log p(attribute | object), (A, O). A word outside the broad ones takes after its nearest."""
+    """log p(attribute | object), (A, O).
+
+    A word outside the built-in vocabulary takes the values of the nearest built-in word.
+    """
     broad, frozen = model.broad_vocabulary, model.frozen
     table = _tables(model)[ATTRIBUTE_PRIOR].to(model.backbone.device, torch.float32)
     if vocabulary.same_words(broad):
@@ -80,12 +85,12 @@ def log_prior(model: Model, vocabulary: Vocabulary) -> Tensor:
 
 @cache
 def _object_log_prior() -> Tensor:
-    """A slight preference (O,) for the broad objects that people name often: bus over tram."""
+    """A slight preference (O,) for the built-in objects that people name often: bus over tram."""
     counts = torch.from_numpy(pair_counts()).view(-1, len(broad_vocabulary().objects)).sum(0)
     # Captions often name what a person wears, though the person is the photo's subject.
     worn = broad_words().objects["clothing"]
     counts[[broad_vocabulary().object_index[word] for word in worn]] *= _CLOTHING_SHARE
-    prior = _OBJECT_POWER * (counts + _LEAST_OBJECT_COUNT).log()
+    prior = _OBJECT_POWER * (counts + _MIN_OBJECT_COUNT).log()
     hair = broad_words().objects["hair"]
     prior[[broad_vocabulary().object_index[word] for word in hair]] = _NEVER
     return prior

@@ -15,7 +15,7 @@ _OBJECTS_WITH_FIELDS = 2
 
 
 def needs_shortlist(candidates: Candidates) -> bool:
-    """Pairs of the model's own words never do: they are all scored."""
+    """Whether a shortlist is needed. The pairs of the model's own vocabulary are all scored."""
     grid = candidates.grid
     is_large = len(grid.vocabulary) > MAX_EXHAUSTIVE_PAIRS
     return (

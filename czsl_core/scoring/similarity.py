@@ -1,4 +1,4 @@
-"""Feasibility from likeness to the seen pairs, after CompCos (Mancini and others, 2021)."""
+"""Feasibility from similarity to the seen pairs, after CompCos (Mancini and others, 2021)."""
 
 import numpy as np
 from numpy.typing import NDArray

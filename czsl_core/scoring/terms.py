@@ -169,10 +169,10 @@ class NewWords:
 
 
 class AddedWords:
-    """Holds back the pairs of words that were added after training.
+    """Penalises the pairs of words that were added after training.
 
-    Training lowered every trained word's score for the photos that it does not suit. An added
-    word had no such lesson, so it would take the photos of older pairs.
+    Training lowered every trained word's score on the photos that do not show it. An added word had
+    no such negatives, so without a penalty it would be predicted for the photos of older pairs.
     """
 
     name = ADDED_PHOTOS

@@ -113,7 +113,10 @@ class Task(ABC):
         """Fit the model's calibration on held-out photos, each step under the earlier ones."""
 
     def sort_answers(self, answers: Sequence[tuple[str, Answer]]) -> HeldOutPredictions:
-        """From the folds' answers with their photos' digests. A photo may have one of each kind."""
+        """Sort the folds' predictions, each with its photo's digest, into seen and unseen pairs.
+
+        A photo may have one as a seen pair and one as an unseen pair.
+        """
         return HeldOutPredictions(
             held_out={digest: answer for digest, answer in answers if not answer.of_new_pair},
             withheld={digest: answer for digest, answer in answers if answer.of_new_pair},

@@ -35,7 +35,8 @@ if TYPE_CHECKING:
     from czsl_core.evaluation.evaluator import Evaluator
 
 _ENOUGH_VALIDATION_PHOTOS = 300
-# A rejected photo loses every field, and each field has a threshold for its doubtful photos.
+# An out-of-distribution photo has no field filled, and each field also has its own confidence
+# threshold.
 _FALSE_REJECT_RATE = 0.01
 # In cross-validation on clothes and on shoes, these logits gained 10 to 29 points on withheld
 # combinations, and cost under 3 otherwise. A few hundred photos are too few to fit it each time.
@@ -117,7 +118,7 @@ class Fields(Task):
             yield Headline(pairs, headline)
 
     def in_distribution(self, model: Model, embeddings: Embeddings) -> InDistribution:
-        """A strange photo keeps the model's words too, so that every field still has a guess."""
+        """An out-of-distribution photo keeps the model's words too, so every field has a guess."""
         found = super().in_distribution(model, embeddings)
         if not model.record.calibration.headline_field:
             return found

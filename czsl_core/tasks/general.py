@@ -30,12 +30,14 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# Chosen on validation: less names ordinary scenes worse, and more misses the unusual pairs.
+# Chosen on validation. A lower weight is less accurate on ordinary scenes, and a higher one misses
+# unusual pairs.
 _PRIOR_WEIGHT = 1.0
 # The training photos favour a few subjects, and alone would call a kitchen a room and a kitten a
 # dog. So among the trained objects, zero-shot's logits have this weight.
 _ZERO_SHOT_WEIGHT = 0.4
-# The model answers for much that it had no photo of, so it rejects only the strangest photos.
+# The model is meant for many subjects that it had no training photo of, so it rejects only the
+# photos that are furthest out of distribution.
 _FALSE_REJECT_RATE = 0.01
 
 

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 _MANY_PHOTOS, _MANY_UNEVEN_PHOTOS = 1_000, 300
 _UNEVEN = 4
 """The commonest pair's photos, over the median pair's."""
-# A validation split with fewer unseen pairs cannot say alone how far to favour them.
+# A validation split with fewer unseen pairs than this is not enough to fit their bias.
 _CLOSED_FORM_UNSEEN_PAIRS, _NETWORK_UNSEEN_PAIRS = 5, 1
 
 

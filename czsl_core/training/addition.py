@@ -38,8 +38,9 @@ from czsl_core.vocabulary import Pair
 
 log = logging.getLogger(__name__)
 
-# An added pair's radius, in mean distances of its held-out photos. It is tight for a model with no
-# statistics of its earlier pairs, which cannot defend their own photos.
+# An added pair's radius, as a multiple of the mean distance of its held-out photos. It is smaller
+# for a model with no statistics of its earlier pairs, whose photos could otherwise be predicted as
+# the added pair.
 _RADIUS, _RADIUS_UNOPPOSED = 2.0, 1.15
 _DISTANCE_OF_ONE_PHOTO = 0.08
 

@@ -57,7 +57,7 @@ def _with_few_held_out(fold: Dataset) -> Dataset:
 
 
 def held_out_answers(folds: Folds, filter: FilterKind | None = None) -> list[tuple[str, Answer]]:
-    """Each photo's digest with `predict`'s answer, as a checkpoint keeps them."""
+    """Each photo's digest with its prediction, as a checkpoint stores them."""
     found = []
     for fold in map(_affordable_photos, folds):
         answers = fold.answers(fold.task.is_trained_beside_zero_shot, filter=filter or "auto")

@@ -37,8 +37,8 @@ from czsl_core.vocabulary import MAX_SAVED_PAIRS, Pair, Vocabulary, parse_groups
 
 log = logging.getLogger(__name__)
 
-# Until held-out photos say better: the temperature that suits summed probabilities, and a margin
-# that leaves room for near-synonyms among the broad objects.
+# The defaults until held-out photos give better values: the temperature that suits summed
+# probabilities, and a margin that leaves room for near-synonyms among the built-in objects.
 _PROBABILITY_TEMPERATURE, _MIN_OBJECT_MARGIN = 0.1, -4.0
 # More photos would add little to a pair's mean embedding.
 _MAX_PHOTOS_PER_MEAN = 20

@@ -48,7 +48,7 @@ def with_pairs(model: Model, pairs: Set[Pair], fields: Mapping[str, str]) -> Mod
 
 
 def _groups(model: Model, words: Vocabulary, fields: Mapping[str, str]) -> dict[str, str]:
-    """Where attributes have groups, a new one joins its column's, or the likest attribute's."""
+    """Where attributes have groups, a new one joins its column's, or the nearest attribute's."""
     old = model.method.vocabulary
     if not old.groups or words.attributes == old.attributes:
         return old.group_of

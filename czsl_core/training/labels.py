@@ -16,13 +16,13 @@ from czsl_core.methods.prompts import Kind, Words
 from czsl_core.methods.settings import Settings
 from czsl_core.vocabulary import Pair, Vocabulary
 
-_LEAST_PHOTOS_A_PAIR = 5
+_MIN_PHOTOS_PER_PAIR = 5
 
 
 class Labels:
-    """A step trains a photo towards one of its pairs, against the answers known to be false.
+    """A step trains a photo towards one of its pairs, against the classes known to be false.
 
-    With one pair a photo and no groups, every other answer is false, as in the papers.
+    With one pair per photo and no groups, every other class is a negative, as in the papers.
     """
 
     def __init__(
@@ -101,6 +101,6 @@ def with_shown_photos(dataset: Dataset, settings: Settings) -> Dataset:
         queue.sort(key=itemgetter(0))
         quota = round(settings.max_photos * len(queue) / len(photos))
         shown.update(photo.path for _, photo in queue[:quota])
-        shown.update(photo.path for turn, photo in queue if turn <= _LEAST_PHOTOS_A_PAIR)
+        shown.update(photo.path for turn, photo in queue if turn <= _MIN_PHOTOS_PER_PAIR)
     kept = (s for s in dataset.samples if s.split != "train" or s.path in shown)
     return replace(dataset, samples=tuple(kept))

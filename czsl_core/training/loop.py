@@ -26,7 +26,7 @@ from czsl_core.training.optimization import Optimization
 from czsl_core.training.run import START_AGAIN
 
 SECONDS_BETWEEN_SAVES = 300
-_LEAST_BATCH = 4
+_MIN_BATCH = 4
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Loop:
         photos_per_epoch = len(balance_sources(samples, np.random.default_rng(0)))
         self.batch_size = self.settings.batch_size
         if least := self.settings.least_steps:
-            self.batch_size = min(self.batch_size, max(_LEAST_BATCH, photos_per_epoch // least))
+            self.batch_size = min(self.batch_size, max(_MIN_BATCH, photos_per_epoch // least))
         self.steps_per_epoch = math.ceil(photos_per_epoch / self.batch_size)
         method.prompts.start_training()
         method.start_training(self.labels.targets([s.pair for s in samples], self.device))

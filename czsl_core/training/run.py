@@ -95,7 +95,7 @@ class Run:
         write_atomically(self._history_file, json.dumps(list(map(asdict, history)), indent=1))
 
     def check_free(self, *, resume: bool, overwrite: bool) -> None:
-        """Refuse to touch anyone's work unasked."""
+        """Refuse to replace existing files unless that was requested."""
         if resume and overwrite:
             raise UserError("Resuming a run and overwriting it contradict each other: ask for one.")
         if self.folder.is_file():

@@ -111,7 +111,7 @@ def _text_to_save(model: Model) -> text_store.Embeddings:
     primitives: list[Kind] = ["attribute", "object"]
     is_few_shot = isinstance(model.method, FewShot)
     method_kinds = {*model.method.kinds, *(primitives if is_few_shot else ())}
-    # The built-in objects tell an out-of-distribution photo.
+    # The built-in objects are needed to detect out-of-distribution photos.
     others = [(word,) for word in broad_vocabulary().objects]
     text = text_store.without_shipped(model.frozen.prompts.stored("object", others))
     for method, kinds in ((model.method, sorted(method_kinds)), (model.frozen, primitives)):

@@ -79,7 +79,7 @@ def test_each_photo_that_is_used_passes_the_frozen_tower_once(
 def test_a_sample_is_the_one_that_train_takes_and_holds_the_curves_photos(
     benchmark, tiny_dataset, tiny_settings, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr("czsl_core.training.labels._LEAST_PHOTOS_A_PAIR", 2)
+    monkeypatch.setattr("czsl_core.training.labels._MIN_PHOTOS_PER_PAIR", 2)
     sample = with_shown_photos(tiny_dataset, tiny_settings(max_photos=30)).photos("train")
     flags = "--methods", "few-shot", "--seeds", 0, "--worlds", "closed", "--photos-per-pair", 1
 

@@ -7,8 +7,8 @@ import czsl_core
 from czsl_core.errors import UserError
 from czsl_core.photo import Photo
 from czsl_core.prediction import PairScore, Prediction, WordScore
-from czsl_core.regions.detection import Detection, main_things
-from czsl_core.regions.naming import name_things
+from czsl_core.regions.detection import Detection, main_objects
+from czsl_core.regions.naming import predict_crops
 from tests.regions.shelf import ON_THE_SHELF, find_on_the_shelf
 
 
@@ -28,14 +28,14 @@ def test_doubles_specks_and_faint_boxes_go_and_the_prominent_come_first():
         Detection((0, 990, 1000, 1000), "pole", 0.9),
         Detection((600, 0, 1000, 1000), "wall", 0.15),
     ]
-    kept = main_things([other_wheel, *dropped, wheel, truck], (1000, 1000))
+    kept = main_objects([other_wheel, *dropped, wheel, truck], (1000, 1000))
     assert kept == [truck, wheel, other_wheel]
 
 
 def test_the_things_in_a_row_are_kept_and_the_rows_own_box_is_not():
     row = Detection((0, 0, 900, 300), "bottle", 0.5)
     bottles = [Detection((left, 0, left + 200, 300), "bottle", 0.4) for left in (0, 300, 600)]
-    assert main_things([row, *bottles], (1000, 1000)) == bottles
+    assert main_objects([row, *bottles], (1000, 1000)) == bottles
 
 
 def test_each_thing_gets_its_own_answer_and_box(model, shelf):
@@ -101,7 +101,7 @@ def kept_of(model, shelf, script, max_regions=8):
         things[-1].detected_as = detected_as
         pairs, objects = [PairScore("red", object_, score, False, {})], [WordScore(object_, score)]
         answers[box] = Prediction(None, pairs, [], objects, vocabulary, 1, None)
-    named = name_things(
+    named = predict_crops(
         iter(things),
         lambda photos: [replace(answers[photo.box], box=photo.box) for photo in photos],
         max_regions,

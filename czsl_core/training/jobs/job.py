@@ -63,7 +63,7 @@ class Status:
     seconds: float = 0.0
     """Since the latest start or resume."""
     rival: str = ""
-    """The name of the request's rival."""
+    """The name of the other model that the request trains for comparison."""
 
 
 class Job:

@@ -115,13 +115,13 @@ def _train_all(job: Job, reporter: Reporter) -> tuple[str, list[str]]:
     if request.rival is None:
         trained = _train(request, job.run, request.settings, reporter, title="")
         return _ending(trained.model.record), trained.summary()
-    rival_run = Run(job.out.with_name(request.rival.name))
+    other_run = Run(job.out.with_name(request.rival.name))
     summary = []
-    for run, settings in ((rival_run, request.rival.settings), (job.run, request.settings)):
+    for run, settings in ((other_run, request.rival.settings), (job.run, request.settings)):
         title = f"{run.folder.name}: "
         trained = _train(request, run, settings, reporter, title)
         summary += [title + sentence for sentence in trained.summary()[:2]]
-    return f"Finished training {rival_run.folder.name} and {job.out.name}.", summary
+    return f"Finished training {other_run.folder.name} and {job.out.name}.", summary
 
 
 def _train(
