@@ -29,7 +29,10 @@ _BATCH = 16
 
 
 class Classifier:
-    """It keeps a model's text embeddings, and nothing of any photo, so threads can share it."""
+    """Scores embeddings with one model.
+
+    It keeps text embeddings and no per-photo state, so threads can share it.
+    """
 
     def __init__(self, model: Model) -> None:
         self.model, self.task, self.resolver = model, task_of(model), Resolver(model)

@@ -18,7 +18,7 @@ class PairScore:
     branches: dict[str, float]
     """Each branch's own probability: of the pair, of its attribute or of its object."""
     new: bool = False
-    """It holds a word that the model never had a photo of, so the frozen backbone judged it."""
+    """Whether the pair has a word with no training photo, so that it was scored zero-shot."""
     terms: dict[str, float] = field(default_factory=dict)
     """What each branch and stage added to the pair's logit. The scores are its softmax."""
 

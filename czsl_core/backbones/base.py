@@ -253,7 +253,10 @@ class Backbone(ABC):
         return features
 
     def _in_parts(self, run: Callable[[Tensor], Features], batch: Tensor, tokens: int) -> Features:
-        """In a runtime, each thread takes a few photos through the run. Each has `tokens`."""
+        """Apply `run` to a batch of photos with `tokens` tokens each.
+
+        In a runtime, each thread takes a few of the photos.
+        """
         if self.runtime is None:
             return run(batch)
         per_thread = math.ceil(len(batch) / torch.get_num_threads())

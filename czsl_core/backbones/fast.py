@@ -25,7 +25,7 @@ _POST_OPERATIONS = {
 
 
 class OneDnnProduct:
-    """It adds the bias and applies the activation while each result is still in a register."""
+    """An int8 matrix product that fuses the bias and the activation, using oneDNN."""
 
     def __init__(self, levels: Tensor, steps: Tensor, bias: Tensor | None) -> None:
         self.weights = torch.ops.onednn.qlinear_prepack(levels, [196, levels.shape[1]])

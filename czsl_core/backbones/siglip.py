@@ -195,7 +195,7 @@ def _siglip_tokenizer(files: Pretrained) -> tuple[Callable[[str], list[int]], in
 
 
 def _gemma_tokenizer(files: Pretrained) -> tuple[Callable[[str], list[int]], int, int]:
-    """The same for SigLIP 2."""
+    """SigLIP 2's tokenizer function, the id that ends a text, and the padding's id."""
     from tokenizers import Tokenizer
 
     tokenizer = Tokenizer.from_file(str(files.find("tokenizer.json")))

@@ -35,7 +35,7 @@ def with_calibration_of(model: Model, folds: Folds) -> Folds:
 
 
 def with_inference_settings(model: Model, folds: Folds) -> Folds:
-    """The same, without the withheld pairs if the model will only be asked for seen ones."""
+    """The calibrated folds, without the withheld pairs if the model only predicts seen pairs."""
     found = []
     for fold in with_calibration_of(model, folds):
         if fold.model.method is not model.method and not predicts_unseen_pairs(model):

@@ -50,7 +50,7 @@ class Contents:
     unread: dict[Location, str] = field(default_factory=dict)
     """The locations that gave no photo, and why."""
     fingerprints: dict[Path, str] = field(default_factory=dict)
-    """For the file of each photo, including one that has gone missing from its row."""
+    """The fingerprint of each photo's file, including a file that has gone missing."""
     own_hashes: set[str] = field(default_factory=set)
     """The hashes of the files that were opened by path, and not uploaded."""
     row_memory: RowMemory = field(default_factory=dict)

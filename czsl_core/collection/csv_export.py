@@ -72,7 +72,7 @@ class PredictionTable:
         self._writer.writerow({k: as_text(v) if isinstance(v, str) else v for k, v in row.items()})
 
     def _path(self, image: str | Path) -> str:
-        """As a table of training data gives it: relative to the table, or else absolute."""
+        """The path as a table of training data gives it: relative to the table, or absolute."""
         if self._folder is None:
             return str(image)
         path = Path(image).absolute()
@@ -106,7 +106,7 @@ def predictions_csv(
     model: str = "",
     fields: Sequence[str] = (),
 ) -> bytes:
-    """The same table in memory, from each photo's name and its answer or error."""
+    """The table of predictions in memory, from each photo's name and its prediction or error."""
     text = io.StringIO()
     table = PredictionTable(text, model, fields=fields)
     for name, answer in answers:
@@ -152,7 +152,7 @@ def as_text(cell: str) -> str:
 
 
 def write_rows(stream: TextIO, rows: Iterable[Sequence[str]]) -> None:
-    """For rows of the user's own cells, among which a negative number must stay a number."""
+    """Write rows of the user's own cells, among which a negative number must stay a number."""
     # All quoted, so that a spreadsheet which splits at semicolons cannot start a cell mid-word.
     writer = csv.writer(stream, quoting=csv.QUOTE_ALL)
     for row in rows:

@@ -15,7 +15,7 @@ def table_key(name: str, collection_id: str, upload: str) -> str:
 
 
 class Decision(BaseModel, frozen=True):
-    """It is stored under the hash of the photo's bytes. Its labels are sorted."""
+    """A label that the user set, with its pairs sorted. It is stored under the photo's hash."""
 
     label: Label
     """Empty if the label was removed."""

@@ -41,7 +41,7 @@ def training_table(labels: CollectionLabels) -> bytes:
 
 
 def catalogue_table(fields: Sequence[CollectionLabels], object_column: str) -> bytes:
-    """The same with a column for each field. A photo has a row if any of its cells is known."""
+    """The confirmed labels, with a column for each field and a row for each labelled photo."""
     rows = [["image", object_column, *(labels.field for labels in fields), "split", "box"]]
     for photo in fields[0].photos:
         (file, box), known = file_and_box(photo), [_known(labels, photo) for labels in fields]
@@ -192,7 +192,7 @@ class _Download:
                 yield photo, self._placed(photo, changed)
 
     def _columns_of(self, table: UserTable) -> dict[int, Column]:
-        """By their positions, and without those that an earlier download added."""
+        """The table's columns by position, without those that an earlier download added."""
         header, at = table.manifest.table.header, table.manifest.layout.at
         columns = dict(enumerate(_numbered(header)))
         columns |= {at[role]: self._roles[role] for role in _ROLES if role in at}
@@ -203,7 +203,7 @@ class _Download:
         return {position: column for position, column in columns.items() if column[0] not in added}
 
     def _word_cells(self, pairs: Sequence[Pair]) -> Cells:
-        """For pairs of one object."""
+        """The label cells for some pairs that share one object."""
         return {
             self._roles["attribute"]: cell_of([attribute for attribute, _ in pairs])
             if pairs
@@ -228,7 +228,10 @@ class _Download:
         return not (is_absolute and (table.is_download or self._is_uploaded(photo)))
 
     def _address(self, photo: Path) -> str:
-        """It names no folder of the app's, and holds after the opened folder has moved."""
+        """The photo's path for the download.
+
+        It names no folder of the app's, and stays valid after the opened folder has moved.
+        """
         file = file_of(photo)  # A box has columns of its own.
         if self._folder and any(map(file.is_relative_to, (self._folder, self._opened))):
             return photo_cell(Path(os.path.relpath(file, self._folder)).as_posix())

@@ -51,12 +51,15 @@ class Origin:
         )
 
     def with_columns(self, fields: Sequence[str], object_column: str) -> "Origin":
-        """It goes on with the same field, if that is still among them."""
+        """A copy with these columns. The current field is kept if it is still among them."""
         field = self.field if self.field in fields else next(iter(fields), "")
         return replace(self, fields=tuple(fields), field=field, object_column=object_column)
 
     def with_upload(self, upload: str) -> "Origin":
-        """One that is sent again counts as the latest, unless the others were added to it."""
+        """A copy with this upload.
+
+        An upload that is sent again counts as the latest, unless the others were added to it.
+        """
         if not self.path and self.uploads[:1] == (upload,):
             return self
         return replace(self, uploads=(*(each for each in self.uploads if each != upload), upload))
@@ -65,7 +68,7 @@ class Origin:
         return replace(self, name=path.name, path=str(path))
 
     def marked(self, hashes: Collection[str]) -> "Origin":
-        """With the photos that are at its path now."""
+        """A copy that records a sample of the photos that are at its path now."""
         if not self.path or not hashes:
             return self
         marks = tuple(heapq.nsmallest(_MARKS, hashes))

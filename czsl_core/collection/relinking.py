@@ -167,7 +167,7 @@ def _links(table: UserTable) -> list[_Link]:
 
 
 def _digest(table: UserTable, link: _Link) -> str:
-    """It ignores the order of the rows and of the columns."""
+    """A digest of the link's rows, which ignores the order of the rows and of the columns."""
     cells = sorted({cell for at in link.rows for cell in table.rows[at][0].cells if cell})
     return hashlib.sha256(ascii(cells).encode()).hexdigest()[:8]
 

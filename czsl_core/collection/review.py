@@ -89,7 +89,7 @@ class Review:
     verdicts: list[Verdict]
     """Every label, with the likeliest to be wrong first."""
     duplicates: list[Duplicates]
-    """With those that straddle splits first."""
+    """The groups of near-duplicates, starting with those that are in several splits."""
 
     @property
     def suspects(self) -> list[Verdict]:

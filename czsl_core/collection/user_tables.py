@@ -98,7 +98,7 @@ class UserTable:
 
 
 def open_table(file: Path, columns: Columns) -> list[Manifest]:
-    """As training opens it, except that the attribute's or the object's column may be missing."""
+    """Open a table as training does, but allow a missing attribute or object column."""
     try:
         return open_manifests(file, columns)
     except MissingColumnError:

@@ -17,9 +17,9 @@ class BroadWords:
     """The content of assets/vocabularies/broad.json."""
 
     attributes: dict[str, list[str]]
-    """By group, such as colour or pose."""
+    """The attributes by group, such as colour or pose."""
     objects: dict[str, list[str]]
-    """By kind, such as animal or vehicle."""
+    """The objects by kind, such as animal or vehicle."""
     synonyms: dict[str, dict[str, str]]
     """Under "attribute" and "object", the listed word for each other spelling."""
     suits: dict[str, list[str]]

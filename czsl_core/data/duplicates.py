@@ -38,7 +38,7 @@ def hash_photos(paths: Iterable[Path]) -> dict[Path, str]:
 
 
 def hash_files(paths: Iterable[Path]) -> dict[Path, str]:
-    """The same, except that a crop has the hash of its whole photo."""
+    """The content hash of each file that can be opened. A crop has its whole photo's hash."""
     return _by_file(hash_photos, paths)
 
 
@@ -115,7 +115,7 @@ def _components(signatures: NDArray[np.uint8]) -> list[int]:
 
 
 def _unit(signature: NDArray[np.uint8]) -> NDArray[np.float64]:
-    """Without its mean colour and its contrast."""
+    """The signature with its mean colour removed and its contrast normalised."""
     centred = signature - signature.mean(axis=(0, 1))
     return centred / np.linalg.norm(centred)
 

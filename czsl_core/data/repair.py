@@ -33,7 +33,7 @@ def repairs(content: bytes) -> list[bytes]:
 
 
 def _made_up_data(byte: int) -> bytes:
-    """With each of the eight restart markers, in case the cut came just before one."""
+    """Filler data with all eight restart markers, in case the file was cut just before one."""
     filler = bytes([byte]) * 64
     return filler + b"".join(bytes([0xFF, 0xD0 + number]) + filler for number in range(8))
 

@@ -31,7 +31,7 @@ def as_lines(items: Sequence[str], limit: int = 20) -> str:
 
 
 def encodable(text: object) -> str:
-    """With the bytes of a file name that are not UTF-8 as escapes, such as \\xf1."""
+    """The text, with any bytes of a file name that are not UTF-8 as escapes, such as \\xf1."""
     spelled = re.sub(r"[\udc80-\udcff]", lambda byte: f"\\x{ord(byte[0]) & 0xFF:x}", str(text))
     return spelled.encode(errors="backslashreplace").decode()
 

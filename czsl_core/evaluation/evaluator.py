@@ -213,7 +213,7 @@ class Evaluator:
 
     @property
     def can_predict_labels(self) -> bool:
-        """If not, the model lacks the data's words, and it predicts among a world's candidates."""
+        """Whether the model has the data's words. If not, it predicts among a world's pairs."""
         return self.dataset.is_catalogue or (self.model.trained and not self.grid.has_new_words)
 
     def predictions(self, **options: Any) -> Iterator[Prediction]:
@@ -262,7 +262,9 @@ class Evaluator:
         return choose_thresholds(filter, scored.raw(), scored.columns, scored.labels, scored.pairs)
 
     def resolve(self, choice: FilterChoice) -> FilterChoice:
-        """With the model's thresholds or, if it has none, some that validation chooses now."""
+        """The filter with the model's thresholds or, if it has none, with thresholds that are
+        chosen on validation now.
+        """
         choice = Resolver(self.model).resolve(choice, on_own_words=True)
         if not (choice.needs_thresholds and self.dataset.split("val")):
             return choice

@@ -37,7 +37,9 @@ def measure_each(
     *,
     adapt: bool = False,
 ) -> list[Result]:
-    """With `adapt`, two more follow: the first model adapted to all the photos, and to halves."""
+    """Each model's result. With `adapt`, two more follow: the first model adapted to all the
+    photos, and adapted to each half in turn.
+    """
     # Only adaptation gives a model the frequency filter.
     own = FilterChoice("none") if adapt and choice.kind == "frequency" else choice
     first = _Measurement(models[0], photos, world, own)
@@ -175,7 +177,9 @@ class _Measurement:
     def _metrics(
         self, scores: Sequence[StandardScores], answers: Sequence[Answer], key: str
     ) -> Metrics:
-        """From the scores if they cover the photos, else as recorded under `key` if that does."""
+        """The metrics from the scores if they cover the photos, or else those that were recorded
+        under `key`, if those do.
+        """
         if len(scores) > self.has_other_photos or not self.learned:
             return pooled_metrics(scores)
         is_whole = not self.has_other_photos and len(answers) == len(self.model.photos.held_out)

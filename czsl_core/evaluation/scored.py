@@ -54,7 +54,7 @@ class StandardScores:
 
 
 class Evaluation(StandardScores):
-    """The same, with the calibrated scores of the same candidates."""
+    """The standard scores, together with the calibrated scores of the same candidates."""
 
     def __init__(
         self,

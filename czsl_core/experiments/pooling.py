@@ -29,7 +29,7 @@ class Benchmark:
         }
 
     def resampled_aucs(self, difference: Json, side: str) -> list[list[float]]:
-        """Those of each seed of the difference's "first" or "second" row."""
+        """Each seed's resampled AUCs, for the difference's "first" or "second" row."""
         wanted = difference[side] | {"world": difference["world"]}
         row = next(row for row in difference["table"]["rows"] if wanted.items() <= row.items())
         name = result_name(

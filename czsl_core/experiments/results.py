@@ -19,7 +19,9 @@ class Measurement:
     """One run, measured on one split, in one world, with one filter."""
 
     figures: Figures
-    """Those of `czsl evaluate --json`: the standard six, the two accuracies, `ece` and `pairs`."""
+    """As in `czsl evaluate --json`: the six standard metrics, the two top-1 accuracies, `ece` and
+    `pairs`.
+    """
     resampled_aucs: list[float]
     device: str
     tuned: dict[str, float] = field(default_factory=dict)

@@ -64,7 +64,10 @@ class Encoding:
 
 
 class Method(nn.Module):
-    """As it stands, a model with one pair branch on the frozen tower. Its parameters all train."""
+    """The base class of methods.
+
+    By default it has one pair branch on the frozen tower, and all its parameters are trained.
+    """
 
     branches: tuple[str, ...] = ("pair",)
     warm_up_epochs = 0

@@ -29,7 +29,7 @@ class TokenSpace:
 
     @staticmethod
     def thin(tokens: Tensor) -> Tensor:
-        """From tokens (B, P, W) to enough of them (T, W) for `of`."""
+        """Subsample tokens (B, P, W) to as many (T, W) as `of` needs."""
         return tokens.flatten(0, 1)[::_TOKEN_STRIDE].clone()
 
     @classmethod

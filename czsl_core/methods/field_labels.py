@@ -24,7 +24,7 @@ class FieldLabels(NamedTuple):
 
 
 def field_labels(vocabulary: Vocabulary, labels: Labels) -> list[FieldLabels]:
-    """For each of the sorted groups, and then for the objects. Other words count as unknown."""
+    """The labels of each sorted group, and then of the objects. Other words count as unknown."""
     masks = []
     for place, index in enumerate((vocabulary.attribute_index, vocabulary.object_index)):
         mask = torch.zeros(len(labels), len(index), dtype=torch.bool)

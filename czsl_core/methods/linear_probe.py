@@ -70,7 +70,10 @@ class LinearProbe(Method):
             self._regress(field.role, examples, photos.numpy(), field.words[values].numpy())
 
     def _regress(self, role: str, examples: NDArray, photos: NDArray, targets: NDArray) -> None:
-        """From each label's photo and word. A photo with several words is shared between them."""
+        """Fit one regression from each label's photo and word.
+
+        A photo with several words is shared between them.
+        """
         from sklearn.linear_model import LogisticRegression
 
         if len(set(targets)) < 2:

@@ -66,7 +66,7 @@ class PairClassifier:
         self._lifts = pad(solution["name_offsets"], (0, 1)).to(device)
 
     def rows(self, vocabulary: Vocabulary, ids: NDArray[np.int64]) -> PairRows:
-        """For pairs of any words, which need not have had photos."""
+        """The table rows of these pairs, whose words need not have had training photos."""
         attributes = torch.tensor(
             [self.words.attribute_index.get(w, -1) for w in vocabulary.attributes]
         )

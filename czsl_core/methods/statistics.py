@@ -38,7 +38,10 @@ class PairStatistics:
 
     @classmethod
     def of(cls, embeddings: Tensor, labels: Sequence[Sequence[Pair]]) -> "PairStatistics":
-        """From unit embeddings (N, D) and each photo's labels, of which whole pairs count."""
+        """Compute the statistics from unit embeddings (N, D) and each photo's labels.
+
+        Only labels with both an attribute and an object count.
+        """
         stated = ((row, pair) for row, own in enumerate(labels) for pair in own if all(pair))
         photos, pairs = zip(*stated, strict=True)
         rows = embeddings.cpu()[list(photos)]

@@ -158,7 +158,7 @@ def build_model(
 
 
 def with_backbone(model: Model, backbone: Backbone) -> Model:
-    """The same model on a twin of its backbone, such as one in another runtime."""
+    """The same model on a copy of its backbone, such as one in another runtime."""
     if not model.trained:
         return replace(Model.zero_shot(backbone), name=model.name)
     text = model.method.prompts.saved_text

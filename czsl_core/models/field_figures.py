@@ -118,7 +118,7 @@ class FieldJudge:
     def judge(
         self, labels: Iterable[Pair], said: Mapping[str, FieldScore] | None
     ) -> dict[str, Judged]:
-        """For each field in which a photo with these labels has a value."""
+        """Judge the prediction in each field in which a photo with these labels has a value."""
         if said is None:
             return {}
         values = defaultdict(set)
@@ -160,7 +160,7 @@ class FieldJudge:
     def tallies(
         self, answers: Sequence[Answer], min_score: float | None = None
     ) -> dict[str, FieldTally]:
-        """With `min_score`, fields are filled from that score and not from their thresholds."""
+        """Each field's counts. `min_score` replaces the fields' own confidence thresholds."""
         photos = (self.judge(answer.labels, _refilled(answer, min_score)) for answer in answers)
         return {name: _tally(own) for name, own in by_field(photos).items()}
 

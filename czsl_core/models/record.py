@@ -76,7 +76,7 @@ class Calibration:
     field_thresholds: dict[str, FiniteFloat] = field(default_factory=dict)
     """The confidence threshold above which each field is filled."""
     other_value_thresholds: dict[str, FiniteFloat] = field(default_factory=dict)
-    """For each field whose cells may hold several values, the same for those after the best."""
+    """For each field whose cells may hold several values, the threshold of further values."""
     headline_field: str = ""
     """If it is set, the best pair takes its attribute from this field."""
     max_distance: FiniteFloat | None = None
@@ -154,9 +154,9 @@ class Record:
     held_out: Tally | None = None
     """How `predict` did on validation photos, in cross-validation, or on added photos."""
     first_answers: FirstAnswers | None = None
-    """The same, separately for photos of seen pairs and of unseen pairs."""
+    """The held-out top-1 accuracy, separately for photos of seen pairs and of unseen pairs."""
     fields: dict[str, FieldTally] = field(default_factory=dict)
-    """The same for each field."""
+    """The held-out accuracy, coverage and precision of each field."""
     auto: dict[str, float | None] = field(default_factory=dict)
     """If training chose the method, each contender's held-out accuracy; None if untried."""
     started_from: str = ""

@@ -10,7 +10,7 @@ from czsl_core.publishing.onnx_graph import OPSET
 
 
 class OnnxProduct:
-    """It only works while it is being traced."""
+    """An int8 matrix product as an ONNX operator. It only works while it is being traced."""
 
     def __init__(self, levels: Tensor, steps: Tensor, bias: Tensor | None) -> None:
         self.weights, self.steps, self.bias = levels.T.contiguous(), steps, bias

@@ -162,7 +162,7 @@ def _public_files(repo: str) -> list[str]:
 
 
 def _needed_files(names: list[str]) -> list[str]:
-    """Those that the loader reads. A repo often has the same weights in several formats."""
+    """The files that the loader reads. A repo often has the same weights in several formats."""
     weights = ["model.safetensors"]
     if weights[0] not in names:
         weights = ["model.safetensors.index.json", "model-*.safetensors"]

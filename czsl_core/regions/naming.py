@@ -38,7 +38,7 @@ def objects_to_find(own_objects: Sequence[str], options: dict[str, Any]) -> tupl
 
 
 def uses_own_words(own_objects: Sequence[str], options: dict[str, Any]) -> bool:
-    """If so, only the objects that the model knows are kept."""
+    """Whether the model uses its own vocabulary, so that only objects it knows are kept."""
     chose_words = _typed_objects(options) or options.get("vocabulary") == "broad"
     return bool(own_objects) and not chose_words
 

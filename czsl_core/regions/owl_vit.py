@@ -32,7 +32,7 @@ class OwlVit:
     """A `Detector`. Each patch of the picture proposes one box, with a score for each name."""
 
     side = 640
-    """It was trained at 768, which takes half as long again."""
+    """The input's side in pixels. The detector was trained at 768, which takes 50% longer."""
 
     def __init__(self, folder: Path, device: torch.device) -> None:
         from transformers import AutoTokenizer, OwlViTForObjectDetection

@@ -23,7 +23,7 @@ class InDistribution(NamedTuple):
     as_seen_pair: Tensor
     """The photo is like the training photos, and shows one of the model's objects."""
     as_unseen_pair: Tensor
-    """The same, allowing for the greater distance of a pair that had no training photo."""
+    """Whether the photo is in distribution at the greater distance allowed for an unseen pair."""
     suits_own_vocabulary: Tensor
 
 

@@ -41,15 +41,15 @@ PRIVATE_PHOTOS_PER_MEAN = 3
 
 
 class Task(ABC):
-    """It holds no state. Its methods are grouped by the step that calls them."""
+    """A task holds no state. Its methods are grouped by the step that calls them."""
 
     name: ClassVar[TaskName]
     cannot_adapt: ClassVar[str] = ""
     """Why the task's models have no pair prior to estimate, if they have none."""
     keeps_best_epoch: ClassVar[bool] = True
-    """If not, training keeps the last epoch."""
+    """Whether training keeps the best epoch on validation, and not simply the last."""
     worlds: ClassVar[tuple[World, ...]] = ("closed", "open")
-    """Those in which training reports the standard metrics."""
+    """The worlds in which training reports the standard metrics."""
     is_trained_beside_zero_shot: ClassVar[bool] = True
     """Whether training also measures zero-shot, for which it has to embed the pairs."""
 

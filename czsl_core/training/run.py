@@ -81,7 +81,7 @@ class Run:
         return self._read(self._history_file, list[EpochResult], upgrade_history) or []
 
     def backbone_fingerprint(self) -> str | None:
-        """Of the weights that the saved epochs were trained on."""
+        """The fingerprint of the backbone that the saved epochs were trained on."""
         has_draft = self.history() and (self.draft_folder / CONFIG_FILE).exists()
         return read_record(self.draft_folder).backbone_fingerprint if has_draft else None
 

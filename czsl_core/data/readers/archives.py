@@ -147,7 +147,7 @@ def _is_intact(folder: Path, members: dict[PurePosixPath, zipfile.ZipInfo]) -> b
 
 
 def _temporary_folder() -> Path:
-    """One that lasts as long as this process does."""
+    """A temporary folder that lasts as long as this process does."""
     folder = tempfile.mkdtemp(prefix="czsl-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return Path(folder)

@@ -80,7 +80,7 @@ def objects_in(cell: str) -> Names:
 
 
 def tags_in(cell: str) -> Names:
-    """Nor does a bar divide these, since "red|cap" is one label."""
+    """The tags in a cell. A bar does not separate them, since "red|cap" is one label."""
     return _words(cell, _BETWEEN_TAGS)
 
 

@@ -92,7 +92,7 @@ def _is_bare_split(label: Names) -> bool:
 
 
 def _unwrapped(labels: Mapping[Names, Names]) -> dict[Names, Names]:
-    """Without the first and last levels that all share, as the top folder of a zip is shared."""
+    """Remove the first and last folder levels that all labels share, such as a zip's top folder."""
     labels = {folder: names for folder, names in labels.items() if names}
     while len(first := {names[0] for names in labels.values()}) == 1:
         below = [names[1:] for names in labels.values() if names[1:]]

@@ -66,7 +66,9 @@ def _answers(cells: set[str]) -> dict[str, bool]:
 
 
 def _yes_and_no(title: str) -> tuple[str, str]:
-    """As "lid" and "no lid" for has_lid, or "hooded" and "not hooded" for Hooded."""
+    """The words for yes and no: "lid" and "no lid" for has_lid, or "hooded" and "not hooded" for
+    Hooded.
+    """
     words = normalise(re.sub(r"(?<=[a-z])(?=[A-Z])", " ", title)).rstrip("? ")
     word = re.sub(r"^(is|has|with) ", "", words)
     is_adjective = word.endswith("ed") or word in broad_vocabulary().attribute_index

@@ -85,7 +85,7 @@ class Prompts(nn.Module):
         return [f"{owner}:{' '.join(p)}" for words in items for p in self.phrasings(kind, words)]
 
     def stored(self, kind: Kind, items: Sequence[Words]) -> text_store.Embeddings:
-        """Those embeddings themselves, for a file that spares its reader the text tower."""
+        """The cached embeddings, to store in a file so that loading needs no text tower."""
         self.table(kind, items)
         rows = {key: self._recall(key) for key in self.keys(kind, items)}
         return {key: row for key, row in rows.items() if row is not None}

@@ -219,7 +219,7 @@ class Job:
 
 
 def child_environment() -> dict[str, str]:
-    """For a process that does part of this thread's work, with the same caches."""
+    """The environment of a process that does part of this thread's work, with the same caches."""
     return os.environ | {
         "CZSL_CACHE": str(caches.root()),
         "PYTHONPATH": os.pathsep.join(sys.path),  # The package may not be installed.
