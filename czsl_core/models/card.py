@@ -94,9 +94,9 @@ def _validation(record: Record) -> Iterator[str]:
             "The table gives the standard CZSL metrics in percent, with no filter. Seen pairs "
             "have training photos, and unseen pairs have none. A bias on the unseen pairs' scores "
             "is varied, and the table shows the best seen accuracy, the best unseen accuracy, "
-            "their best harmonic mean (HM) and the area under the seen-unseen curve (AUC). In the "
-            "closed world the candidates are the seen pairs and those of the held-out photos, and "
-            "in the open world they are all the pairs. "
+            "their best harmonic mean (HM) and the area under the seen-unseen curve (AUC). The "
+            "closed-world candidates are the seen pairs and those of the held-out photos, and the "
+            "open-world candidates are all the pairs. "
             f"The model was measured {record.protocol.description}, and calibrated on the same "
             "photos, so expect slightly lower results on other photos."
         )
