@@ -22,7 +22,7 @@ def table(tiny_data, tmp_path):
 def _choose_columns(page, within):
     for label, column in (("attributes", "colour"), ("attributes", "tone"), ("objects", "type")):
         within.get_by_label(f"of {label}").click()
-        within.get_by_role("option", name=column, exact=True).click()
+        within.get_by_role("option", name=column, exact=True).last.click()
         within.get_by_label(f"of {label}").blur()
 
 
