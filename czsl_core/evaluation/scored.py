@@ -84,6 +84,15 @@ class Evaluation(StandardScores):
 
 def pooled_metrics(folds: Sequence[StandardScores]) -> Metrics:
     """The standard metrics over the photos of all the folds, each with its own seen pairs."""
+    rows = np.flatnonzero(np.concatenate([fold.has_pair for fold in folds]))
+    if not len(rows):
+        return Metrics(None, None, None, None, None, None)
+    finalists, labels, pairs, seen = pool_folds(folds)
+    return evaluate_finalists(finalists.take(rows), labels[rows], pairs, seen)
+
+
+def pool_folds(folds: Sequence[StandardScores]) -> tuple[Finalists, NDArray, NDArray, NDArray]:
+    """The arguments of `evaluate_finalists`, with all the folds' columns side by side."""
     most = max(fold.labels.shape[1] for fold in folds)
     finalists, labels, start = [], [], 0
     for fold in folds:
@@ -95,12 +104,9 @@ def pooled_metrics(folds: Sequence[StandardScores]) -> Metrics:
             start + np.pad(fold.labels, ((0, 0), (0, most - fold.labels.shape[1])), "edge")
         )
         start += len(fold.columns)
-    rows = np.concatenate([fold.has_pair for fold in folds])
-    if not rows.any():
-        return Metrics(None, None, None, None, None, None)
-    return evaluate_finalists(
-        Finalists(*(np.concatenate(part)[rows] for part in zip(*finalists, strict=True))),
-        np.concatenate(labels)[rows],
+    return (
+        Finalists(*map(np.concatenate, zip(*finalists, strict=True))),
+        np.concatenate(labels),
         np.concatenate([fold.pairs for fold in folds]),
         np.concatenate([fold.seen for fold in folds]),
     )

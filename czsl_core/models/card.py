@@ -59,7 +59,10 @@ def training_command(record: Record) -> str:
     else:
         flags = ["--data", *sources, "--out", "DIR", *_setting_flags(record.settings)]
     flags += record.column_flags
-    return shlex.join(printable(" ".join(word.split())) for word in ["czsl", "train", *flags])
+    command = shlex.join(printable(" ".join(word.split())) for word in ["czsl", "train", *flags])
+    return command + (
+        " && czsl adapt PHOTOS --model DIR --out ADAPTED" if record.adaptation else ""
+    )
 
 
 def _setting_flags(settings: Settings) -> Iterator[str]:

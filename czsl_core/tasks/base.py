@@ -44,6 +44,8 @@ class Task(ABC):
     """It holds no state. Its methods are grouped by the step that calls them."""
 
     name: ClassVar[TaskName]
+    cannot_adapt: ClassVar[str] = ""
+    """Why the task's models have no pair prior to estimate, if they have none."""
     keeps_best_epoch: ClassVar[bool] = True
     """If not, training keeps the last epoch."""
     worlds: ClassVar[tuple[World, ...]] = ("closed", "open")
@@ -152,6 +154,9 @@ class Task(ABC):
             masks = map(pairs.tensor, trained_words)
             weight = calibration.zero_shot_weight or 0.0
             learned.append(terms.UntrainedWords(zero_shot, *masks, zero_shot_weight=weight))
+        if adaptation := pairs.model.record.adaptation:
+            scale = pairs.model.record.calibration.temperature / calibration.temperature
+            learned.append(terms.AdaptedPrior(pairs.grid, pairs.learned_ids, adaptation, scale))
         candidate_terms: list[terms.Term] = []
         if not pairs.are_all_learned:
             columns = None if pairs.tables is None else pairs.learned_columns

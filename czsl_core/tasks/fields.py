@@ -44,6 +44,10 @@ _UNSEEN_BIAS = 2.0
 
 class Fields(Task):
     name = "fields"
+    cannot_adapt = (
+        "it fills each field of a catalogue separately, and a pair prior needs a model that was "
+        "trained on one column of attributes"
+    )
     is_trained_beside_zero_shot = False
 
     def auto_methods(self, photos: Sequence[Sample], shared: dict) -> list[Settings]:

@@ -60,6 +60,12 @@ class AddedPhotos:
         base = self.base
         if not base.record.finished:
             raise UserError(f"{base.name} is unfinished: finish its training before adding photos.")
+        if base.record.adaptation:
+            # Its estimate says that the pairs which are being added do not occur.
+            log.warning(
+                "The new model does not keep the adaptation of %s: adapt it again.", base.name
+            )
+            base = self.base = base.with_record(adaptation=None)
         self.new = _new_photos(base, self.dataset.spelled_as(base.record.groups))
         fields, self._pairs_of = _known_fields(base, self.new), _whole_pairs(base, self.new)
         pairs = {pair for own in self._pairs_of.values() for pair in own}

@@ -12,10 +12,13 @@ from czsl_core.collection.download import label_table
 from czsl_core.collection.origin import Origin
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
+from czsl_core.ui.components import adaptation
 from czsl_core.ui.components.dataset_panel import DatasetPanel, column_picker, offer_columns
 from czsl_core.ui.components.events import hidden_text, html
-from czsl_core.ui.components.markup import NOTHING, lead, note, notice, tag
+from czsl_core.ui.components.markup import NOTHING, lead, note, notice, stack, tag
 from czsl_core.ui.options import MB, Limits
+from czsl_core.ui.state import adapting
+from czsl_core.ui.state.models import label
 from czsl_core.ui.state.uploads import Upload
 from czsl_core.ui.state.workspace import Workspace
 from czsl_core.ui.tabs.collection import commands, intake, modes
@@ -101,6 +104,7 @@ class CollectionTab:
             )
             self.download = gr.Button("Download the labels")
             self.train = gr.Button("Train on them", visible=self.service.limits.training)
+            self.adapt = gr.Button(adaptation.BUTTON, visible=self.service.limits.training)
         self.field = gr.Radio([], label="Field to label and review", visible=False)
         with gr.Row(elem_id="collection-search"):
             self.query = gr.Textbox(
@@ -119,6 +123,7 @@ class CollectionTab:
             ]
             self.use_words = gr.Button("Use these words", scale=0)
         self.download_message = html(elem_id="collection-download")
+        self.adapted = html(elem_id="collection-adapted")
         self.message = html(elem_id="collection-message", js_on_load="czslReveal(element)")
         self.grid = html(elem_id="collection-grid", js_on_load="czslGrid(element, trigger)")
 
@@ -191,6 +196,10 @@ class CollectionTab:
         frame.views.download(
             self.download, self._table, [*whose, self.model, self.edited], self.download_message
         )
+        frame.views.show(
+            self.adapted, self._adapt, [*whose, self.model], also=[frame.models],
+            start=self.adapt, slow="Adapting", concurrency_limit=1,
+        )  # fmt: skip
         sent = hidden_text()
         outputs = [self.message, sent, *self.panel.outputs]
         frame.wiring.on(
@@ -327,6 +336,12 @@ class CollectionTab:
         fields = Shelf.of(self.service.visitors.admit(token)).every_field(collection)
         others = [labels for labels in fields if labels is not collection.labels]
         return name, label_table(collection.labels, proposals, collection.locations, others)
+
+    def _adapt(self, token: str, opened: str, model: str) -> tuple[Markup, str]:
+        photos = list(self._collection(token, opened).labels.photos)
+        name, record = adapting.adapt(self.service, token, model, photos)
+        saved = notice(f"{label(name)} is now among the models of every tab.", "good")
+        return stack(saved, adaptation.findings(record)), self.service.listing(token)
 
     def _to_train(self, token: str, opened: str) -> list[Any]:
         workspace, collection = self.service.visitors.admit(token), self._collection(token, opened)
