@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from czsl_core.calibration.folds import Folds, with_inference_settings
-from czsl_core.models.model import Model
+from czsl_core.models.model import TOWER, Model
 from czsl_core.models.record import BALANCED, ConfidenceThresholds
 from czsl_core.scoring.confidence import has_several_right_answers
+from czsl_core.scoring.out_of_distribution import competing_objects
 
 _FALSE_REJECT_RATE = 0.06
 """The share of held-out photos that are called out of distribution."""
@@ -47,6 +48,18 @@ def fit_max_distances(
         max_distance=threshold(distances[~is_unseen]),
         max_new_pair_distance=threshold(distances[is_unseen]),
     )
+
+
+def loosen_object_margin(model: Model, folds: Folds, false_reject_rate: float) -> Model:
+    """Allow for held-out photos, since one of an unseen combination may suit another object."""
+    margins = []
+    for fold in folds:
+        competing = competing_objects(fold.model, fold.model.record.objects)
+        allowances = fold.model.record.calibration.object_allowances
+        margins += competing.margin(fold.embeddings[TOWER], allowances).tolist()
+    lowest = float(np.quantile(margins, false_reject_rate, method="weibull"))
+    own = model.record.calibration.min_object_margin
+    return model.with_calibration(min_object_margin=min(own, lowest))
 
 
 def fit_confidence(model: Model, folds: Folds) -> Model:

@@ -17,7 +17,6 @@ import czsl_core
 from czsl_core.cli.model_options import ModelOptions
 from czsl_core.cli.text import aligned
 from czsl_core.collection.csv_export import chosen_fields, open_table
-from czsl_core.collection.filling import TableFiller, read_table_to_fill
 from czsl_core.data.box_formats import BoxFormat
 from czsl_core.data.boxes import Box, as_box, box_text
 from czsl_core.data.images import PhotoError, find_photos
@@ -127,6 +126,8 @@ def run(argv: list[str]) -> int:
 
 
 def _fill_table(options: Options, source: Path) -> int:
+    from czsl_core.collection.filling import TableFiller, read_table_to_fill  # It imports torch.
+
     if options.photos or options.box or options.detect or options.heatmaps:
         raise UserError(
             "--data lists the photos, so it takes no photo, --box, --detect or --heatmaps."

@@ -31,6 +31,7 @@ from czsl_core.scoring.out_of_distribution import (
 from czsl_core.scoring.pair_grid import PairGrid
 from czsl_core.scoring.prior import pair_prior
 from czsl_core.scoring.scorer import Formula, Scorer
+from czsl_core.tasks.folds import deal_folds
 from czsl_core.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -95,6 +96,9 @@ class Task(ABC):
         return model.with_calibration(
             object_allowances={w: max(earlier.get(w, 0), added.get(w, 0)) for w in earlier | added}
         )
+
+    def folds_of_added_photos(self, dataset: Dataset, seed: int) -> Iterator[Dataset]:
+        return deal_folds(dataset, seed, withhold_pairs=False)
 
     def added_values(self, base: Model, grown: Model) -> dict[str, Any]:
         """The record's entries for the values that added photos bring, unless they bring pairs."""

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from czsl_core.calibration.confidence import fit_confidence, fit_max_distances
+from czsl_core.calibration.confidence import fit_confidence, fit_max_distances, loosen_object_margin
 from czsl_core.calibration.fields import fit_field_thresholds
 from czsl_core.calibration.folds import Folds
 from czsl_core.calibration.probabilities import fit_branch_weights, fit_field_temperature
@@ -64,6 +64,10 @@ class Fields(Task):
         record = super().initial_record(record, dataset)
         return replace(record, object_field=dataset.object_field, calibration=calibration)
 
+    def folds_of_added_photos(self, dataset: Dataset, seed: int) -> Iterator[Dataset]:
+        most = FieldQueriesSettings.query_photos
+        return deal_combinations(dataset, seed, withheld_share=0, max_photos=most)
+
     def added_values(self, base: Model, grown: Model) -> dict[str, Any]:
         old, new, added = base.record, grown.record, dict(base.record.added_values or {})
         values = [(new.groups[word], word) for word in new.attributes[len(old.attributes) :]]
@@ -83,18 +87,20 @@ class Fields(Task):
             return
         share = BALANCED if settings.new_pairs is None else settings.new_pairs
         words = self.vocabulary(dataset, settings)
-        yield from deal_combinations(
+        folds = deal_combinations(
             dataset,
             settings.seed,
             withheld_share=share if len(words.seen) < len(words) else 0,
             # So the held-out photos are those whose tokens field-queries has cached.
             max_photos=FieldQueriesSettings.query_photos,
         )
+        yield from (fold for fold in folds if fold.pairs("train"))
 
     def calibrate(self, model: Model, folds: Folds) -> Model:
         model = fit_branch_weights(model, folds)
         model = fit_field_temperature(model, folds)
         model = fit_max_distances(model, folds, _FALSE_REJECT_RATE, unseen_apart=False)
+        model = loosen_object_margin(model, folds, _FALSE_REJECT_RATE)
         model = fit_confidence(model, folds)
         return fit_field_thresholds(model, folds)
 

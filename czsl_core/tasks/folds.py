@@ -45,7 +45,7 @@ def deal_combinations(
         copies[group_of[photo.path]].append(photo.path)
     combination_of: dict[str, Pair | None] = {}
     for photo in bounded_sample(photos, max_photos):
-        own = (pair for pair in photo.pairs if dataset.groups.get(pair[0]) == dataset.fields[0])
+        own = (pair for pair in photo.pairs if dataset.groups.get(pair[0]) in dataset.fields[:1])
         combination_of.setdefault(group_of[photo.path], min(own, default=None))
     sizes = Counter(filter(None, combination_of.values()))
     fold_of = _withhold_combinations(sizes, withheld_share, shuffle)
@@ -80,7 +80,7 @@ def _withhold_combinations(
 def _fold(dataset: Dataset, held: Set[Path]) -> Iterator[Dataset]:
     """The training photos with these as the validation split, if both parts have some."""
     samples = [replace(s, split="val") if s.path in held else s for s in dataset.split("train")]
-    if held and any(sample.pairs for sample in samples if sample.split == "train"):
+    if held and any(sample.split == "train" for sample in samples):
         yield replace(dataset, samples=tuple(samples), listed_pairs={})
 
 

@@ -29,7 +29,6 @@ from czsl_core.models.model import TOWER, Model
 from czsl_core.models.photo_log import PhotoLog
 from czsl_core.models.record import AddedPair, Calibration
 from czsl_core.tasks import task_of
-from czsl_core.tasks.folds import deal_folds
 from czsl_core.training.cross_validation import cross_validate, held_out_answers
 from czsl_core.training.growth import with_pairs
 from czsl_core.training.new_model import check_pair_limit
@@ -75,7 +74,7 @@ class AddedPhotos:
     def train(self, run: Run) -> Model:
         base, record, new = self.base, self.base.record, self.new
         model = self._fit(new, run)
-        parts = deal_folds(new, record.settings.seed, withhold_pairs=False)
+        parts = task_of(base).folds_of_added_photos(new, record.settings.seed)
         folds = cross_validate(self._fit, parts, run, trains_a_network=False)
         changes = task_of(base).added_values(base, self.grown)
         changes = changes or _additions(base, self.grown, new.pairs("train"), folds)
