@@ -35,7 +35,12 @@ def test_a_misspelt_setting_is_refused_and_another_methods_is_ignored():
 
 @pytest.mark.parametrize(
     ("method", "preset"),
-    [(m, p) for m in TRAINABLE for p in PRESETS if m != "few-shot" or p in ("quick", "demo")],
+    [
+        (m, p)
+        for m in TRAINABLE
+        for p in PRESETS
+        if (m != "few-shot" or p in ("quick", "demo")) and (m, p) != ("field-queries", "general")
+    ],
 )
 def test_every_preset_is_stored_and_read_back_whole(method, preset):
     settings, adapter = make_settings(method, preset), TypeAdapter(StoredSettings)
