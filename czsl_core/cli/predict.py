@@ -18,7 +18,6 @@ from czsl_core.cli.model_options import ModelOptions
 from czsl_core.cli.photo_arguments import photos_in
 from czsl_core.cli.text import aligned
 from czsl_core.collection.csv_export import chosen_fields, open_table
-from czsl_core.collection.filling import TableFiller, read_table_to_fill
 from czsl_core.data.box_formats import BoxFormat
 from czsl_core.data.boxes import Box, as_box, box_text
 from czsl_core.data.images import PhotoError
@@ -147,6 +146,8 @@ def run(argv: list[str]) -> int:
 
 
 def _fill_table(options: Options, source: Path) -> int:
+    from czsl_core.collection.filling import TableFiller, read_table_to_fill  # It imports torch.
+
     if options.photos or options.box or options.detect or options.heatmaps:
         raise UserError(
             "--data lists the photos, so it cannot be used with a photo, --box, --detect or "
