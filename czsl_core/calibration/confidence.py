@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from czsl_core.calibration.folds import Folds, with_inference_settings
-from czsl_core.models.model import Model
+from czsl_core.models.model import TOWER, Model
 from czsl_core.models.record import BALANCED, ConfidenceThresholds
 from czsl_core.scoring.confidence import has_several_right_answers
+from czsl_core.scoring.out_of_distribution import competing_objects
 
 _FALSE_REJECT_RATE = 0.06
-"""The share of held-out photos that are called out of distribution."""
+"""The share of held-out photos that are wrongly rejected as out of distribution."""
 # A prediction is not confident when its probability is below this share of the model's accuracy,
 # but no more than _MAX_REJECTED of the predictions are rejected for that reason.
 _SHARE_OF_ACCURACY, _MAX_REJECTED = 2 / 3, 0.2
@@ -47,6 +48,18 @@ def fit_max_distances(
         max_distance=threshold(distances[~is_unseen]),
         max_new_pair_distance=threshold(distances[is_unseen]),
     )
+
+
+def loosen_object_margin(model: Model, folds: Folds, false_reject_rate: float) -> Model:
+    """Allow for held-out photos, since one of an unseen combination may suit another object."""
+    margins = []
+    for fold in folds:
+        competing = competing_objects(fold.model, fold.model.record.objects)
+        allowances = fold.model.record.calibration.object_allowances
+        margins += competing.margin(fold.embeddings[TOWER], allowances).tolist()
+    lowest = float(np.quantile(margins, false_reject_rate, method="weibull"))
+    own = model.record.calibration.min_object_margin
+    return model.with_calibration(min_object_margin=min(own, lowest))
 
 
 def fit_confidence(model: Model, folds: Folds) -> Model:
@@ -88,9 +101,9 @@ def fit_confidence(model: Model, folds: Folds) -> Model:
 def pair_thresholds(
     scores: NDArray, right: NDArray, *, names_seen_pair: NDArray, shows_unseen_pair: NDArray
 ) -> ConfidenceThresholds:
-    """Those with the most coverage at the required precision, on both kinds of photo.
+    """The thresholds with the most coverage at the required precision, on both kinds of photo.
 
-    A photo of an unseen pair is often taken for a seen one with a high score, so predictions of
+    A photo of an unseen pair is often mistaken for a seen pair with a high score, so predictions of
     seen and of unseen pairs each have a threshold.
     """
     lowest = _lowest_threshold(scores, right)

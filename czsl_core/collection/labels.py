@@ -98,7 +98,7 @@ class CollectionLabels:
         return decision is not None and decision.reviewed
 
     def needs_label(self, photo: Path) -> bool:
-        """An exact copy of a labelled photo does not."""
+        """Whether the photo needs a label. An exact copy of a labelled photo does not."""
         return not any(copy in self.confirmed for copy in self._copies_of(photo))
 
     def overruled(self) -> list[Path]:
@@ -175,7 +175,7 @@ class CollectionLabels:
         """Take back the last step, apart from the photos that another app has changed since."""
         with self._lock:
             if not self.history or self.history[-1].name != step_name:
-                raise UserError("The labels had changed meanwhile, so nothing was undone.")
+                raise UserError("The labels have changed in the meantime, so nothing was undone.")
             step = self.history[-1]
             with self._store.writing() as changes:
                 self.refresh()

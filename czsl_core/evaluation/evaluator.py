@@ -59,7 +59,7 @@ def cached_activations(
         method.backbone,
         paths,
         reads,
-        # Zero-shot is the figure that others check a pipeline by, so it is not rounded.
+        # Zero-shot is the reference that others check a pipeline against, so it is not rounded.
         precision=method.settings.precision if model.trained else "fp32",
         cached=method.settings.cache and not is_too_large,
     )
@@ -129,9 +129,15 @@ class Evaluator:
         """What a reader of the figures should know about this model and these photos."""
         name, own = self.model.name, self.model.method.vocabulary
         if leaked := (self.dataset.pairs(self.split) - self.grid.vocabulary.seen) & own.seen:
-            yield f"{name} was trained on {len(leaked)} of these unseen pairs, which flatters it."
+            yield (
+                f"{name} was trained on {len(leaked)} of these unseen pairs, which inflates its "
+                "results."
+            )
         if self.model.record.adaptation:
-            yield f"{name} is adapted: if that was to these photos, its figures are transductive."
+            yield (
+                f"{name} is an adapted model. If it was adapted to these photos, its results are "
+                "transductive."
+            )
         if self.grid.has_new_words:
             yield f"{name} never trained on some of these words, and scores them as zero-shot does."
 
@@ -207,7 +213,7 @@ class Evaluator:
 
     @property
     def can_predict_labels(self) -> bool:
-        """If not, the model lacks the data's words, and its answers are the best of a world's."""
+        """Whether the model has the data's words. If not, it predicts among a world's pairs."""
         return self.dataset.is_catalogue or (self.model.trained and not self.grid.has_new_words)
 
     def predictions(self, **options: Any) -> Iterator[Prediction]:
@@ -239,13 +245,13 @@ class Evaluator:
             return answers
         among = Request(among=Resolver(self.model).choose(request))
         return [
-            # With fields, zero-shot answers in the one that the model's own pair is about.
+            # With fields, zero-shot predicts the same field as the model's own top-1 pair.
             replace(answer, zero_shot=ranking.best_pair_in(judge.field_of(answer)))
             for answer, ranking in zip(answers, self.zero_shot()._rankings(among), strict=True)
         ]
 
     def _rankings(self, request: Request) -> Iterator[Ranking]:
-        with progress.stage("naming photos", len(self.samples), "photo") as advance:
+        with progress.stage("predicting", len(self.samples), "photo") as advance:
             for ranking in Classifier(self.model).rankings(self.embeddings, request):
                 yield ranking
                 advance(1)
@@ -256,7 +262,9 @@ class Evaluator:
         return choose_thresholds(filter, scored.raw(), scored.columns, scored.labels, scored.pairs)
 
     def resolve(self, choice: FilterChoice) -> FilterChoice:
-        """With the model's thresholds or, if it has none, some that validation chooses now."""
+        """The filter with the model's thresholds or, if it has none, with thresholds that are
+        chosen on validation now.
+        """
         choice = Resolver(self.model).resolve(choice, on_own_words=True)
         if not (choice.needs_thresholds and self.dataset.split("val")):
             return choice

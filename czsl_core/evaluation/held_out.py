@@ -20,7 +20,7 @@ from czsl_core.vocabulary import MAX_SAVED_PAIRS, Pair, Vocabulary
 
 
 def store_fold(fold: Evaluator, trained: Set[Pair]) -> StoredFold:
-    """`trained` are the final model's pairs."""
+    """`trained` are the final model's seen pairs."""
     words = fold.grid.vocabulary
     withheld = tuple(sorted(trained - words.seen))
     zero_shot = _best_scores(fold.zero_shot()) if has_zero_shot_scores(fold) else {}
@@ -48,7 +48,7 @@ def _best_scores(fold: Evaluator) -> BestScores:
 
 
 def recorded_predictions(model: Model, choice: FilterChoice) -> HeldOutPredictions:
-    """Those under the chosen filter. They cannot be worked out from the ones under another."""
+    """The predictions under the chosen filter, which cannot be derived from another filter's."""
     resolver = Resolver(model)
     asked, own = (resolver.resolve(each, on_own_words=True) for each in (choice, FilterChoice()))
     if asked == own:
@@ -128,12 +128,16 @@ def metrics_of_predictions(answers: Sequence[Answer]) -> Metrics:
 
 def how_it_was_measured(model: Model) -> str:
     said = (
-        f"{model.name} was trained on these photos, so each answer is from cross-validation: it "
-        "was given before the model had seen that photo or, for unseen pairs, any photo of its "
+        f"{model.name} was trained on these photos, so each prediction is from cross-validation: "
+        "it "
+        "was made before the model had seen that photo or, for unseen pairs, any photo of its "
         "pair. A photo can therefore count twice, once as a seen pair and once as an unseen one."
     )
     if model.record.adaptation:
-        said += " They are from before it was adapted."
+        said += " The predictions were made before the model was adapted."
     if model.record.started_from:
-        return f"{said} Answers for photos of {model.record.started_from} are that model's."
+        return (
+            f"{said} For the photos of {model.record.started_from}, the predictions are that "
+            "model's."
+        )
     return said

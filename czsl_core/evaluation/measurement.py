@@ -37,7 +37,9 @@ def measure_each(
     *,
     adapt: bool = False,
 ) -> list[Result]:
-    """With `adapt`, two more follow: the first model adapted to all the photos, and to halves."""
+    """Each model's result. With `adapt`, two more follow: the first model adapted to all the
+    photos, and adapted to each half in turn.
+    """
     # Only adaptation gives a model the frequency filter.
     own = FilterChoice("none") if adapt and choice.kind == "frequency" else choice
     first = _Measurement(models[0], photos, world, own)
@@ -50,7 +52,7 @@ def measure_each(
             own = FilterChoice("none")
             notes.append(f"{model.name} has no {choice.kind} filter, and is measured with none.")
         is_zero_shot = not model.trained and model.backbone is first.model.backbone
-        # The model's own answers hold zero-shot's best pair, but not its fields.
+        # The model's own predictions include zero-shot's top-1 pair, but not its fields.
         if is_zero_shot and not photos.dataset.is_catalogue:
             result = first.zero_shot_result(results[0], model.name, own)
         else:
@@ -95,7 +97,7 @@ class _Measurement:
             answers, scores = answers + fresh, [*scores, scored]
             notes += self._evaluator.cautions()
         if not answers:
-            raise UserError(f"{model.name} learned these photos: evaluate it on others.")
+            raise UserError(f"{model.name} was trained on these photos: evaluate it on others.")
         if self.learned:
             vocabulary = held_out.with_words_of(model.method.vocabulary, self.learned)
             if self.has_other_photos:
@@ -175,7 +177,9 @@ class _Measurement:
     def _metrics(
         self, scores: Sequence[StandardScores], answers: Sequence[Answer], key: str
     ) -> Metrics:
-        """From the scores if they cover the photos, else as recorded under `key` if that does."""
+        """The metrics from the scores if they cover the photos, or else those that were recorded
+        under `key`, if those do.
+        """
         if len(scores) > self.has_other_photos or not self.learned:
             return pooled_metrics(scores)
         is_whole = not self.has_other_photos and len(answers) == len(self.model.photos.held_out)
@@ -185,7 +189,7 @@ class _Measurement:
 
     @cached_property
     def _evaluator(self) -> Evaluator:
-        """Of the photos that the model did not learn."""
+        """The evaluator of the photos that the model was not trained on."""
         data, split = self.photos.dataset, self.photos.split
         learned = {photo.path for photo in self.learned}
         others = tuple(s for s in data.samples if s.split != split or s.path not in learned)
@@ -193,7 +197,10 @@ class _Measurement:
 
     @cached_property
     def _withheld_photos(self) -> list[Sample]:
-        """Those that count as unseen pairs too. In a comparison, every model withheld them."""
+        """The photos that also count as unseen pairs.
+
+        In a comparison, every model withheld them.
+        """
         if len(stored := self.photos.stored) == 1:
             return self.learned
         common = set.intersection(*(set(model.photos.withheld) for model in stored))
@@ -214,7 +221,7 @@ class _Measurement:
 def _score(
     evaluator: Evaluator, world: World, choice: FilterChoice
 ) -> tuple[Evaluation, list[Answer]]:
-    """The standard scores, and `predict`'s answers if the model has the data's words."""
+    """The standard scores, and `predict`'s predictions if the model has the data's words."""
     is_default = choice == FilterChoice()
     swept = FilterChoice("none") if is_default else evaluator.resolve(choice)
     scored = evaluator.run(world, swept.kind, swept.low, swept.high)

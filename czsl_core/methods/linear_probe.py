@@ -1,4 +1,4 @@
-"""The linear probe: what a practical person would try first, and so the figure to beat.
+"""The linear probe: the simplest practical method, and so the baseline to beat.
 
 score = log p(attribute) + log p(object) + a share of zero-shot's logit, where each probability is
 a logistic regression on the frozen embedding.
@@ -70,7 +70,10 @@ class LinearProbe(Method):
             self._regress(field.role, examples, photos.numpy(), field.words[values].numpy())
 
     def _regress(self, role: str, examples: NDArray, photos: NDArray, targets: NDArray) -> None:
-        """From each label's photo and word. A photo with several words is shared between them."""
+        """Fit one regression from each label's photo and word.
+
+        A photo with several words is shared between them.
+        """
         from sklearn.linear_model import LogisticRegression
 
         if len(set(targets)) < 2:

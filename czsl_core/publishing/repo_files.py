@@ -32,7 +32,7 @@ _BACKBONE_FILES = (
 _SPACE_TEXT = """
 # czsl
 
-Names the object in a photo and its state, even for pairs that it was never trained on.
+Predicts the object in a photo and its attribute, even for pairs that it was never trained on.
 
 `czsl deploy` wrote this Space. Each model's card is in `assets/models`, and the credits of the
 example photos are in `assets/examples/CREDITS.md`.
@@ -162,7 +162,7 @@ def _public_files(repo: str) -> list[str]:
 
 
 def _needed_files(names: list[str]) -> list[str]:
-    """Those that the loader reads. A repo often has the same weights in several formats."""
+    """The files that the loader reads. A repo often has the same weights in several formats."""
     weights = ["model.safetensors"]
     if weights[0] not in names:
         weights = ["model.safetensors.index.json", "model-*.safetensors"]

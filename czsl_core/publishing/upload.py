@@ -55,7 +55,7 @@ def push_model(
         url = api.create_repo(repo, private=not public, exist_ok=True)
         stale = _stale_files(api, repo, "model", upload, private=private, overwrite=overwrite)
         _commit(api, repo, "model", upload, stale)
-        _say_who_can_read(api, repo, "model")
+        _log_visibility(api, repo, "model")
     return str(url)
 
 
@@ -93,11 +93,11 @@ def deploy_space(
         selected = api.get_space_variables(repo).get(MODEL_VARIABLE)
         if selected is None or selected.value != model:
             api.add_space_variable(repo, MODEL_VARIABLE, model)
-        _say_who_can_read(api, repo, "space")
+        _log_visibility(api, repo, "space")
     return str(url)
 
 
-def _say_who_can_read(api: HfApi, repo: str, kind: str) -> None:
+def _log_visibility(api: HfApi, repo: str, kind: str) -> None:
     if api.repo_info(repo, repo_type=kind).private:
         log.info("%s is private. Its settings on the Hub can make it public.", repo)
     else:
@@ -108,7 +108,7 @@ def _plan_remedy(hardware: str) -> str:
     if hardware == ZERO_GPU:
         return (
             "a free account needs a verified email, an age of 30 days and at most one other "
-            "ZeroGPU Space, so mend that or subscribe at https://huggingface.co/pricing"
+            "ZeroGPU Space, so fix that or subscribe at https://huggingface.co/pricing"
         )
     return (
         f"use --hardware {ZERO_GPU}, which free accounts get, or see "
@@ -166,5 +166,5 @@ def _commit(api: HfApi, repo: str, kind: str, upload: RepoFiles, stale: list[str
     except (RuntimeError, ValueError) as error:  # The client's own, for a lost file or a bad card.
         cause = " ".join(str(error).split()).rstrip(".")
         raise UserError(
-            f"The upload failed ({cause}): '{repo}' is as it was, so mend that or try again."
+            f"The upload failed ({cause}): '{repo}' is as it was, so fix that or try again."
         ) from error

@@ -24,7 +24,7 @@ from czsl_core.runtime import progress
 REPO = "google/owlvit-base-patch32"
 _FILES = ("vocab.json", "merges.txt", "tokenizer_config.json", "model.safetensors")
 _PROMPT = "a photo of a {}"
-_LEAST_SCORE = 0.1
+_MIN_SCORE = 0.1
 _loading = threading.Lock()
 
 
@@ -32,7 +32,7 @@ class OwlVit:
     """A `Detector`. Each patch of the picture proposes one box, with a score for each name."""
 
     side = 640
-    """It was trained at 768, which takes half as long again."""
+    """The input's side in pixels. The detector was trained at 768, which takes 50% longer."""
 
     def __init__(self, folder: Path, device: torch.device) -> None:
         from transformers import AutoTokenizer, OwlViTForObjectDetection
@@ -59,7 +59,7 @@ class OwlVit:
             for box, name, score in zip(
                 boxes.tolist(), named.tolist(), scores.tolist(), strict=True
             )
-            if score >= _LEAST_SCORE
+            if score >= _MIN_SCORE
         ]
 
     def patches(self, picture: Image.Image) -> Tensor:
@@ -133,7 +133,7 @@ def load_detector(backbone: Backbone) -> OwlVit:
 @cache
 def _download(source: str) -> Path:
     """The model's folder. The Hub's client draws its own bar, so this stage only gives a name."""
-    with progress.stage("loading the detector, a download of 613 MB at first", 0, "file") as step:
+    with progress.stage("loading the detector (a 613 MB download on first use)", 0, "file") as step:
         step(0)
         files = Pretrained(source)
         paths = [files.find(name) for name in _FILES]

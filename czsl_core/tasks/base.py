@@ -31,6 +31,7 @@ from czsl_core.scoring.out_of_distribution import (
 from czsl_core.scoring.pair_grid import PairGrid
 from czsl_core.scoring.prior import pair_prior
 from czsl_core.scoring.scorer import Formula, Scorer
+from czsl_core.tasks.folds import deal_folds
 from czsl_core.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -41,15 +42,15 @@ PRIVATE_PHOTOS_PER_MEAN = 3
 
 
 class Task(ABC):
-    """It holds no state. Its methods are grouped by the step that calls them."""
+    """A task holds no state. Its methods are grouped by the step that calls them."""
 
     name: ClassVar[TaskName]
     cannot_adapt: ClassVar[str] = ""
     """Why the task's models have no pair prior to estimate, if they have none."""
     keeps_best_epoch: ClassVar[bool] = True
-    """If not, training keeps the last epoch."""
+    """Whether training keeps the best epoch on validation, and not simply the last."""
     worlds: ClassVar[tuple[World, ...]] = ("closed", "open")
-    """Those in which training reports the standard metrics."""
+    """The worlds in which training reports the standard metrics."""
     is_trained_beside_zero_shot: ClassVar[bool] = True
     """Whether training also measures zero-shot, for which it has to embed the pairs."""
 
@@ -96,6 +97,9 @@ class Task(ABC):
             object_allowances={w: max(earlier.get(w, 0), added.get(w, 0)) for w in earlier | added}
         )
 
+    def folds_of_added_photos(self, dataset: Dataset, seed: int) -> Iterator[Dataset]:
+        return deal_folds(dataset, seed, withhold_pairs=False)
+
     def added_values(self, base: Model, grown: Model) -> dict[str, Any]:
         """The record's entries for the values that added photos bring, unless they bring pairs."""
         return {}
@@ -113,7 +117,10 @@ class Task(ABC):
         """Fit the model's calibration on held-out photos, each step under the earlier ones."""
 
     def sort_answers(self, answers: Sequence[tuple[str, Answer]]) -> HeldOutPredictions:
-        """From the folds' answers with their photos' digests. A photo may have one of each kind."""
+        """Sort the folds' predictions, each with its photo's digest, into seen and unseen pairs.
+
+        A photo may have one as a seen pair and one as an unseen pair.
+        """
         return HeldOutPredictions(
             held_out={digest: answer for digest, answer in answers if not answer.of_new_pair},
             withheld={digest: answer for digest, answer in answers if answer.of_new_pair},

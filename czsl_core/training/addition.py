@@ -29,7 +29,6 @@ from czsl_core.models.model import TOWER, Model
 from czsl_core.models.photo_log import PhotoLog
 from czsl_core.models.record import AddedPair, Calibration
 from czsl_core.tasks import task_of
-from czsl_core.tasks.folds import deal_folds
 from czsl_core.training.cross_validation import cross_validate, held_out_answers
 from czsl_core.training.growth import with_pairs
 from czsl_core.training.new_model import check_pair_limit
@@ -38,8 +37,9 @@ from czsl_core.vocabulary import Pair
 
 log = logging.getLogger(__name__)
 
-# An added pair's radius, in mean distances of its held-out photos. It is tight for a model with no
-# statistics of its earlier pairs, which cannot defend their own photos.
+# An added pair's radius, as a multiple of the mean distance of its held-out photos. It is smaller
+# for a model with no statistics of its earlier pairs, whose photos could otherwise be predicted as
+# the added pair.
 _RADIUS, _RADIUS_UNOPPOSED = 2.0, 1.15
 _DISTANCE_OF_ONE_PHOTO = 0.08
 
@@ -75,7 +75,7 @@ class AddedPhotos:
     def train(self, run: Run) -> Model:
         base, record, new = self.base, self.base.record, self.new
         model = self._fit(new, run)
-        parts = deal_folds(new, record.settings.seed, withhold_pairs=False)
+        parts = task_of(base).folds_of_added_photos(new, record.settings.seed)
         folds = cross_validate(self._fit, parts, run, trains_a_network=False)
         changes = task_of(base).added_values(base, self.grown)
         changes = changes or _additions(base, self.grown, new.pairs("train"), folds)
@@ -120,7 +120,9 @@ def _known_fields(base: Model, dataset: Dataset) -> dict[str, str]:
     if unknown := sorted(
         column for column in dataset.groups.values() if heading(column) not in own
     ):
-        raise UserError(f"{base.name} has no field '{unknown[0]}': leave it out, or train afresh.")
+        raise UserError(
+            f"{base.name} has no field '{unknown[0]}': leave it out, or train a new model."
+        )
     return {attribute: own[heading(column)] for attribute, column in dataset.groups.items()}
 
 
@@ -144,7 +146,8 @@ def _new_photos(base: Model, dataset: Dataset) -> Dataset:
         raise UserError(f"{dataset.name} has no training photo that is new to {base.name}.")
     if known := count_photos(given) - count_photos(new):
         log.warning(
-            "Left out %s that %s has learned already. To change their labels, train afresh.",
+            "Left out %s that %s was already trained on. To change their labels, train a new "
+            "model.",
             counted(known, "photo"), base.name,
         )  # fmt: skip
     return replace(dataset, samples=new, listed_pairs={}, split_was_made=False)
@@ -169,8 +172,9 @@ def _added_pairs(base: Model, pairs: frozenset[Pair], folds: Folds) -> tuple[Add
     is_opposed = base.statistics and not earlier.keys() >= set(base.statistics.pairs)
     if not is_opposed:
         log.warning(
-            "%s has no statistics of its training photos, so an added pair may take the photos of "
-            "one that looks like it. A model trained with this release keeps them apart.",
+            "%s has no statistics of its training photos, so photos of a similar earlier pair may "
+            "be "
+            "predicted as an added pair. A model trained with this release keeps them apart.",
             base.name,
         )
     distances = defaultdict(list)

@@ -81,7 +81,7 @@ class Run:
         return self._read(self._history_file, list[EpochResult], upgrade_history) or []
 
     def backbone_fingerprint(self) -> str | None:
-        """Of the weights that the saved epochs were trained on."""
+        """The fingerprint of the backbone that the saved epochs were trained on."""
         has_draft = self.history() and (self.draft_folder / CONFIG_FILE).exists()
         return read_record(self.draft_folder).backbone_fingerprint if has_draft else None
 
@@ -95,7 +95,7 @@ class Run:
         write_atomically(self._history_file, json.dumps(list(map(asdict, history)), indent=1))
 
     def check_free(self, *, resume: bool, overwrite: bool) -> None:
-        """Refuse to touch anyone's work unasked."""
+        """Refuse to replace existing files unless that was requested."""
         if resume and overwrite:
             raise UserError("Resuming a run and overwriting it contradict each other: ask for one.")
         if self.folder.is_file():
@@ -107,7 +107,7 @@ class Run:
         )
         taken = any(path.exists() for path in replaced)
         if taken and not overwrite and not (resume and self.plan()):
-            remedy = "--resume to go on, " if self.plan() else ""
+            remedy = "--resume to continue, " if self.plan() else ""
             raise UserError(
                 f"'{self.folder}' already holds a run, or files that one would replace.",
                 hint=f"Add {remedy}--overwrite to replace it, or choose another --out.",
