@@ -74,6 +74,8 @@ def test_rivals_share_the_photos_that_none_of_them_trained_on(on_made_split, uns
     assert [scored(each) for each in (result, *result.rivals)] == [honest] * 3
     left_out = len(paths(its_data, "test") - honest)
     assert left_out and f"Left out {left_out} photos that {second.name}" in " ".join(result.notes)
+    twice = czsl_core.evaluate(first, unsplit, compare_with=[second, second])
+    assert " ".join(twice.notes).count("Left out") == 1
 
 
 def test_another_seed_cannot_bring_training_photos_in(on_made_split, unsplit):

@@ -71,7 +71,7 @@ def about_branches(names: Iterable[str]) -> Markup:
     )
 
 
-def explain_chosen_models(frame: Frame, *pickers: Any) -> None:
+def explain_chosen_models(frame: Frame, *pickers: Any, elem_id: str | None = None) -> None:
     """Lay out a sentence about each model that these dropdowns and groups of boxes have chosen."""
 
     def explain(token: str, *chosen: Any) -> Markup:
@@ -85,4 +85,4 @@ def explain_chosen_models(frame: Frame, *pickers: Any) -> None:
                 notes.append(note(title, about_model(name, model)))
         return join(notes)
 
-    frame.views.show(html(), explain, [frame.visitor, *pickers])
+    frame.views.show(html(elem_id=elem_id), explain, [frame.visitor, *pickers])

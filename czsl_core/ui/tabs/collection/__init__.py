@@ -12,7 +12,7 @@ from czsl_core.collection.download import label_table
 from czsl_core.collection.origin import Origin
 from czsl_core.data.wording import counted
 from czsl_core.errors import UserError
-from czsl_core.ui.components import adaptation
+from czsl_core.ui.components import adaptation, glossary
 from czsl_core.ui.components.dataset_panel import DatasetPanel, column_picker, offer_columns
 from czsl_core.ui.components.events import hidden_text, html
 from czsl_core.ui.components.markup import NOTHING, lead, note, notice, stack, tag
@@ -74,6 +74,7 @@ class CollectionTab:
                 label="Model that reads the photos",
                 filterable=False,
             )
+        glossary.explain_chosen_models(self.frame, self.model, elem_id="collection-model")
         with gr.Row(elem_classes="collection-buttons", elem_id="collection-uploads"):
             self.upload = gr.UploadButton(
                 "Upload a zip or photos", file_count="multiple", elem_id="collection-files"
