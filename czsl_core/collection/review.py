@@ -89,7 +89,7 @@ class Review:
     verdicts: list[Verdict]
     """Every label, with the likeliest to be wrong first."""
     duplicates: list[Duplicates]
-    """With those that straddle splits first."""
+    """The groups of near-duplicates, starting with those that are in several splits."""
 
     @property
     def suspects(self) -> list[Verdict]:
@@ -123,7 +123,10 @@ def review_dataset(
     backbone: str | None = None,
     fast: bool | None = None,
 ) -> Review:
-    """Review anything that training reads. A `model` trained on these labels would defend them."""
+    """Review any dataset that training reads.
+
+    A `model` that was trained on these labels would agree with their mistakes.
+    """
     sources = data if isinstance(data, list | tuple) else [data]
     listings = [read_listing(source, columns=columns) for source in sources]
     for note in (note for listing in listings for note in listing.notes):
@@ -138,7 +141,8 @@ def review_dataset(
     found = review_labels(Searcher(index), entries, near_duplicates(index.photos))
     if straddling := sum(group.straddles_splits for group in found.duplicates):
         log.warning(
-            "Warning: the splits share %s of near-duplicates, which flatters a model's figures. "
+            "Warning: the splits share %s of near-duplicates, which inflates a model's measured "
+            "accuracy. "
             "Keep each group in one split.",
             counted(straddling, "group"),
         )
@@ -204,7 +208,7 @@ def _judge(
                 ):
                     label, photo = listed[at]
                     own = float(logits[column_of[label]])
-                    # A photo's other labels are no rivals.
+                    # A photo's other labels do not compete with this one.
                     logits[[column_of[pair] for pair in labels_of[photo]]] = -np.inf
                     score = float(np.exp(-np.logaddexp(0, own - float(logits.max()))))
                     verdicts.append(Verdict(photo, label, pairs[logits.argmax()], score))

@@ -8,7 +8,7 @@ from typing import Literal
 from czsl_core.data.dataset import SPLITS, Dataset
 from czsl_core.data.loading import Columns, Sources, reading_options
 from czsl_core.errors import UserError
-from czsl_core.evaluation.comparison import compare
+from czsl_core.evaluation.comparison import Comparison, compare
 from czsl_core.evaluation.evaluator import check_world
 from czsl_core.evaluation.measurement import measure_each
 from czsl_core.evaluation.result import Result
@@ -44,13 +44,13 @@ def evaluate(
 ) -> Result:
     """Measure a model on labelled photos, leaving out any that it was trained on.
 
-    A model that learned from all of this data gives the answers from its cross-validation.
+    A model that learned from all of this data is measured by its cross-validation.
 
     Args:
         model: a predictor, or anything that `czsl_core.load` takes.
         data: a table, a folder, a zip or a pandas frame, or a list of them.
         split: "train", "val", "test" or "all". Data with no split takes the model's own.
-        world: the candidates: the training pairs and this split's, or every pair of the words.
+        world: the candidates: the seen pairs and this split's, or every pair of the vocabulary.
         filter, low, high: drop unlikely pairs, as in `predict`. With "auto", top-1 accuracy
             has the model's own filter, and the standard metrics have none.
         min_score: the threshold of a confident prediction, in place of the model's own.
@@ -83,13 +83,7 @@ def evaluate(
         *rivals, result = results[:-1]
         others, halves = models, results[-1:]
     comparisons = tuple(
-        compare(
-            (result.model, rival.model),
-            result.answers,
-            rival.answers,
-            result.judge,
-            photos.learned_by_one(models[0], other),
-        )
+        _compare(result, rival, photos.learned_by_one(models[0], other))
         for rival, other in zip(rivals, others, strict=True)
     )
     title = f"{data.name}, {photos.selection}, {world} world"
@@ -98,6 +92,21 @@ def evaluate(
     rivals += halves
     notes = sum((each.notes for each in (result, *rivals)), photos.dataset.notes)
     return replace(result, title=title, notes=notes, rivals=tuple(rivals), comparisons=comparisons)
+
+
+def _compare(result: Result, rival: Result, learned_only_by: tuple[int, int]) -> Comparison:
+    """A photo that cross-validation predicted twice counts in two separate comparisons.
+
+    Its two predictions are not independent, so one interval over both would be too narrow.
+    """
+    names, judge = (result.model, rival.model), result.judge
+    found = compare(names, result.answers, rival.answers, judge, learned_only_by)
+    # A model that was trained on other photos has just one prediction for each.
+    own, theirs = (each.withheld or each.answers for each in (result, rival))
+    is_shared = not {each.path for each in own}.isdisjoint(each.path for each in theirs)
+    if not (is_shared and (result.withheld or rival.withheld)):
+        return found
+    return replace(found, withheld=compare(names, own, theirs, judge, learned_only_by))
 
 
 def _model(model: AnyModel, beside: Model | None = None) -> Model:

@@ -70,7 +70,7 @@ def seen_unseen_curves(models: Mapping[str, Metrics]) -> Figure:
         labels = [f"{short(name)}: AUC {100 * (m.auc or 0):.1f}" for name, m in curves.items()]
         axes.legend(lines, labels, loc="lower left")
     else:
-        _say(axes, "A curve needs photos of both seen and unseen pairs.")
+        _show_message(axes, "A curve needs photos of both seen and unseen pairs.")
     axes.set(xlim=(0, 102), ylim=(0, 102))
     return finished(figure)
 
@@ -89,7 +89,7 @@ def training_curves(
         upper.plot(*zip(*losses, strict=True), color=BLUE, alpha=0.35, label="a step")
     if history:
         upper.plot([r.epoch for r in history], [r.loss for r in history], "o-", color=BLUE)
-        upper.lines[-1].set_label("an epoch's mean")
+        upper.lines[-1].set_label("mean of each epoch")
     for world, colour in (("closed", BLUE), ("open", ORANGE)):
         aucs = [(r.epoch, getattr(r, f"{world}_auc")) for r in history]
         if points := [(epoch, 100 * auc) for epoch, auc in aucs if auc is not None]:
@@ -101,7 +101,7 @@ def training_curves(
             axes.legend()
         else:
             axes.set_yticks([])
-            _say(axes, "Not measurable on this data." if history else "Nothing yet.")
+            _show_message(axes, "Not measurable on this data." if history else "Nothing yet.")
     upper.set_xlim(0, 1.03 * (epochs or max(len(history), 1)))
     upper.xaxis.set_major_locator(MaxNLocator(integer=True))
     return finished(figure)
@@ -141,7 +141,7 @@ def photos_per_pair_curves(
     figure = new_figure(4.6 * len(panels), 3.6)
     for at, (title, methods) in enumerate(panels.items(), 1):
         axes = figure.add_subplot(1, len(panels), at, title=title)
-        _chart(axes, "training photos a pair", "AUC (%)")
+        _chart(axes, "training photos per pair", "AUC (%)")
         for colour, (name, points) in zip(cycle(_LINES), methods.items()):
             aucs, spreads = 100 * np.array(list(points.values())).T
             if len(points) == 1:
@@ -167,7 +167,8 @@ def pair_grid_counts(inspection: Inspection) -> Figure:
         colours[mask] = to_rgb(colour)
     figure = _grid(vocabulary, colours, {at: str(n) for at, n in enumerate(counts) if n})
     key = [Patch(color=colour, label=name) for name, (colour, _) in kinds.items()]
-    figure.legend(handles=key, loc="outside upper center", ncols=len(key), frameon=False)
+    # One row of three is wider than the narrowest grid.
+    figure.legend(handles=key, loc="outside upper center", ncols=2, frameon=False)
     return finished(figure)
 
 
@@ -219,7 +220,7 @@ def _chart(axes: Axes, x: str, y: str) -> Axes:
     return axes
 
 
-def _say(axes: Axes, sentence: str) -> None:
+def _show_message(axes: Axes, sentence: str) -> None:
     axes.text(0.5, 0.5, sentence, ha="center", va="center", color="grey", transform=axes.transAxes)
 
 

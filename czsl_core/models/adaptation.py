@@ -40,7 +40,7 @@ class Adaptation:
     photos: PositiveInt
     """How many photos the estimate rests on."""
     out_of_distribution: NonNegativeInt
-    """How many more were left out."""
+    """How many more photos were left out as out of distribution."""
     sharpness: Annotated[float, Field(gt=0, le=1)]
     """A factor for the logits, which keeps the model as confident on average as it was before."""
     estimates: tuple[PairEstimate, ...]
@@ -49,7 +49,10 @@ class Adaptation:
     def __str__(self) -> str:
         said = f"The pair prior was estimated from {counted(self.photos, 'unlabelled photo')}."
         if self.out_of_distribution:
-            said += f" Left out as out of distribution: {self.out_of_distribution:,} more."
+            said += (
+                " That leaves out "
+                f"{counted(self.out_of_distribution, 'out-of-distribution photo')}."
+            )
         return said
 
     def unseen_pairs(self, seen: frozenset[Pair]) -> list[PairEstimate]:

@@ -105,7 +105,7 @@ def test_all_is_every_photo_that_the_model_did_not_train_on(trained, frame, tiny
 
 def test_training_photos_that_are_asked_for_come_with_a_warning(trained, frame):
     result = czsl_core.evaluate(trained(), frame, split="train")
-    assert result.images == 60 and "flatters" in result.notes[0]
+    assert result.images == 60 and "inflates" in result.notes[0]
 
 
 @pytest.mark.parametrize("options", [{}, {"filter": "known"}], ids=str)
@@ -117,7 +117,9 @@ def test_accuracy_is_how_often_predict_is_right(trained, frame, options):
     assert result.accuracy == right / 18 and (not options or right <= 12)
     trained_right, new_right = 12 * result.trained_accuracy, 6 * result.new_accuracy
     assert trained_right + new_right == pytest.approx(right)
-    assert result.summary()[1].startswith(f"New pairs: right on {new_right:.0f} of 6 photos; zero-")
+    assert result.summary()[1].startswith(
+        f"Unseen pairs: right on {new_right:.0f} of 6 photos; zero-"
+    )
 
 
 @pytest.mark.parametrize("options", [{}, {"filter": "known"}], ids=str)

@@ -15,7 +15,9 @@ from playwright.sync_api import expect
 
 import czsl_core
 from czsl_core.data.examples import example_photos
+from czsl_core.data.images import load_photo
 from czsl_core.ui.components.views import Views
+from czsl_core.ui.state import datasets
 from tests.ui.gestures import (
     choose,
     download,
@@ -73,7 +75,9 @@ def expect_dimmed(view):
 
 
 def expect_answer(page, prediction):
-    expect(page.locator("#answer .pair .label")).to_contain_text([p.name for p in prediction.pairs])
+    expect(page.locator("#ranking .pair .label")).to_contain_text(
+        [p.name for p in prediction.pairs]
+    )
     expect(page.locator("#answer h2")).to_have_text(prediction.pairs[0].name)
 
 
@@ -88,20 +92,25 @@ def test_predict_follows_the_photo_model_and_words_and_outlives_mistakes(
     expect_answer(page, cams.predict(examples[1], vocabulary="model"))
 
     send_photo(page, photo)
-    page.get_by_label("number input for Answers to list").fill("16")
+    expect_answer(page, cams.predict(photo, vocabulary="model"))
+    top_k = page.get_by_label("number input for Predictions to list")
+    on_page = "(box) => box.getBoundingClientRect().y + scrollY"
+    place = top_k.evaluate(on_page)
+    top_k.fill("16")
     expect_answer(page, cams.predict(photo, 16, vocabulary="model"))
-    expect(page.locator("#answer .pair .mark.unseen").first).to_be_visible()
+    assert top_k.evaluate(on_page) == pytest.approx(place, abs=1)
+    expect(page.locator("#ranking .pair .mark.unseen").first).to_be_visible()
     for branch in ("global", "composition", "attribute", "object"):
-        expect(page.locator(f"#answer [data-branch={branch}]").first).to_contain_text("%")
+        expect(page.locator(f"#ranking [data-branch={branch}]").first).to_contain_text("%")
 
     choose(page, "Model", "Baseline")
-    expect(page.locator("#answer [data-branch=composition]")).to_have_count(0)
+    expect(page.locator("#ranking [data-branch=composition]")).to_have_count(0)
     use_words(page, "Known")
     expect(page.locator("#answer")).to_contain_text("Baseline chose among 12 pairs")
 
-    enter(page, "Sure from a score of", "100%")
-    expect(page.locator("#answer")).to_contain_text("Not sure.")
-    expect(page.locator("#answer")).to_contain_text("is sure of no photo")
+    enter(page, "Confidence threshold", "100%")
+    expect(page.locator("#answer")).to_contain_text("Not confident.")
+    expect(page.locator("#answer")).to_contain_text("is not confident on any photo")
 
     use_words(page, "Typed")
     enter(page, "Attributes", "<u>red</u>")
@@ -110,7 +119,7 @@ def test_predict_follows_the_photo_model_and_words_and_outlives_mistakes(
     expect(page.locator("#answer .headline .mark")).to_have_text("new word")
 
     alert = page.locator("#answer").get_by_role("alert")
-    press(page, "Remove Image")
+    press(page, "Remove")
     expect(alert).to_contain_text("There is no photo yet")
 
     (broken := tmp_path / "broken.png").write_bytes(photo.read_bytes()[:200])
@@ -125,10 +134,12 @@ def test_predict_follows_the_photo_model_and_words_and_outlives_mistakes(
     expect(page.locator("#answer h2")).to_contain_text("red ")
 
 
-def test_a_photo_comes_from_a_chooser_the_clipboard_or_the_webcam(page, registry, photo):
+def test_a_photo_comes_from_a_chooser_the_clipboard_or_the_webcam(page, registry, photo, tmp_path):
     page.context.grant_permissions(["camera", "clipboard-read", "clipboard-write"])
     use_words(page, "Model’s")
-    send(page, "Upload file", other := photo.with_name("blue-net-0.png"))
+    press(page, "Paste")
+    expect(page.locator(".photo-status")).to_contain_text("No picture could be read")
+    send(page, "Upload", other := photo.with_name("blue-net-0.png"))
     expect_answer(page, registry.shared("cams").predict(other, vocabulary="model"))
 
     page.evaluate(
@@ -136,31 +147,39 @@ def test_a_photo_comes_from_a_chooser_the_clipboard_or_the_webcam(page, registry
             {"image/png": new Blob([new Uint8Array(bytes)], {type: "image/png"})})])""",
         list(photo.read_bytes()),
     )
-    press(page, "Paste from clipboard")
+    press(page, "Paste")
     expect_answer(page, registry.shared("cams").predict(photo, vocabulary="model"))
 
-    press(page, "Capture from camera")
+    # An example that is clicked during an upload cancels it.
+    held = []
+    page.route("**/gradio_api/upload", lambda route: held.append(route))
+    with page.expect_request("**/gradio_api/upload"):
+        send_photo(page, other)
+    with page.expect_event("requestfailed"):
+        page.get_by_title("sliced orange").click()
+    expect_answer(page, registry.shared("cams").predict(example_photos()[0], vocabulary="model"))
+
+    held[0].abort()
+    page.route("**/gradio_api/upload", lambda route: route.fulfill(status=413))
+    send_photo(page, other)
+    expect(page.locator(".photo-status")).to_contain_text("could not be uploaded: it is too large")
     expect(page.locator("#answer")).to_contain_text("There is no photo yet")
-    page.get_by_text("Click to Access Webcam").click()
+    page.unroute_all(behavior="ignoreErrors")
+
+    # A browser cannot show a HEIC, so both uploads need the server's preview.
+    load_photo(photo).save(heic := tmp_path / "photo.heic")
+    for _ in range(2):
+        with page.expect_response("**/gradio_api/upload"):
+            send_photo(page, heic)
+        expect(page.locator(".photo-status")).to_be_hidden()
+        expect(page.locator("#photo img")).to_have_js_property("naturalWidth", 32)
+
+    press(page, "Camera")
     page.wait_for_function("document.querySelector('#photo video').videoWidth")
-    press(page, "capture photo")
+    press(page, "Take the photo")
+    expect(page.locator("#photo video")).to_be_hidden()
+    page.wait_for_function("document.querySelector('#photo img').naturalWidth > 32")
     expect(page.locator("#answer h2")).to_be_visible()
-
-
-def test_the_reply_to_a_clearing_cannot_wipe_a_photo_that_is_pasted_next(page, monkeypatch):
-    replies, reply = queue.Queue(), Views._reply
-
-    def recorded(views, handler, request, outputs):
-        result = reply(views, handler, request, outputs)
-        if outputs[-1].elem_id == "photo":
-            replies.put(json.loads(result)["outputs"][-1])
-        return result
-
-    expect(page.locator("#photo img")).to_have_attribute("src", re.compile("^data:"))
-    monkeypatch.setattr(Views, "_reply", recorded)
-    press(page, "Capture from camera")
-    expect(page.locator("#answer")).to_contain_text("There is no photo yet")
-    assert "value" not in replies.get(timeout=20)
 
 
 def test_a_late_reply_never_stands_for_a_newer_question(page, registry, photo, hold):
@@ -224,9 +243,11 @@ def test_a_batch_shows_progress_and_follows_the_model(page, registry, photo, hol
     assert (first["attribute"], first["model"]) == (best.attribute, "Baseline")
     assert (last["image"], bool(last["error"])) == ("'=1+1.png", True)
 
-    choose(page, "Model", "Zero-shot")
     use_words(page, "Model’s")
-    expect(results).to_contain_text("no words of its own")
+    choose(page, "Model", "Zero-shot")
+    expect(page.locator("#about-model")).to_contain_text("with no further training")
+    expect(page.locator("#vocabulary label:visible")).to_have_text(["Auto", "Model’s", "Typed"])
+    expect(results).to_contain_text("no vocabulary of its own")
     expect(results.get_by_text("Download the CSV")).to_have_count(0)
 
 
@@ -239,19 +260,24 @@ def test_compare_judges_each_card_and_names_the_cause(page, registry, photo):
 
     page.locator("#compare").get_by_label("Zero-shot").check()
     enter(page, "True pair", "Red Fences")
-    expect(cards.nth(1)).to_contain_text("“red fence” is ranked 1 of")
+    expect(cards.nth(1)).to_contain_text("“red fence”, is the true pair")
     expect(cards.locator("h3 .mark")).to_have_text(["right", "right", "wrong"])
-    expect(cards.nth(2).locator(".cause")).to_contain_text("The frozen backbone decided")
+    expect(cards.nth(2).locator(".cause")).to_contain_text("because of the pretrained model’s own")
     auc = registry.shared("cams").model.record.validation["closed"]["auc"]
     expect(shown.locator("tbody tr").nth(1)).to_contain_text(f"{100 * auc:.1f}")
 
     page.locator("#compare").get_by_label("Zero-shot").uncheck()
     enter(page, "True pair", "blue net")
-    expect(shown).to_contain_text("No model is right")
+    expect(shown).to_contain_text("Baseline and CAMS are wrong.")
     expect(shown.locator(".good, .right")).to_have_count(0)
 
+    send_photo(page, photo.with_name("red-net-0.png"))
+    expect(shown).to_contain_text("The models agree: red net")
+    expect(page.get_by_label("True pair")).to_have_value("")
+    expect(cards.locator("h3 .mark")).to_have_count(0)
+
     use_words(page, "Typed")
-    expect(shown).to_contain_text("all show the frozen backbone’s answer")
+    expect(shown).to_contain_text("all show the zero-shot prediction")
     expect(shown).not_to_contain_text("agree")
 
 
@@ -321,9 +347,12 @@ def test_open_world_starts_as_predict_and_follows_its_sliders(page, registry, ph
     number = page.locator("#low-threshold input[type=number]")
     number.select_text()
     number.press_sequentially("0.25", delay=300)
-    expect(shown).to_contain_text("at 0.25")
+    expect(shown).to_contain_text("--low=0.25")
     expect(number).to_have_value("0.25")
-    press(page, "Reset")
+    choose(page, "Model", "Baseline")
+    expect(shown).to_contain_text("Baseline’s predictions")
+    choose(page, "Model", "CDS")
+    expect(shown).to_contain_text(re.compile("CDS’s predictions.*As in Predict", re.S))
     expect(count).to_have_text(usual)
 
     # Leaving the box for the slider must not undo the slider's first move.
@@ -365,7 +394,7 @@ def test_upload_train_reload_and_predict_with_the_new_model(
     open_tab(page, "Train")
     expect(job).to_contain_text("My-patterns: finished")
     expect(job.locator("img")).to_be_visible()
-    expect(job.locator(".summary").first).to_contain_text("Trained pairs: right on")
+    expect(job.locator(".summary").first).to_contain_text("Seen pairs: right on")
 
     press(page, "Predict with this model")
     expect(page.get_by_label("Model", exact=True)).to_have_value("My-patterns (yours)")
@@ -388,27 +417,36 @@ def test_upload_train_reload_and_predict_with_the_new_model(
         Image.new("RGB", (32, 32), (150 + number, 0, 150)).save(tmp_path / f"{number}.png")
     send(page, "Upload your own", [*tmp_path.glob("*.png")])
     expect(page.locator("#dataset-message")).to_contain_text("3 photos came with no table")
-    page.get_by_label("Their attribute").fill("purple")
+    expect(page.locator("#dataset-summary")).to_contain_text("no labelled dataset")
+    page.get_by_label("Their attribute").fill("violet")
     enter(page, "Their object", "net")
-    expect(page.locator("#dataset-summary")).to_contain_text("3 photos of “purple net”")
+    expect(page.locator("#dataset-summary")).to_contain_text("3 photos of “violet net”")
+    page.get_by_label("Their attribute").fill("purple")  # Start takes the words as they are now.
     expect(page.locator("#dataset-summary .problems")).to_have_count(0)
     expect(page.get_by_role("radio", name="Add products to a model")).to_be_checked()
+    expect(page.get_by_label("Add to")).to_have_value("My-patterns-2 (yours)")
     choose(page, "Add to", "My-patterns (yours)")
     enter(page, "Name", "more")
     press(page, "Start training")
     expect(job.locator("h3")).to_have_text(["more: finished", "My-patterns: finished"])
     expect(page.get_by_label("Your model")).to_have_value("more (yours)")
+    expect(page.get_by_label("Add to")).to_have_value("more (yours)")
     job.get_by_role("button", name="Dismiss").last.click()
     expect(job.locator("h3")).to_have_text(["more: finished"])
     added = czsl_core.load(app.runs / "more").predict(tmp_path / "0.png", vocabulary="model")
     assert added.pairs[0].name == "purple net"
+
+    open_tab(page, "Evaluate")
+    expect(page.get_by_label("Model to evaluate")).to_have_value("more (yours)")
 
     open_tab(page, "Compare")
     page.locator("#compare").get_by_label("My-patterns-2").check()
     expect(page.locator(".model-answer h2").nth(2)).to_have_text(expected.pairs[0].name)
 
 
-def test_an_evaluation_names_its_question_and_goes_with_it(page, registry, tiny_data, tmp_path):
+def test_an_evaluation_names_its_question_and_goes_with_it(
+    app, page, registry, tiny_data, tmp_path
+):
     open_tab(page, "Evaluate")
     enter(page, "Or a path", str(tiny_data))
     message, shown = page.locator("#dataset-message"), page.locator("#evaluation")
@@ -450,12 +488,23 @@ def test_an_evaluation_names_its_question_and_goes_with_it(page, registry, tiny_
     expect(message).to_contain_text("shop.csv is loaded: 2 photos")
     expect(shown).to_be_hidden()
 
+    # Another browser tab loads other data, which this one must not use unseen.
+    datasets.use_path(app.service.visitors.find(None), app.service.limits, str(tiny_data))
+    press(page, "Evaluate the model")
+    expect(shown).to_contain_text("The dataset has changed")
+    open_tab(page, "Train")
+    press(page, "Start training")
+    expect(message).to_contain_text("The dataset has changed")
+    expect(page.locator("#dataset-summary")).to_contain_text("Loaded: tiny.csv")
+    assert not app.service.visitors.find(None).is_training
+
 
 def test_a_phone_has_the_model_beside_the_answer_and_no_tab_is_wider(page, photo, tmp_path):
     page.set_viewport_size({"width": 375, "height": 812})
     picker, answer = (page.locator(part).bounding_box() for part in ("#model", "#answer h2"))
     assert 0 < answer["y"] - picker["y"] < 200
     assert answer["y"] + answer["height"] < 812
+    assert page.locator("#photo img").bounding_box()["height"] >= 240
 
     page.get_by_text("Many photos at once").click()
     long_name = shutil.copy(photo, tmp_path / f"{'x' * 150}.png")

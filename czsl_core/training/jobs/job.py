@@ -63,7 +63,7 @@ class Status:
     seconds: float = 0.0
     """Since the latest start or resume."""
     rival: str = ""
-    """The name of the request's rival."""
+    """The name of the other model that the request trains for comparison."""
 
 
 class Job:
@@ -219,7 +219,7 @@ class Job:
 
 
 def child_environment() -> dict[str, str]:
-    """For a process that does part of this thread's work, with the same caches."""
+    """The environment of a process that does part of this thread's work, with the same caches."""
     return os.environ | {
         "CZSL_CACHE": str(caches.root()),
         "PYTHONPATH": os.pathsep.join(sys.path),  # The package may not be installed.
@@ -229,7 +229,7 @@ def child_environment() -> dict[str, str]:
 
 
 def stopped(status: Status, why: str) -> Status:
-    message = f"{why}. Resume to go on from where it was last saved."
+    message = f"{why}. Resume to continue from where it was last saved."
     return replace(status, state="stopped", message=message, fraction=None)
 
 
