@@ -216,8 +216,12 @@ def _details(name: str, report: Report) -> list[Markup | None]:
 
 
 def _confusion(confusion: Confusion) -> Markup:
-    truth = pair_name(confusion.truth)
-    said = join([tag("b", truth), " taken for ", tag("b", pair_name(confusion.answer))])
+    # A field's confusion is between two cells, and any other between two pairs.
+    truth, answer = (
+        words[0] if confusion.field else pair_name((words[0], words[1]))
+        for words in (confusion.truth, confusion.answer)
+    )
+    said = join([tag("b", truth), " taken for ", tag("b", answer)])
     return tag(
         "figure",
         tag(

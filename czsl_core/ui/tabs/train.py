@@ -11,7 +11,7 @@ import gradio as gr
 from markupsafe import Markup
 
 from czsl_core.errors import UserError
-from czsl_core.methods import AUTO, FEW_SHOT, PROBE, TRAINABLE
+from czsl_core.methods import AUTO, FEW_SHOT, FIELD_QUERIES, PROBE, TRAINABLE
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import Settings
 from czsl_core.models.protocol import choose_protocol
@@ -121,7 +121,7 @@ def _build_form(
         name = gr.Textbox(label="Name", placeholder="my-model", max_lines=1, min_width=130)
     presets = {method: distinct_presets(method, limits.presets) for method in TRAINABLE}
     show_fields = _SHOW_FIELDS.format(
-        presets=json.dumps(presets), closed_form=json.dumps([FEW_SHOT, PROBE])
+        presets=json.dumps(presets), closed_form=json.dumps([FEW_SHOT, PROBE, FIELD_QUERIES])
     )
     gr.on(
         [goal.change, recipe[0].change], None, [goal, *recipe[:2]], [*recipe, base], js=show_fields
