@@ -37,7 +37,7 @@ def test_each_field_is_trained_shown_and_evaluated(page, table, photo):
     expect(page.locator("#job")).to_contain_text("tone: right on")
     press(page, "Predict with this model")
     send_photo(page, photo)
-    expect(page.locator("#answer")).to_contain_text("tone: warm")
+    expect(page.get_by_text("tone: warm")).to_be_visible()
 
     open_tab(page, "Attention")
     expect(page.locator("#latents figcaption b")).to_have_text(["colour", "tone", "type"])

@@ -7,7 +7,7 @@ from typing import Any
 from markupsafe import Markup
 
 from czsl_core.errors import UserError
-from czsl_core.methods import AUTO, FEW_SHOT, FIELD_QUERIES, PROBE, ZERO_SHOT
+from czsl_core.methods import AUTO, FEW_SHOT, PROBE, ZERO_SHOT
 from czsl_core.models.lookup import GENERAL_MODELS, SHOE_MODELS
 from czsl_core.models.model import Model
 from czsl_core.ui.components.events import html
@@ -23,7 +23,6 @@ METHODS = {
     "baseline": "The baseline fine-tunes the text prompts, and matches the whole photo to each.",
     "csp": "CSP fine-tunes only the attribute and object words of a fixed text prompt.",
     FEW_SHOT: "Few-shot fits a simple classifier to frozen image embeddings, in a single step.",
-    FIELD_QUERIES: "Field queries learn where in the photo to look for each field of a catalogue.",
     PROBE: "The linear probe fits logistic regressions to frozen image embeddings.",
     "field-queries": "Field queries trains one attention query for each column of a catalogue.",
     ZERO_SHOT: "Zero-shot is the pretrained image-text model alone, with no further training.",
