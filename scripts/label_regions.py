@@ -25,8 +25,8 @@ from czsl_core.data.boxes import box_text
 from czsl_core.data.broad_words import broad_vocabulary, broad_words, suited_pairs
 from czsl_core.data.images import content_hash, load_photo
 from czsl_core.methods.settings import DEFAULT_BACKBONE
-from czsl_core.regions.detection import Detection, Detector, area, main_objects
-from czsl_core.regions.naming import everyday_objects, objects_meant_by
+from czsl_core.regions.detection import Detection, Detector, area, main_objects, objects_meant_by
+from czsl_core.regions.naming import everyday_objects
 from czsl_core.regions.owl_vit import load_detector
 from czsl_core.vocabulary import Pair
 

@@ -7,6 +7,7 @@ from itertools import combinations
 from PIL import Image
 
 from czsl_core.data.boxes import Box
+from czsl_core.data.broad_words import broad_words
 
 # A speck covers less than this share of the photo, or has a side of fewer pixels.
 _MIN_SHARE, _MIN_SIDE = 0.005, 16
@@ -20,6 +21,8 @@ _MIN_SHARE_OF_GROUP = 0.5
 """A box with this share of the score of one around it is an object, and not just a part."""
 _SIZE_POWER = 0.25
 """How much a box's area counts beside its score, in choosing the main objects."""
+_HUMAN_FIGURES = {"crowd", "doll", "statue"}
+"""The detector proposes these for a person's own box."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,11 @@ def main_objects(detections: Iterable[Detection], size: tuple[int, int]) -> list
         if not _is_group(each, likely) and not any(_is_double(each, other) for other in kept):
             kept.append(each)
     return kept
+
+
+def objects_meant_by(name: str) -> set[str]:
+    """The detector finds people well, and tells a man from a woman or a child badly."""
+    return _people() if name in _people() else {name}
 
 
 def are_nested(one: Box, other: Box) -> bool:
@@ -84,5 +92,12 @@ def _is_group(whole: Detection, others: list[Detection]) -> bool:
 def _is_double(one: Detection, other: Detection) -> bool:
     if one.name == other.name and are_nested(one.box, other.box):
         return True
+    names = {one.name, other.name}
+    if names & _people() and names - _people() - _HUMAN_FIGURES:
+        return False  # What a person wears, holds or rides can fill that person's box.
     shared = _shared_area(one.box, other.box)
     return shared > _SAME_PLACE * (area(one.box) + area(other.box) - shared)
+
+
+def _people() -> set[str]:
+    return {"person", *broad_words().objects["person"]} - {"crowd"}

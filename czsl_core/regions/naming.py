@@ -13,7 +13,7 @@ from czsl_core.data.broad_words import broad_vocabulary, broad_words
 from czsl_core.data.word_lists import read_vocabulary
 from czsl_core.photo import Photo
 from czsl_core.prediction import Prediction
-from czsl_core.regions.detection import Detector, are_nested, area, main_objects
+from czsl_core.regions.detection import Detector, are_nested, area, main_objects, objects_meant_by
 from czsl_core.vocabulary import Vocabulary, clean_words
 
 MAX_REGIONS = 8
@@ -41,12 +41,6 @@ def uses_own_words(own_objects: Sequence[str], options: dict[str, Any]) -> bool:
     """Whether the model uses its own vocabulary, so that only objects it knows are kept."""
     chose_words = _typed_objects(options) or options.get("vocabulary") == "broad"
     return bool(own_objects) and not chose_words
-
-
-def objects_meant_by(name: str) -> set[str]:
-    """The detector finds people well, and tells a man from a woman or a child badly."""
-    people = {"person", *broad_words().objects["person"]} - {"crowd"}
-    return people if name in people else {name}
 
 
 def everyday_objects() -> list[str]:

@@ -81,8 +81,14 @@ class OwlVit:
 
         def embed(rows: list[int]) -> Tensor:
             tokens = self.tokenizer(
-                [prompts[row] for row in rows], padding=True, truncation=True, return_tensors="pt"
+                [prompts[row] for row in rows], padding=True, return_tensors="pt", verbose=False
             )
+            lengths = tokens.attention_mask.sum(1)
+            if lengths.max() > (limit := towers.config.text_config.max_position_embeddings):
+                raise UserError(
+                    f"'{names[rows[lengths.argmax()]]}' is too long for the detector, which reads "
+                    f"{limit} tokens: give the object a shorter name."
+                )
             return towers.text_projection(towers.text_model(**tokens.to(self.device)).pooler_output)
 
         keys = [f"{self.folder}:{prompt}" for prompt in prompts]

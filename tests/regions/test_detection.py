@@ -32,6 +32,13 @@ def test_doubles_specks_and_faint_boxes_go_and_the_prominent_come_first():
     assert kept == [truck, wheel, other_wheel]
 
 
+@pytest.mark.parametrize(("name", "is_kept"), [("shirt", True), ("guitar", True), ("doll", False)])
+def test_what_a_person_wears_or_holds_is_no_duplicate_of_them(name, is_kept):
+    man, other = Detection((0, 0, 300, 600), "man", 0.6), Detection((0, 90, 300, 600), name, 0.4)
+    woman = Detection((0, 0, 300, 590), "woman", 0.3)
+    assert main_objects([other, woman, man], (1000, 1000)) == [man, other][: 1 + is_kept]
+
+
 def test_the_things_in_a_row_are_kept_and_the_rows_own_box_is_not():
     row = Detection((0, 0, 900, 300), "bottle", 0.5)
     bottles = [Detection((left, 0, left + 200, 300), "bottle", 0.4) for left in (0, 300, 600)]
