@@ -106,7 +106,7 @@ def deletion_test(predictor: Predictor, samples: Sequence[Sample]) -> dict[str, 
             # A ViT shrugs off scattered holes, so a hole of the same shape is the harder control.
             moved = np.roll(hottest, random.integers(grid.shape), axis=(0, 1))
             hidden = [Photo(hide(photo.image, m, maps.box)) for m in (hottest, scattered, moved)]
-            encode_together(hidden, predictor.model.method)
+            encode_together(hidden, predictor.model)
             scores[name].append(
                 [probability(predictor, each, sample.pair, name) for each in (photo, *hidden)]
             )

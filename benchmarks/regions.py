@@ -21,7 +21,7 @@ from czsl_core.photo import Photo, encode_together
 from czsl_core.prediction import Prediction
 from czsl_core.predictor import Predictor
 from czsl_core.regions import naming, owl_vit
-from czsl_core.regions.detection import area
+from czsl_core.regions.detection import area, objects_meant_by
 from czsl_core.vocabulary import Pair
 
 WORDS = broad_vocabulary()
@@ -67,7 +67,7 @@ def said(answer: Prediction) -> set[str]:
 
 
 def is_of(answer: Prediction, object_: str) -> bool:
-    return answer.pairs[0].object in naming.objects_meant_by(object_)
+    return answer.pairs[0].object in objects_meant_by(object_)
 
 
 def detect_with_each(models: dict[str, Predictor], photo: Photo) -> dict[str, list[Prediction]]:
@@ -101,7 +101,7 @@ def scenes(models: dict[str, Predictor], photos: Labelled) -> Tallies:
     tallies, cams = Tallies(), models["cams"]
     for path, labels in photos:
         photo = Photo(path)
-        encode_together([photo], cams.model.method)
+        encode_together([photo], cams.model)
         for name, regions in detect_with_each(models, photo).items():
             for object_ in {object_ for _, object_ in labels}:
                 found = [region for region in regions if is_of(region, object_)]
@@ -124,7 +124,7 @@ def colours(models: dict[str, Predictor], photos: Labelled) -> Tallies:
             boxes = detector(photo.image, [pair[1]])
             part = photo.cut(max(boxes, key=lambda each: each.score).box) if boxes else photo
             for place, asked in (("whole photo", photo), ("box", part)):
-                encode_together([asked], cams.model.method)
+                encode_together([asked], cams.model)
                 for name, model in models.items():
                     is_right = (best_in_group(model, asked, pair), pair[1]) in labels
                     tallies.add(f"colour or material: {place}", name, is_right)
@@ -135,7 +135,7 @@ def descriptions(models: dict[str, Predictor], photos: Labelled) -> Tallies:
     tallies = Tallies()
     for path, labels in photos:
         photo = Photo(path)
-        encode_together([photo], models["cams"].model.method)
+        encode_together([photo], models["cams"].model)
         for name, model in models.items():
             tally_description(tallies, name, model.predict(photo), labels)
     return tallies

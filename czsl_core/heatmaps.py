@@ -1,7 +1,7 @@
 """Maps of what a model sees in a photo, and how they are laid over it."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +12,11 @@ from PIL import Image, ImageEnhance, ImageOps
 from czsl_core.backbones.base import Box
 from czsl_core.errors import UserError
 from czsl_core.explain.evidence import word_evidence
+from czsl_core.models.model import Model
 from czsl_core.photo import Photo, Source
 from czsl_core.predictor import Predictor
 from czsl_core.runtime.files import write_atomically
+from czsl_core.scoring.focus import object_directions
 from czsl_core.vocabulary import Pair, Vocabulary
 
 EVIDENCE = (
@@ -23,6 +25,10 @@ EVIDENCE = (
 )
 _ATTENTION = "The map shows the latent units' cross-attention weights over each block's patches."
 FIELD_ATTENTION = "Each field has its own learned query, which weights the patches that it reads."
+FOCUS = (
+    "The focus shows the patches that count most when the model judges the object's colour, "
+    "material or pattern."
+)
 _NO_LATENTS = (
     "This model has no latent units, so this is not attention: it is the evidence for the whole "
     "pair, from scoring each patch on its own."
@@ -49,6 +55,8 @@ class Maps:
     """The image tower's numbers, from 1, for the M blocks."""
     fields: dict[str, PatchMap] = field(default_factory=dict)
     """Where each field's query looked, if the model has those. Each map sums to 1."""
+    focus: PatchMap | None = None
+    """The object's map, in standard deviations, if the model has object-focused scoring."""
 
     @property
     def description(self) -> str:
@@ -72,6 +80,7 @@ def explain(predictor: Predictor, photo: Source | Photo, pair: Pair) -> Maps:
     backbone, method = predictor.model.backbone, predictor.model.method
     box, encoding = backbone.visible_box(photo.image.size), photo.encoding(method)
     attribute, object_ = word_evidence(predictor, photo, pair)
+    maps = Maps(pair, box, attribute, object_, focus=_focus(predictor.model, photo, pair[1]))
     if encoding.field_attention is not None:
         record = predictor.model.record
         names = [
@@ -79,13 +88,22 @@ def explain(predictor: Predictor, photo: Source | Photo, pair: Pair) -> Maps:
             record.object_field or "object",
         ]
         grids = encoding.field_attention[0].unflatten(-1, backbone.grid).cpu().numpy()
-        return Maps(pair, box, attribute, object_, fields=dict(zip(names, grids, strict=True)))
+        return replace(maps, fields=dict(zip(names, grids, strict=True)))
     if encoding.attention is None:
-        return Maps(pair, box, attribute, object_)
+        return maps
     attention = encoding.attention[0].unflatten(-1, backbone.grid).cpu().numpy()
     gate = None if encoding.gate is None else encoding.gate[0].cpu().numpy()
     blocks = tuple(range(backbone.depth - len(attention) + 1, backbone.depth + 1))
-    return Maps(pair, box, attribute, object_, attention, gate, blocks)
+    return replace(maps, attention=attention, gate=gate, blocks=blocks)
+
+
+def _focus(model: Model, photo: Photo, object_: str) -> PatchMap | None:
+    if not model.has_focus:
+        return None
+    backbone = model.backbone
+    tokens = photo.features(backbone, [backbone.depth])[backbone.depth]
+    _, maps = backbone.focus(tokens, object_directions(model, (object_,))[None])
+    return maps.view(backbone.grid).cpu().numpy()
 
 
 def overlay(image: Image.Image, grid: PatchMap, box: Box, opacity: float = 0.6) -> Image.Image:
@@ -109,6 +127,8 @@ def save_heatmaps(
 ) -> list[Path]:
     """Write each overlay, and the numbers behind them. No file is named after a user's word."""
     grids = {"attribute": maps.attribute, "object": maps.object}
+    if maps.focus is not None:
+        grids["focus"] = maps.focus
     for at, block in enumerate(maps.blocks):
         grids[f"attention-block-{block:02}"] = maps.looked_at(at, unit)
     if maps.attention is None:

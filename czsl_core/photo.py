@@ -14,6 +14,7 @@ from czsl_core.backbones.base import POOLED, Backbone, Features
 from czsl_core.data.boxes import as_box
 from czsl_core.data.images import load_photo
 from czsl_core.methods.base import Encoding, Method
+from czsl_core.models.model import Model
 
 Source = str | Path | bytes | Image.Image
 
@@ -88,9 +89,9 @@ class Photo:
 
 
 @torch.no_grad()
-def encode_together(photos: Sequence[Photo], method: Method) -> None:
+def encode_together(photos: Sequence[Photo], model: Model) -> None:
     """Encode photos as one batch, which is faster. What a photo already has is not run again."""
-    backbone, reads = method.backbone, set(method.reads)
+    method, backbone, reads = model.method, model.backbone, model.reads
     photos = [photo for photo in photos if method not in photo._encodings]
     if fresh := [photo for photo in photos if not photo._features.get(backbone)]:
         computed = backbone.lower(torch.stack([backbone.preprocess(p.image) for p in fresh]), reads)

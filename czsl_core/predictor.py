@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -13,22 +13,19 @@ from numpy.typing import NDArray
 
 from czsl_core.adaptation import mean_prediction, saving
 from czsl_core.adaptation.adapter import Adapter, check_adaptable
-from czsl_core.backbones.base import POOLED
 from czsl_core.classifier import Classifier
-from czsl_core.data.boxes import Box
 from czsl_core.data.dataset import Dataset
 from czsl_core.data.images import PhotoError, find_photos
 from czsl_core.data.wording import encodable
-from czsl_core.embedding_cache import EmbeddingCache
 from czsl_core.errors import UserError
-from czsl_core.methods.base import unit
 from czsl_core.models.answers import Tally
-from czsl_core.models.model import FROZEN, TOWER, Embeddings, Model, collect_embeddings
+from czsl_core.models.model import TOWER, Model
 from czsl_core.photo import Photo, Source, encode_together
+from czsl_core.photo_embeddings import EmbeddingCache, PhotoEmbeddings
 from czsl_core.prediction import Prediction
 from czsl_core.ranking import Ranking
 from czsl_core.regions import naming, owl_vit
-from czsl_core.regions.detection import Detector
+from czsl_core.regions.detection import Detector, objects_meant_by
 from czsl_core.runtime.workers import in_parallel
 from czsl_core.scoring.candidates import Request
 
@@ -92,9 +89,7 @@ class Predictor:
 
         `box` asks about a part: left, top, right and bottom, in pixels of the full-size photo.
         """
-        return self._predict(
-            _PhotoEmbeddings.of(self._open(photo, box), self.model), top_k, options
-        )
+        return self._predict(PhotoEmbeddings.of(self._open(photo, box), self.model), top_k, options)
 
     def detect(
         self,
@@ -199,7 +194,7 @@ class Predictor:
 
         A photo is a path, bytes, an open file, a PIL image, an array, or what `encode` gave.
         """
-        return self._rank(_PhotoEmbeddings.of(self._open(photo), self.model), options)
+        return self._rank(PhotoEmbeddings.of(self._open(photo), self.model), options)
 
     def _with_mean_prediction(self, data: "Sources | Dataset") -> Model:
         from czsl_core.data.loading import load_dataset
@@ -209,16 +204,14 @@ class Predictor:
         embeddings = self._map(lambda photo: photo, [photo.path for photo in photos])
         return mean_prediction.with_mean_prediction(self.model, photos, _readable(embeddings))
 
-    def _rank(self, photo: "_PhotoEmbeddings", options: dict[str, Any]) -> Ranking:
-        detected = naming.objects_meant_by(photo.detected_as) if photo.detected_as else set()
+    def _rank(self, photo: PhotoEmbeddings, options: dict[str, Any]) -> Ranking:
+        detected = objects_meant_by(photo.detected_as) if photo.detected_as else set()
         (ranking,) = self.classifier.rankings(
             photo, Request(**options), explain=True, detected_objects=detected
         )
         return replace(ranking, image=photo.name)
 
-    def _predict(
-        self, photo: "_PhotoEmbeddings", top_k: int, options: dict[str, Any]
-    ) -> Prediction:
+    def _predict(self, photo: PhotoEmbeddings, top_k: int, options: dict[str, Any]) -> Prediction:
         return replace(self._rank(photo, options).top(top_k), box=photo.box)
 
     def _open(self, source: Source | Photo, box: Sequence[float] | None = None) -> Photo:
@@ -233,7 +226,7 @@ class Predictor:
             return error
 
     def _map(
-        self, work: "Callable[[_PhotoEmbeddings], T]", photos: Photos
+        self, work: Callable[[PhotoEmbeddings], T], photos: Photos
     ) -> Iterator[tuple[Source | Photo, T | PhotoError]]:
         """Each photo in order, with the result of the work on its embeddings or with its error."""
 
@@ -249,54 +242,25 @@ class Predictor:
         for results in (in_parallel if self.model.backbone.runtime else map)(run, batches):
             yield from results
 
-    def _embeddings(self, batch: list[Source | Photo]) -> "list[_PhotoEmbeddings | PhotoError]":
+    def _embeddings(self, batch: list[Source | Photo]) -> list[PhotoEmbeddings | PhotoError]:
         """A file whose embeddings are cached is not decoded. The others are encoded together."""
         model, keys = self.model, [self._cache.key(source) for source in batch]
-        found: dict[int, _PhotoEmbeddings | PhotoError] = {}
+        found: dict[int, PhotoEmbeddings | PhotoError] = {}
         for row, (source, key) in enumerate(zip(batch, keys, strict=True)):
             if cached := key and self._cache.get(key):
-                found[row] = _PhotoEmbeddings(
-                    cached, model, partial(self._open, source), str(source)
-                )
+                reopen = cache(partial(self._open, source))
+                found[row] = PhotoEmbeddings(cached, model, reopen, str(source), key)
         missing = [row for row in range(len(batch)) if row not in found]
         opened = list(in_parallel(self._open_or_error, (batch[row] for row in missing)))
-        encode_together([photo for photo in opened if isinstance(photo, Photo)], model.method)
+        encode_together([photo for photo in opened if isinstance(photo, Photo)], model)
         for row, photo in zip(missing, opened, strict=True):
             if isinstance(photo, PhotoError):
                 found[row] = photo
                 continue
-            found[row] = embeddings = _PhotoEmbeddings.of(photo, model)
+            found[row] = embeddings = PhotoEmbeddings.of(photo, model, keys[row])
             if key := keys[row]:
                 self._cache.put(key, embeddings)
         return [found[row] for row in range(len(batch))]
-
-
-class _PhotoEmbeddings(dict):
-    """One photo's embeddings. FROZEN is computed only if it is read: with LoRA, it costs blocks."""
-
-    box: Box | None = None
-    detected_as: str | None = None
-
-    def __init__(
-        self, embeddings: Embeddings, model: Model, photo: Callable[[], Photo], name: str | None
-    ) -> None:
-        super().__init__(embeddings)
-        self.model, self.photo, self.name = model, photo, name
-
-    @classmethod
-    def of(cls, photo: Photo, model: Model) -> "_PhotoEmbeddings":
-        own = collect_embeddings(photo.encoding(model.method), {})
-        embeddings = cls(own, model, lambda: photo, photo.name)
-        embeddings.box, embeddings.detected_as = photo.box, photo.detected_as
-        return embeddings
-
-    def __missing__(self, name: str) -> torch.Tensor:
-        if name != FROZEN:
-            raise KeyError(name)
-        if POOLED in self.model.method.reads:  # The method leaves the tower as it is.
-            return self[TOWER]
-        self[FROZEN] = unit(self.photo().features(self.model.backbone, [POOLED])[POOLED])
-        return self[FROZEN]
 
 
 def _readable(results: Iterable[tuple[Any, T | PhotoError]]) -> Iterator[T]:

@@ -3,10 +3,12 @@
 import numpy as np
 import onnxruntime
 import pytest
+from PIL import Image
 
 import czsl_core
 from czsl_core.data.broad_words import broad_vocabulary, broad_words
 from czsl_core.data.images import load_photo
+from czsl_core.errors import UserError
 from czsl_core.models.lookup import GENERAL_MODELS, SHIPPED, SHOE_MODELS, find_checkpoint
 from czsl_core.publishing.onnx_export import export_onnx
 from czsl_core.runtime.paths import assets_dir
@@ -56,7 +58,7 @@ def test_the_default_model_exports_with_its_prior_and_untrained_words(cams, tmp_
     export_onnx(cams, tmp_path)
     session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
     (scores,) = session.run(["scores"], {"image": np.asarray(photo)[None]})
-    np.testing.assert_allclose(scores, cams.scores(photo), atol=1e-4)
+    np.testing.assert_allclose(scores, czsl_core.load(fast=False).scores(photo), atol=1e-4)
 
 
 def test_the_latent_units_look_at_different_patches(cams):
@@ -92,6 +94,38 @@ def test_an_odd_colour_costs_far_less_than_an_impossible_state(cams):
 def test_the_detector_finds_the_bottle_on_the_table(cams):
     regions = cams.detect(EXAMPLES / "room.jpg", objects="bottle", attributes="full", max_regions=1)
     assert [region.box for region in regions] == [pytest.approx((582, 232, 685, 662), abs=40)]
+
+
+def test_an_objects_name_that_the_detector_would_cut_short_is_refused(cams):
+    with pytest.raises(UserError, match="too long for the detector"):
+        cams.detect(EXAMPLES / "room.jpg", objects=["very " * 12 + "tall bottle"])
+
+
+@pytest.fixture(scope="module")
+def side_by_side(tmp_path_factory):
+    """A folder with a green bus beside a red sock, and the same with the two colours swapped."""
+    both, folder = Image.new("RGB", (448, 224)), tmp_path_factory.mktemp("side-by-side")
+    for left, name in ((0, "green-bus.png"), (224, "red-sock.png")):
+        both.paste(load_photo(EXAMPLES / name).resize((224, 224)), (left, 0))
+    both.save(folder / "green-bus.png")
+    Image.fromarray(np.asarray(both)[..., [1, 0, 2]]).save(folder / "red-bus.png")
+    return folder
+
+
+@pytest.mark.parametrize("name", ["zero-shot", "cams"])
+@pytest.mark.parametrize("colours", [("green", "red"), ("red", "green")], ids=str)
+def test_each_of_two_objects_in_a_photo_gets_its_own_colour(side_by_side, name, colours):
+    model = czsl_core.load(name)
+    photo = model.encode(side_by_side / f"{colours[0]}-bus.png")
+    for object_, colour in zip(("bus", "socks"), colours, strict=True):
+        answer = model.predict(photo, attributes="red, green, blue, white", objects=object_)
+        assert answer.pairs[0].attribute == colour
+
+
+@pytest.mark.parametrize("colour", ["green", "red"])
+def test_a_search_reads_the_colour_from_the_object(cams, side_by_side, colour):
+    found = czsl_core.search(side_by_side, f"{colour} bus", model=cams)
+    assert found.image[0].endswith(f"{colour}-bus.png") and found.score[0] > 2 * found.score[1]
 
 
 def test_a_word_with_no_training_photo_is_marked_new(cams):

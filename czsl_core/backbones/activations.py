@@ -119,6 +119,11 @@ class Activations:
             if waiting:
                 yield self._complete(waiting[0], [each.result() for each in waiting[1]])
 
+    def read(self, photos: Sequence[int], depth: int) -> Tensor:
+        """One of the wanted outputs for a few of the photos."""
+        views = [View(index) for index in photos]
+        return self._complete(views, [*map(self._read, views)])[depth]
+
     def _encoded(self, views: Sequence[View]) -> Iterator[Features]:
         """In a runtime, each worker reads, encodes and stores a few photos of its own."""
         if self.backbone.runtime is None:

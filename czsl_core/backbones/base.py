@@ -65,6 +65,8 @@ class Backbone(ABC):
 
     attention_layers: ClassVar[tuple[str, ...]] = ("q_proj", "k_proj", "v_proj", "out_proj")
     mlp_layers: ClassVar[tuple[str, ...]]
+    can_focus: ClassVar[bool] = False
+    """Whether it pools by attention, which `focus` can then draw to an object."""
 
     model: nn.Module
     blocks: nn.ModuleList
@@ -153,6 +155,13 @@ class Backbone(ABC):
     @abstractmethod
     def pool(self, tokens: Tensor) -> Tensor:
         """The last block's output (B, T, W) to the image embedding (B, D)."""
+
+    def focus(self, tokens: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
+        """Pool the last block's output (B, T, W) again for each direction (B, K, D) of text.
+
+        Returns the embeddings (B, K, D), and the standardised maps (B, K, T) that biased them.
+        """
+        raise NotImplementedError
 
     @abstractmethod
     def tokenize(self, text: str) -> list[int]:

@@ -38,6 +38,7 @@ class Siglip(Backbone):
     """`model` holds the image tower alone. The text tower is loaded when a word needs it."""
 
     mlp_layers = ("fc1", "fc2")
+    can_focus = True
 
     def __init__(
         self,
@@ -110,6 +111,9 @@ class Siglip(Backbone):
 
     def pool(self, tokens: Tensor) -> Tensor:
         return self._vision.pool(tokens)
+
+    def focus(self, tokens: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
+        return self._vision.focus(tokens, directions)
 
     def tokenize(self, text: str) -> list[int]:
         return self._tokenize(text)

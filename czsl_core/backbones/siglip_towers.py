@@ -10,9 +10,13 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import gelu, linear, scaled_dot_product_attention
+from torch.nn.functional import gelu, layer_norm, linear, scaled_dot_product_attention
 
 from czsl_core.backbones.layers import Linear
+
+# The logits of attention that a patch gains for each standard deviation of an object's map. On
+# validation photos, 1 was about as good, and 2 was worse.
+_FOCUS_STRENGTH = 1.25
 
 
 @dataclass(frozen=True)
@@ -92,8 +96,8 @@ class AttentionPool(nn.Module):
         self.attention = nn.MultiheadAttention(config.hidden_size, config.num_attention_heads)
         self.layernorm, self.mlp = config.norm(), Mlp(config)
 
-    def forward(self, tokens: Tensor) -> Tensor:
-        """Tokens (B, T, W) to (B, W).
+    def forward(self, tokens: Tensor, biases: Tensor | None = None) -> Tensor:
+        """Tokens (B, T, W) to (B, 1, W) or, with biases (B, K, T) on the attention, to (B, K, W).
 
         With one query, the key and value projections can be applied to it and to what it reads,
         and not to every token. The key's bias shifts all scores alike, so it has no effect.
@@ -103,10 +107,20 @@ class AttentionPool(nn.Module):
         query_bias, _, value_bias = self.attention.in_proj_bias.unflatten(0, by_head)
         query = to_query @ self.probe.flatten() + query_bias  # (heads, W / heads)
         directions = torch.einsum("hd,hdw->hw", query, to_key) * query.shape[1] ** -0.5
-        weights = linear(tokens, directions).transpose(1, 2).softmax(-1)  # (B, heads, T)
-        read = torch.einsum("bhw,hdw->bhd", weights @ tokens, to_value) + value_bias
-        pooled = self.attention.out_proj(read.flatten(1))
+        scores = linear(tokens, directions).transpose(1, 2)[:, None]  # (B, 1, heads, T)
+        weights = (scores if biases is None else scores + biases[:, :, None]).softmax(-1)
+        mixed = torch.einsum("bkht,btw->bkhw", weights, tokens)
+        read = torch.einsum("bkhw,hdw->bkhd", mixed, to_value) + value_bias
+        pooled = self.attention.out_proj(read.flatten(2))
         return pooled + self.mlp(self.layernorm(pooled))
+
+    def contributions(self, tokens: Tensor, directions: Tensor) -> Tensor:
+        """How far reading each token would move the output along directions (B, K, W): (B, K, T).
+
+        The MLP is left out, which loses little and leaves a linear map of the directions.
+        """
+        to_value = self.attention.in_proj_weight.chunk(3)[2]
+        return directions @ self.attention.out_proj.weight @ to_value @ tokens.mT
 
 
 class ImageTower(nn.Module):
@@ -128,7 +142,13 @@ class ImageTower(nn.Module):
         return patches.contiguous() + self.embeddings.position_embedding.weight
 
     def pool(self, tokens: Tensor) -> Tensor:
-        return self.head(self.post_layernorm(tokens))
+        return self.head(self.post_layernorm(tokens))[:, 0]
+
+    def focus(self, tokens: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
+        tokens = self.post_layernorm(tokens)
+        maps = self.head.contributions(tokens, directions)
+        maps = layer_norm(maps, maps.shape[-1:], eps=1e-12)
+        return self.head(tokens, _FOCUS_STRENGTH * maps), maps
 
 
 class TextTower(nn.Module):

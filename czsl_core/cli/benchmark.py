@@ -35,8 +35,8 @@ class Options(DataOptions):
     out: Path
     """The folder for results.md, results.json and every run's checkpoint."""
     methods: tuple[str, ...] = (ZERO_SHOT, PROBE, "baseline", "cams", "cds")
-    """The methods to compare: any of zero-shot, few-shot, linear-probe, csp, baseline, cams and
-    cds, or a method that another package installs.
+    """The methods to compare: any of zero-shot, few-shot, linear-probe, field-queries, csp,
+    baseline, cams and cds, or a method that another package installs.
     """
     seeds: tuple[int, ...] = (0, 1, 2)
     """The random seeds. Each method is trained once with each seed."""
@@ -61,8 +61,8 @@ class Options(DataOptions):
     8) as well as on all the photos.
     """
     preset: str = "quick"
-    """The named set of training settings: quick, large or demo, or the papers' settings for
-    mit-states, ut-zappos or c-gqa.
+    """The named set of training settings: quick, large, demo or general, or the papers' settings
+    for mit-states, ut-zappos or c-gqa.
     """
     backbone: str | None = None
     """The backbone to use instead of the preset's."""

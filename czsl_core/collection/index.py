@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import math
 import os
 import time
 from collections import defaultdict
@@ -24,13 +25,14 @@ from czsl_core.models.model import FROZEN, Model, collect_embeddings
 from czsl_core.runtime import caches, progress
 from czsl_core.runtime.device import autocast, exclusive, pick_dtype
 from czsl_core.scoring.embedded_pairs import EmbeddedPairs
+from czsl_core.scoring.focus import OBJECTS_PER_PHOTO, describes_appearance
 from czsl_core.scoring.pair_grid import PairGrid
 from czsl_core.scoring.scorer import Scorer
 from czsl_core.tasks import task_of
 
 log = logging.getLogger(__name__)
 
-_FORMAT = 1
+_FORMAT = 2
 _MIN_PROBABILITY = 1e-30
 # Some disks keep times to two seconds, so a file this fresh could change again unnoticed.
 FRESH_SECONDS = 2
@@ -49,6 +51,9 @@ class Index:
     """log p(attribute | photo) for the model's own words (N, A). Zero-shot has none."""
     objects: Tensor
     """log p(object | photo), (N, O)."""
+    appearances: Tensor
+    """log p(attribute | object, photo), (N, K, attributes of appearance), for the K objects that
+    `likeliest_objects` gives. K is 0 for a model without object-focused scoring."""
     unreadable: dict[Path, str]
     """The photos that were left out, and why."""
 
@@ -74,7 +79,15 @@ class Encoder:
 
     def __init__(self, model: Model) -> None:
         self.model, own = model, model.method.vocabulary
-        self.widths = [model.backbone.embedding_width, len(own.attributes), len(own.objects)]
+        self._appearance = torch.from_numpy(describes_appearance(model, own.attributes))
+        focused = min(OBJECTS_PER_PHOTO, len(own.objects)) if model.has_focus else 0
+        self.appearance_shape = focused, int(self._appearance.sum())
+        self.widths = [
+            model.backbone.embedding_width,
+            len(own.attributes),
+            len(own.objects),
+            math.prod(self.appearance_shape),
+        ]
         digest = hashlib.sha256(f"{_FORMAT}:{model.backbone.cache_key}".encode())
         if model.trained:
             digest.update(model.record.to_json())  # It holds the weights' checksum.
@@ -93,11 +106,13 @@ class Encoder:
 
     @torch.no_grad()
     def __call__(self, pixels: Sequence[Tensor]) -> Tensor:
-        """Rows (B, D + A + O) in float16."""
+        """Rows (B, sum of the widths) in float16."""
         method, device = self.model.method, self.model.backbone.device
         with exclusive(device):
             with autocast(device, pick_dtype("auto", device)):
-                features = method.backbone.lower(torch.stack([*pixels]), {*method.reads, POOLED})
+                features = method.backbone.lower(
+                    torch.stack([*pixels]), {*self.model.reads, POOLED}
+                )
             features = {depth: values.float() for depth, values in features.items()}
             embeddings = collect_embeddings(method(features), features)
             columns = [embeddings[FROZEN]]
@@ -111,7 +126,11 @@ class Encoder:
         grid = pairs.new_zeros(len(pairs), len(own))
         grid[:, self._scorer.pairs.ids] = pairs
         grid = grid.unflatten(1, (len(own.attributes), len(own.objects)))
-        return [grid.sum(axis).clamp(min=_MIN_PROBABILITY).log() for axis in (2, 1)]
+        attributes, objects = (grid.sum(axis).clamp(min=_MIN_PROBABILITY).log() for axis in (2, 1))
+        likeliest = likeliest_objects(objects, self.appearance_shape[0])
+        joint = grid.take_along_dim(likeliest[:, None], 2).mT.clamp(min=_MIN_PROBABILITY)
+        given_object = joint.log().log_softmax(2)[..., self._appearance]
+        return [attributes, objects, given_object.flatten(1)]
 
     @cached_property
     def _scorer(self) -> Scorer:
@@ -120,6 +139,11 @@ class Encoder:
         grid = PairGrid(self.model, own)
         ids = np.flatnonzero(own.seen_mask | grid.needs_no_text_tower)
         return task_of(self.model).scorer(EmbeddedPairs(grid, ids))
+
+
+def likeliest_objects(objects: Tensor, count: int) -> Tensor:
+    """Each photo's best columns of `Index.objects`, the same before and after they are stored."""
+    return objects.half().argsort(dim=1, descending=True, stable=True)[:, :count]
 
 
 def list_folder(folder: str | Path) -> list[Path]:
@@ -162,8 +186,9 @@ def build_index(model: Model, photos: Sequence[Path]) -> Index:
         )
         rows = np.delete(rows, list(unreadable), axis=0)
     readable = [photo for row, photo in enumerate(photos) if row not in unreadable]
-    embeddings, attributes, objects = torch.from_numpy(rows).split(encoder.widths, 1)
-    return Index(model, readable, embeddings, attributes, objects, reasons)
+    embeddings, attributes, objects, flat = torch.from_numpy(rows).split(encoder.widths, 1)
+    appearances = flat.unflatten(1, encoder.appearance_shape)
+    return Index(model, readable, embeddings, attributes, objects, appearances, reasons)
 
 
 def content_hashes(photos: Sequence[Path]) -> list[str | OSError]:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -10,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
-from czsl_core.collection.index import Encoder, Index, build_index, list_folder
+from czsl_core.collection.index import Encoder, Index, build_index, likeliest_objects, list_folder
 from czsl_core.collection.query import Query, Spellings, parse_query
 from czsl_core.data.broad_words import broad_vocabulary, broad_words
 from czsl_core.data.images import PhotoSource
@@ -19,6 +20,7 @@ from czsl_core.errors import UserError
 from czsl_core.models.lookup import DEFAULT_MODEL, load_model
 from czsl_core.predictor import Predictor
 from czsl_core.runtime.device import exclusive
+from czsl_core.scoring.focus import describes_appearance
 from czsl_core.vocabulary import Pair, Vocabulary, clean_words
 
 if TYPE_CHECKING:
@@ -32,6 +34,7 @@ TRAINED_SHARE = 0.75
 """The trained model's share of a word's log-probability. The frozen backbone has the rest."""
 WITHIN_GROUP = 0.5
 """How far an attribute competes only in its own group, since a dented car may also be red."""
+_ROWS_SORTED_AT_ONCE = 2_048
 
 
 def search(
@@ -170,9 +173,32 @@ class Searcher:
         if not words:
             return phrase
         each = torch.stack([self._log_probability(role, word) for role, word in words])
+        for at, attribute in enumerate(query.attributes):
+            self._bind(each[at], attribute, query.object)
         is_learned = is_as_typed and all(word in self._learned(role)[0] for role, word in words)
         frozen_share = 1 - TRAINED_SHARE if is_learned else 1
         return each.mean(0).lerp(phrase, frozen_share / 3)
+
+    def _bind(self, of_attribute: Tensor, attribute: str, object_: str | None) -> None:
+        """Where the model focused on the object, put the attribute's log-probability for it."""
+        model, appearances = self.index.model, self.index.appearances
+        if not appearances.shape[1]:
+            return
+        own = model.method.vocabulary
+        stored = np.flatnonzero(describes_appearance(model, own.attributes))
+        if object_ not in own.object_index or own.attribute_index.get(attribute) not in stored:
+            return
+        rows, places = torch.where(self._likeliest_objects == own.object_index[object_])
+        found, column = appearances[rows, places].float(), own.attribute_index[attribute]
+        in_group = own.group_indices[stored] == own.group_indices[column]
+        within_group = found[:, stored.searchsorted(column)] - found[:, in_group].logsumexp(1)
+        of_attribute[rows] = within_group
+
+    @cached_property
+    def _likeliest_objects(self) -> Tensor:
+        count = self.index.appearances.shape[1]
+        parts = self.index.objects.split(_ROWS_SORTED_AT_ONCE)
+        return torch.cat([likeliest_objects(part, count).clone() for part in parts])
 
     def _log_probability(self, role: Role, word: str) -> Tensor:
         odds = self._log_odds(role, word)

@@ -25,6 +25,7 @@ from czsl_core.models.model import (
     TOWER,
     Embeddings,
     Model,
+    WithPatches,
     collect_embeddings,
     select_photos,
 )
@@ -52,7 +53,7 @@ def cached_activations(
 ) -> Activations:
     """What the model reads of these photos, or just their embeddings, with the cache filled."""
     method, paths = model.method, [photo.path for photo in photos]
-    reads = {POOLED} if only_frozen else {*method.reads, *([POOLED] if with_frozen else [])}
+    reads = {POOLED} if only_frozen else {*model.reads, *([POOLED] if with_frozen else [])}
     # A method that learns from the tokens of only a sample never caches more of them.
     is_too_large = reads != {POOLED} and 0 < method.token_photos < len(paths)
     activations = Activations.for_scoring(
@@ -84,7 +85,8 @@ def embed_photos(model: Model, activations: Activations) -> Embeddings:
             done += count
             advance(count)
     parts = processes.gather([own] if own else [])
-    return {name: torch.cat([part[name] for part in parts]).to(device) for name in parts[0]}
+    whole = {name: torch.cat([part[name] for part in parts]).to(device) for name in parts[0]}
+    return WithPatches(whole, activations.read)
 
 
 def check_world(world: World, choice: FilterChoice) -> None:

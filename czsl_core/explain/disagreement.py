@@ -5,6 +5,7 @@ from typing import Literal
 
 from czsl_core.methods import ZERO_SHOT
 from czsl_core.ranking import Ranking
+from czsl_core.scoring.focus import FOCUS
 from czsl_core.scoring.terms import ADDED_PHOTOS, DETECTOR
 from czsl_core.vocabulary import Pair
 
@@ -29,7 +30,7 @@ def margins(ranking: Ranking, column: int, other: int) -> dict[str, float]:
     if ZERO_SHOT not in found or not _differ_in_a_new_word(ranking, column, other):
         return found
     # Zero-shot's term has replaced what the earlier terms said of these two.
-    kept = {name: margin for name, margin in found.items() if name in (ADDED_PHOTOS, DETECTOR)}
+    kept = {n: margin for n, margin in found.items() if n in (FOCUS, ADDED_PHOTOS, DETECTOR)}
     return {ZERO_SHOT: sum(found.values()) - sum(kept.values())} | kept
 
 

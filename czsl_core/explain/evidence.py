@@ -4,6 +4,8 @@ Gradients are the usual tool, but a ViT parks the whole photo's content in a few
 tokens, and gradients point at those. Scored alone, such a token is one patch among many.
 """
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -65,7 +67,9 @@ def _learned_contrasts(predictor: Predictor, patches: Embeddings, pair: Pair) ->
     own = predictor.model.method.vocabulary
     competing_pairs = [(a, pair[1]) for a in own.attributes], [(pair[0], o) for o in own.objects]
     ids = np.unique(own.ids(competing_pairs[0] + competing_pairs[1]))
-    scorer = predictor.task.scorer(EmbeddedPairs(predictor.resolver.grid(own), ids))
+    # A single patch has nothing to focus on.
+    calibration = replace(predictor.model.record.calibration, focus_weight=0.0)
+    scorer = predictor.task.scorer(EmbeddedPairs(predictor.resolver.grid(own), ids), calibration)
     scores = scorer.score(patches).logits
 
     def mean(pairs: list[Pair]) -> Tensor:

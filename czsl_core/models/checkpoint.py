@@ -160,7 +160,7 @@ def build_model(
 def with_backbone(model: Model, backbone: Backbone) -> Model:
     """The same model on a copy of its backbone, such as one in another runtime."""
     if not model.trained:
-        return replace(Model.zero_shot(backbone), name=model.name)
+        return replace(model, method=Model.zero_shot(backbone).method)
     text = model.method.prompts.saved_text
     rebuilt = build_model(backbone, model.record, model.weights, text, model.statistics)
     return replace(model, method=rebuilt.method)

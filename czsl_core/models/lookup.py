@@ -64,6 +64,7 @@ def load_model(
     from czsl_core.models.model import Model
 
     if folder is None:
-        return Model.zero_shot(load_backbone(backbone or DEFAULT_BACKBONE, device, fast=fast))
+        frozen = load_backbone(backbone or DEFAULT_BACKBONE, device, fast=fast)
+        return Model.zero_shot(frozen).with_focus()
     loaded = load_checkpoint(folder, backbone=backbone, device=device, fast=fast)
     return loaded if Path(model).expanduser().is_dir() else replace(loaded, name=str(model))

@@ -1,9 +1,11 @@
 """A method with its record: what is evaluated, and what predicts."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from czsl_core.backbones.base import POOLED, Backbone, Features
@@ -21,6 +23,10 @@ Embeddings = dict[str, Tensor]
 TOWER, FROZEN = "tower", "frozen"
 ZERO_SHOT_PRIOR_WEIGHT = 1.5
 """The prior's weight beside zero-shot's logits, chosen on validation photos."""
+# Chosen on validation. A higher weight suits a small object that the user names, and a lower one
+# suits the photo's subject.
+_FOCUS_WEIGHT = 0.6
+_PHOTOS_FOCUSED_AT_ONCE = 16
 ATTRIBUTE_PRIOR, OBJECT_PRIOR = "prior.attributes", "prior.objects"
 """Among a general model's weights: log p(attribute | object), (A, O), and log p(object), (O,)."""
 
@@ -58,6 +64,16 @@ class Model:
     def trained(self) -> bool:
         return not isinstance(self.method, ZeroShot)
 
+    @property
+    def has_focus(self) -> bool:
+        """Whether its score has the object-focused term."""
+        return self.backbone.can_focus and self.record.calibration.focus_weight > 0
+
+    @property
+    def reads(self) -> set[int]:
+        """The frozen outputs that the method and the score need."""
+        return {*self.method.reads, *([self.backbone.depth] if self.has_focus else [])}
+
     @cached_property
     def broad_vocabulary(self) -> Vocabulary:
         """The built-in vocabulary, or the one of the stored prior. Added words come after it."""
@@ -77,6 +93,9 @@ class Model:
     def with_calibration(self, **changes: Any) -> "Model":
         return self.with_record(calibration=replace(self.record.calibration, **changes))
 
+    def with_focus(self) -> "Model":
+        return self.with_calibration(focus_weight=_FOCUS_WEIGHT * self.backbone.can_focus)
+
     def untrained(self, name: str = ZERO_SHOT) -> "Model":
         """Zero-shot on the same backbone, with the text that this checkpoint brought."""
         return replace(Model.zero_shot(self.backbone), name=name, method=self.frozen)
@@ -89,14 +108,40 @@ class Model:
         return frozen
 
 
-def collect_embeddings(encoding: Encoding, features: Features) -> Embeddings:
+class WithPatches(dict[str, Tensor]):
+    """Embeddings whose photos' patch tokens can be read too. Those are too large to hold."""
+
+    def __init__(
+        self, embeddings: Embeddings, read_tokens: Callable[[Sequence[int], int], Tensor]
+    ) -> None:
+        """`read_tokens` gives the tokens (B, T, W) of some rows after a number of blocks."""
+        super().__init__(embeddings)
+        self.read_tokens = read_tokens
+
+    def focused(self, backbone: Backbone, directions: Tensor) -> Tensor:
+        """Unit embeddings (B, K, D) of each photo's K objects, given by their text (B, K, D)."""
+        parts, every = [], range(len(directions))
+        for start in every[::_PHOTOS_FOCUSED_AT_ONCE]:
+            rows = slice(start, start + _PHOTOS_FOCUSED_AT_ONCE)
+            tokens = self.read_tokens(every[rows], backbone.depth)
+            parts.append(backbone.focus(tokens, directions[rows])[0])
+        return unit(torch.cat(parts))
+
+
+def collect_embeddings(encoding: Encoding, features: Features) -> WithPatches:
     frozen = {FROZEN: unit(features[POOLED])} if POOLED in features else {}
-    return encoding.branches | {TOWER: encoding.pooled} | frozen
+    embeddings = encoding.branches | {TOWER: encoding.pooled} | frozen
+    return WithPatches(embeddings, lambda rows, depth: features[depth][list(rows)])
 
 
 def select_photos(embeddings: Embeddings, rows: slice | list[int]) -> Embeddings:
     """The embeddings of some photos of a batch. If that is all of them, it is the same object."""
     every = range(len(embeddings[TOWER]))
-    if every[rows] == every if isinstance(rows, slice) else rows == [*every]:
+    chosen = every[rows] if isinstance(rows, slice) else rows
+    if len(chosen) == len(every) and list(chosen) == list(every):
         return embeddings
-    return {name: values[rows] for name, values in embeddings.items()}
+    selected = {name: values[rows] for name, values in embeddings.items()}
+    if not isinstance(embeddings, WithPatches):
+        return selected
+    read = embeddings.read_tokens
+    return WithPatches(selected, lambda own, depth: read([chosen[row] for row in own], depth))

@@ -92,6 +92,8 @@ class Calibration:
     zero_shot_weight: Share | None = None
     """If it is set, the model's words with no training photo keep zero-shot's probability, and
     zero-shot's logits have this weight among the other objects."""
+    focus_weight: Share = 0.0
+    """The weight of the object-focused embedding in choosing an object's colour or material."""
     min_object_margin: float = 0.0
     """The margin by which competing objects must stay within their allowances for `auto` to use the
     model's own vocabulary.

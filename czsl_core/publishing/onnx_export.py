@@ -78,7 +78,7 @@ def _answer(
     """One resized photo (S, S, 3) to the graph's outputs, by the steps of `Predictor.predict`."""
     backbone = method.backbone
     # Whatever the outputs do not depend on is left out of the graph.
-    features = backbone.lower(backbone.normalize(image[None]), {*method.reads, POOLED})
+    features = backbone.lower(backbone.normalize(image[None]), {*predictor.model.reads, POOLED})
     embeddings = collect_embeddings(method(features), features)
     decided = predictor.classifier.decide(embeddings, candidates, request)
     outputs = {"scores": decided.probabilities, "sure": decided.checks.is_confident}

@@ -25,9 +25,9 @@ _SHARPNESS = 40.0
 _OBJECT_POWER, _MIN_OBJECT_COUNT, _CLOTHING_SHARE = 1 / 3, 5, 0.02
 # A colour or a condition said of a person would be a judgement of their hair or body.
 _NEVER = -60.0
-# The training labels give a dish its plate's colour and a street its cars' colour, and give a zebra
-# a single colour.
-_UNDYED_KINDS, _TWO_TONED, _BORROWED_COLOUR = ("dish", "ingredient", "way"), ("zebra", "panda"), 3.0
+# Training labels state these poses so often that they would hide a bus's or a dog's colour. The
+# penalty, in logits, spares people, who are never given a colour.
+_USUAL_POSES, _USUAL_POSE_PENALTY = ("standing", "sitting", "parked"), 1.5
 
 
 def pair_prior(grid: PairGrid) -> Tensor:
@@ -45,11 +45,9 @@ def pair_prior(grid: PairGrid) -> Tensor:
 def general_prior(backbone: Backbone) -> dict[str, Tensor]:
     """The tensors that a new general model stores, so that it outlives the shipped lists."""
     broad, words = broad_vocabulary(), broad_words()
-    undyed = [word for kind in _UNDYED_KINDS for word in words.objects[kind]]
-    suited = suited_pairs().reshape(len(broad.attributes), -1)
-    is_odd = (np.isin(broad.objects, undyed) & ~suited) | np.isin(broad.objects, _TWO_TONED)
-    is_odd &= np.isin(broad.attributes, words.attributes["colour"])[:, None]
-    table = _broad_log_prior(backbone).cpu() - _BORROWED_COLOUR * torch.from_numpy(is_odd)
+    is_usual = np.isin(broad.attributes, _USUAL_POSES)[:, None]
+    is_usual = is_usual & ~np.isin(broad.objects, words.objects["person"])
+    table = _broad_log_prior(backbone).cpu() - _USUAL_POSE_PENALTY * torch.from_numpy(is_usual)
     return {ATTRIBUTE_PRIOR: table.log_softmax(0), OBJECT_PRIOR: _object_log_prior()}
 
 

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from czsl_core.methods import ZERO_SHOT
-from czsl_core.methods.prompts.terms import cosines
+from czsl_core.methods.prompts.terms import cosines, rows_of
 from czsl_core.models.adaptation import Adaptation
 from czsl_core.models.model import FROZEN, ZERO_SHOT_PRIOR_WEIGHT, Embeddings, Model
 from czsl_core.models.record import AddedPair
@@ -61,6 +61,12 @@ class ZeroShotLogits:
     def __call__(self, embeddings: Embeddings) -> Tensor:
         logits = self.model.backbone.logit_scale * cosines(embeddings[FROZEN], self._table())
         return logits if self._offset is None else logits + self._offset
+
+    def among(self, embeddings: Tensor, columns: Tensor) -> Tensor:
+        """The logits (..., M) of unit embeddings (..., D), each for its own pairs (..., M)."""
+        similarities = (rows_of(self._table(), columns) @ embeddings[..., None])[..., 0]
+        logits = self.model.backbone.logit_scale * similarities
+        return logits if self._offset is None else logits + self._offset[columns]
 
 
 class Offset:
@@ -131,7 +137,7 @@ class UntrainedWords:
 
     def __call__(self, logits: Tensor, embeddings: Embeddings) -> Tensor:
         shape = -1, len(self.attributes), len(self.objects)
-        trained = logits.view(shape).masked_fill(~self.attributes, ABSENT)
+        trained = logits.view(shape) + ABSENT * ~self.attributes
         zero_shot = self.zero_shot(embeddings).view(shape)
         untrained_objects = zero_shot.logsumexp(1)
         both = torch.lerp(trained.logsumexp(1), untrained_objects, self.zero_shot_weight)
@@ -141,9 +147,9 @@ class UntrainedWords:
 
 def _divide(trained: Tensor, zero_shot: Tensor, is_trained: Tensor) -> Tensor:
     """Log-probabilities along dimension 1."""
-    zero_shot = zero_shot.log_softmax(1)
-    share = zero_shot.masked_fill(~is_trained, ABSENT).logsumexp(1, keepdim=True)
-    among_trained = trained.masked_fill(~is_trained, ABSENT).log_softmax(1)
+    zero_shot, absent = zero_shot.log_softmax(1), ABSENT * ~is_trained
+    share = (zero_shot + absent).logsumexp(1, keepdim=True)
+    among_trained = (trained + absent).log_softmax(1)
     return torch.where(is_trained, share + among_trained, zero_shot)
 
 

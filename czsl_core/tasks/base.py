@@ -22,6 +22,7 @@ from czsl_core.older_formats.blends import blend_formula
 from czsl_core.scoring import terms
 from czsl_core.scoring.embedded_pairs import EmbeddedPairs
 from czsl_core.scoring.fields import FieldReader
+from czsl_core.scoring.focus import ObjectFocus
 from czsl_core.scoring.out_of_distribution import (
     CompetingObjects,
     InDistribution,
@@ -134,8 +135,8 @@ class Task(ABC):
         return self._scorer(pairs, calibration, self.log_prior(pairs.grid))
 
     def standard_scorer(self, pairs: EmbeddedPairs) -> Scorer:
-        """Leaves out the temperature, the bias and the prior, as the standard metrics require."""
-        fitted = pairs.model.record.calibration
+        """Leaves out the temperature, the bias, the prior and the focus, as the papers do."""
+        fitted = replace(pairs.model.record.calibration, focus_weight=0.0)
         neutral = replace(fitted, temperature=1.0, bias=0.0, new_pairs=BALANCED, headline_field="")
         return self._scorer(pairs, neutral, prior=None)
 
@@ -161,13 +162,19 @@ class Task(ABC):
             masks = map(pairs.tensor, trained_words)
             weight = calibration.zero_shot_weight or 0.0
             learned.append(terms.UntrainedWords(zero_shot, *masks, zero_shot_weight=weight))
+        focus_weight = calibration.focus_weight if pairs.model.has_focus else 0.0
+        if focus_weight and pairs.are_all_learned:
+            learned.append(ObjectFocus(zero_shot, focus_weight))
         if adaptation := pairs.model.record.adaptation:
             scale = pairs.model.record.calibration.temperature / calibration.temperature
             learned.append(terms.AdaptedPrior(pairs.grid, pairs.learned_ids, adaptation, scale))
         candidate_terms: list[terms.Term] = []
         if not pairs.are_all_learned:
             columns = None if pairs.tables is None else pairs.learned_columns
-            candidate_terms.append(terms.NewWords(pairs.zero_shot.with_prior(prior), columns))
+            of_candidates = pairs.zero_shot.with_prior(prior)
+            candidate_terms.append(terms.NewWords(of_candidates, columns))
+            if focus_weight:
+                candidate_terms.append(ObjectFocus(of_candidates, focus_weight))
         candidate_terms += terms.terms_of_added_photos(pairs.grid, pairs.ids)
         formula = Formula(
             1 / calibration.temperature,

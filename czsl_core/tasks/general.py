@@ -81,7 +81,8 @@ class General(Task):
         return PRIVATE_PHOTOS_PER_MEAN
 
     def after_fit(self, model: Model, embeddings: Tensor) -> Model:
-        return replace(model, weights=model.weights | as_stored(general_prior(model.backbone)))
+        weights = model.weights | as_stored(general_prior(model.backbone))
+        return replace(model, weights=weights).with_focus()
 
     def after_adding(self, model: Model, embeddings: Tensor) -> Model:
         return model

@@ -217,14 +217,15 @@ def test_a_fast_model_gives_the_same_answer_and_heatmap(trained, tiny_data, sett
 
 
 def test_a_batch_does_not_encode_again_what_a_photo_already_has(trained, tiny_data, monkeypatch):
-    method = czsl_core.load(trained("cams")).model.method
+    model = czsl_core.load(trained("cams")).model
+    method = model.method
     paths = [tiny_data.with_name(name) for name in ("blue-net-1.png", "red-ladder-0.png")]
     photos, batches, lower = list(map(Photo, paths)), [], method.backbone.lower
     photos[0].features(method.backbone, method.reads)
     monkeypatch.setitem(
         vars(method.backbone), "lower", lambda p, w: batches.append(len(p)) or lower(p, w)
     )
-    encode_together(photos, method)
+    encode_together(photos, model)
     assert batches == [1]
     for photo, path in zip(photos, paths, strict=True):
         assert_close(photo.encoding(method).branches, Photo(path).encoding(method).branches)

@@ -51,9 +51,9 @@ def test_a_cause_tells_a_branch_from_the_vocabulary_and_the_filter(registry, tin
         (
             ("suede", "boots ankle"),
             ("suede", "shoes flats"),
-            "suede ankle boots taken for suede flats",
+            "suede ankle boots predicted as suede flats",
         ),
-        (("red",), ("pink",), "red taken for pink"),
+        (("red",), ("pink",), "red predicted as pink"),
     ],
 )
 def test_a_confusion_of_pairs_or_of_one_fields_values_is_in_ordinary_english(truth, answer, said):

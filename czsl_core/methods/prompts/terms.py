@@ -95,6 +95,15 @@ def cosines(photos: Tensor, table: Table) -> Tensor:
     return result
 
 
+def rows_of(table: Table, rows: Tensor) -> Tensor:
+    """The unit embeddings (..., D) of some rows (...) of a table."""
+    if not isinstance(table, ComposedTable):
+        return table[rows].float()
+    lengths, count = table.terms.lengths.flatten(), len(table.terms.objects)
+    ids = torch.arange(len(lengths), device=rows.device)[table.ids][rows]
+    return table.terms.embed(ids // count, ids % count) / lengths[ids][..., None]
+
+
 def sample_pairs(
     vocabulary: Vocabulary, partners: int, among: NDArray[np.bool_] | None = None
 ) -> NDArray[np.int64]:

@@ -9,6 +9,7 @@ from czsl_core.methods import FEW_SHOT, ZERO_SHOT
 from czsl_core.prediction import PairScore
 from czsl_core.ranking import Ranking
 from czsl_core.scoring.field_terms import HEADLINE
+from czsl_core.scoring.focus import FOCUS
 from czsl_core.scoring.terms import ADAPTATION, ADDED_PHOTOS, BALANCE, DETECTOR, PRIOR
 from czsl_core.ui.components.answers import name_of, pair_of
 from czsl_core.ui.components.markup import card, join, note, tag
@@ -21,6 +22,7 @@ _TERMS = {
     BALANCE: "the bias between seen and unseen pairs",
     HEADLINE: "the first field, which names the pair",
     PRIOR: "how common each pair is in general",
+    FOCUS: "the colour, material or pattern that it sees on the object itself",
     ADAPTATION: "the frequency of each pair in the photos that the model was adapted to",
     ADDED_PHOTOS: "the similarity to the photos that were added",
     DETECTOR: "the detector’s name for the box",

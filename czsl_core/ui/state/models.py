@@ -140,7 +140,7 @@ class ModelRegistry:
 
     def _load_shared(self, name: str) -> Predictor:
         if name == ZERO_SHOT:
-            predictor = Predictor(Model.zero_shot(self.backbone))
+            predictor = Predictor(Model.zero_shot(self.backbone).with_focus())
         else:
             backbone = self._backbone if name == self.first else None
             predictor = czsl_core.load(self.folders[name], backbone=backbone, fast=self.fast)

@@ -86,7 +86,7 @@ class Photos:
         self, uploads: Sequence[Upload], predictor: Predictor, top_k: int, **options: Any
     ) -> Iterator[tuple[Upload, Photo | None, Prediction | UserError]]:
         """Each upload with its photo and its answer, or why it has none. None is remembered."""
-        with progress.stage("naming photos", len(uploads), "photo") as advance:
+        with progress.stage("predicting", len(uploads), "photo") as advance:
             advance(0)
             for start in range(0, len(uploads), _BATCH):
                 photos: dict[Upload, Photo] = {}

@@ -136,6 +136,11 @@ def _show(
             ("object", maps.pair[1], maps.object),
         )
     ]
+    notes = [note(heatmaps.EVIDENCE)]
+    if maps.focus is not None:
+        named = tag("b.object", object_name(maps.pair[1]))
+        evidence.append(figure(maps.focus, join(["Focus on ", named])))
+        notes.append(note(heatmaps.FOCUS))
 
     def field(name: str) -> Markup:
         said = answer.fields.get(name)
@@ -160,7 +165,7 @@ def _show(
             *_unseen_words(question, maps.pair, answer),
             tag(".figures.large", *evidence),
             _scale(),
-            note(heatmaps.EVIDENCE),
+            *notes,
         ),
         card(
             heading,

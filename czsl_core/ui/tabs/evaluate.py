@@ -217,7 +217,7 @@ def _details(name: str, report: Report) -> list[Markup | None]:
 
 def _confusion(confusion: Confusion) -> Markup:
     truth, answer = (" ".join(map(object_name, w)) for w in (confusion.truth, confusion.answer))
-    said = join([tag("b", truth), " taken for ", tag("b", answer)])
+    said = join([tag("b", truth), " predicted as ", tag("b", answer)])
     return tag(
         "figure",
         tag(

@@ -141,7 +141,7 @@ def review(collection: Collection, analysis: Analysis, place: Place) -> Markup:
     }
     straddling = sum(group.straddles_splits for group in found.duplicates)
     warning = (
-        f"The splits share {counted(straddling, 'group')} of near-duplicates, which flatters a "
+        f"The splits share {counted(straddling, 'group')} of near-duplicates, which inflates a "
         "model’s figures. Remove the labels of the copies, so that training leaves them out."
     )
     if place.section == "copies":
