@@ -22,7 +22,6 @@ from czsl_core.evaluation.scored import (
 from czsl_core.experiments.bootstrap import resampled_aucs
 from czsl_core.experiments.plan import Recipe, Row
 from czsl_core.experiments.results import Measurement, Results
-from czsl_core.experiments.tuning import tune_probe
 from czsl_core.methods.settings import LinearProbeSettings
 from czsl_core.models.adaptation import AdaptedTo
 from czsl_core.models.answers import Answer, FirstAnswers, Tally
@@ -32,6 +31,7 @@ from czsl_core.models.record import Figures
 from czsl_core.training.labels import with_shown_photos
 from czsl_core.training.run import Run
 from czsl_core.training.trainer import train
+from czsl_core.training.tuning import tune_probe
 
 
 def measure(recipe: Recipe, rows: Iterable[Row], dataset: Dataset, results: Results) -> None:

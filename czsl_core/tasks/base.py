@@ -10,7 +10,7 @@ from torch import Tensor
 
 from czsl_core.calibration.folds import Folds
 from czsl_core.data.broad_words import broad_vocabulary
-from czsl_core.data.dataset import SPLITS, Dataset, Sample
+from czsl_core.data.dataset import SPLITS, Dataset
 from czsl_core.methods.settings import Settings
 from czsl_core.metrics import World
 from czsl_core.models.answers import Answer, FirstAnswers
@@ -70,8 +70,8 @@ class Task(ABC):
         return Vocabulary.of(*dataset.words("train"), words.seen).with_groups(dataset.groups)
 
     @abstractmethod
-    def auto_methods(self, photos: Sequence[Sample], shared: dict) -> list[Settings]:
-        """What `--method auto` tries on these training photos, each with the shared settings."""
+    def auto_methods(self, dataset: Dataset, shared: dict) -> list[Settings]:
+        """What `--method auto` tries on this dataset, each with the shared settings."""
 
     def adjust(self, settings: Settings, dataset: Dataset) -> Settings:
         """The settings that a model of this task is trained with."""

@@ -12,7 +12,7 @@ from czsl_core.calibration.confidence import fit_confidence, fit_max_distances, 
 from czsl_core.calibration.fields import fit_field_thresholds
 from czsl_core.calibration.folds import Folds
 from czsl_core.calibration.probabilities import fit_branch_weights, fit_field_temperature
-from czsl_core.data.dataset import Dataset, Sample
+from czsl_core.data.dataset import Dataset
 from czsl_core.methods import FIELD_QUERIES
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import ClosedFormSettings, FieldQueriesSettings, Settings
@@ -51,7 +51,7 @@ class Fields(Task):
     )
     is_trained_beside_zero_shot = False
 
-    def auto_methods(self, photos: Sequence[Sample], shared: dict) -> list[Settings]:
+    def auto_methods(self, dataset: Dataset, shared: dict) -> list[Settings]:
         return [make_settings(FIELD_QUERIES, **shared)]
 
     def adjust(self, settings: Settings, dataset: Dataset) -> Settings:

@@ -1,7 +1,7 @@
 """What is in any photo, among the built-in vocabulary? Zero-shot has this task too."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,7 @@ from czsl_core.calibration.confidence import fit_confidence, fit_max_distances
 from czsl_core.calibration.folds import Folds
 from czsl_core.calibration.probabilities import fit_temperature
 from czsl_core.data.broad_words import broad_vocabulary, broad_words
-from czsl_core.data.dataset import Dataset, Sample
+from czsl_core.data.dataset import Dataset
 from czsl_core.data.wording import counted, some_of
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import Settings
@@ -68,7 +68,7 @@ class General(Task):
     def vocabulary(self, dataset: Dataset, settings: Settings) -> Vocabulary:
         return broad_vocabulary().with_seen(dataset.vocabulary.seen)
 
-    def auto_methods(self, photos: Sequence[Sample], shared: dict) -> list[Settings]:
+    def auto_methods(self, dataset: Dataset, shared: dict) -> list[Settings]:
         return [make_settings("cams", "general", **shared)]
 
     def initial_record(self, record: Record, dataset: Dataset) -> Record:

@@ -11,7 +11,7 @@ from czsl_core.calibration.filter_thresholds import fit_filter_thresholds
 from czsl_core.calibration.folds import Folds, predicts_unseen_pairs
 from czsl_core.calibration.probabilities import fit_bias, fit_branch_weights, fit_temperature
 from czsl_core.data.dataset import Dataset, Sample
-from czsl_core.methods import FEW_SHOT
+from czsl_core.methods import FEW_SHOT, PROBE
 from czsl_core.methods.presets import make_settings
 from czsl_core.methods.settings import ClosedFormSettings, Settings
 from czsl_core.models.model import Model
@@ -35,8 +35,12 @@ _CLOSED_FORM_UNSEEN_PAIRS, _NETWORK_UNSEEN_PAIRS = 5, 1
 class Pairs(Task):
     name = "pairs"
 
-    def auto_methods(self, photos: Sequence[Sample], shared: dict) -> list[Settings]:
-        methods = [make_settings(FEW_SHOT, **shared)]
+    def auto_methods(self, dataset: Dataset, shared: dict) -> list[Settings]:
+        methods, photos = [make_settings(FEW_SHOT, **shared)], dataset.photos("train")
+        # The probe is tuned on the validation split, and that is slow on a large vocabulary.
+        can_tune = dataset.split("val") and len(dataset.vocabulary) <= MAX_SAVED_PAIRS
+        if can_tune and len(photos) >= _MANY_PHOTOS:
+            methods.append(make_settings(PROBE, **shared))
         if _has_enough_data_for_cams(photos):
             methods.append(make_settings("cams", "large", **shared))
         return methods

@@ -32,7 +32,7 @@ def contenders(settings: Settings, dataset: Dataset) -> list[Settings]:
     if settings.method != AUTO:
         return [settings]
     shared = {name: getattr(settings, name) for name in _SHARED}
-    found = choose_task(dataset, settings).auto_methods(dataset.photos("train"), shared)
+    found = choose_task(dataset, settings).auto_methods(dataset, shared)
     if (asked := replace(settings, method=NETWORK)) != make_settings(NETWORK, **shared):
         return [*(each for each in found if each.method != NETWORK), asked]
     return found

@@ -13,7 +13,7 @@ from czsl_core.errors import UserError
 from czsl_core.evaluation.adapted import ready_to_adapt
 from czsl_core.evaluation.evaluator import Evaluator, cached_activations
 from czsl_core.methods import AUTO
-from czsl_core.methods.settings import Settings
+from czsl_core.methods.settings import LinearProbeSettings, Settings
 from czsl_core.models.model import Model
 from czsl_core.models.photo_log import PhotoLog
 from czsl_core.models.protocol import Protocol, choose_protocol
@@ -24,6 +24,7 @@ from czsl_core.training.cross_validation import cross_validate, with_figures
 from czsl_core.training.fitting import fit, model_vocabulary, untrained_model
 from czsl_core.training.labels import with_shown_photos
 from czsl_core.training.run import Run
+from czsl_core.training.tuning import TRIED, tune_probe
 from czsl_core.vocabulary import Pair
 
 log = logging.getLogger(__name__)
@@ -68,7 +69,7 @@ class NewModel:
             # All that the folds read of each photo is cached, so it passes through the tower once.
             photos = self.dataset.photos("train") + self.dataset.photos("val")
             cached_activations(last, photos, "photos", with_frozen=True)
-        models = [self._train_one(model, run) for model in self.untrained]
+        models = [self._train_one(self._tuned(model), run) for model in self.untrained]
         model = choose(models) if self.settings.method == AUTO else models[0]
         # Embedding all the pairs of a large grid can take hours, so that is left until it is asked.
         is_quick = PairGrid(model, model.method.vocabulary).needs_no_text_tower
@@ -86,6 +87,14 @@ class NewModel:
         check_words_fit(model, dataset.vocabulary)
         model.photos = PhotoLog.of(dataset)
         return model
+
+    def _tuned(self, untrained: Model) -> Model:
+        """A probe that the user named keeps the settings that it was given."""
+        settings = untrained.method.settings
+        if self.settings.method != AUTO or not isinstance(settings, LinearProbeSettings):
+            return untrained
+        worlds = self.task.worlds
+        return self._untrained(tune_probe(self.backbone, self.dataset, settings, TRIED, worlds))
 
     def _train_one(self, untrained: Model, run: Run) -> Model:
         settings, dataset = untrained.method.settings, self.dataset

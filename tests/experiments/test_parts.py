@@ -13,15 +13,15 @@ from czsl_core.experiments.measurement import with_few_photos
 from czsl_core.experiments.overrides import parse_overrides
 from czsl_core.experiments.plan import Plan
 from czsl_core.experiments.published import published
-from czsl_core.experiments.tuning import tune_probe
 from czsl_core.methods.presets import make_settings
 from czsl_core.metrics import evaluate_scores, find_finalists
 from czsl_core.models.model import TOWER, Model
+from czsl_core.training.tuning import tune_probe
 
 
 def test_the_probe_takes_the_settings_that_validate_best(tiny_dataset, monkeypatch):
     tried = {"inverse_penalty": (1e-4, 3.0, 100.0), "zero_shot_weight": (2.0, 0.25)}
-    monkeypatch.setattr("czsl_core.experiments.tuning._TRIED", tried)
+    monkeypatch.setattr("czsl_core.training.tuning._TRIED", tried)
     settings = make_settings(
         "linear-probe", backbone="tiny-siglip", precision="fp32", zero_shot_weight=7
     )

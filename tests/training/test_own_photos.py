@@ -23,6 +23,7 @@ from czsl_core.runtime import progress
 from czsl_core.tasks.folds import deal_folds
 from czsl_core.training.auto import contenders
 from czsl_core.training.run import Run
+from czsl_core.training.tuning import TRIED
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "format-1"
 TINY = {"backbone": "tiny-siglip", "precision": "fp32"}
@@ -243,6 +244,20 @@ def test_auto_tries_a_network_on_many_or_uneven_photos(counts, given, networks):
     samples = tuple(Sample(Path(f"{at}.png"), *pair, "train") for at, pair in enumerate(pairs))
     tried = contenders(make_settings("auto", **given), Dataset("shop", samples))
     assert [(each.method, each.preset) for each in tried] == [("few-shot", "quick"), *networks]
+
+
+def test_auto_tunes_a_probe_on_many_photos_with_a_validation_split(
+    tiny_data, tmp_path, monkeypatch
+):
+    assert (
+        "linear-probe" not in czsl_core.train(tiny_data, tmp_path / "few", **TINY).model.record.auto
+    )
+    monkeypatch.setattr("czsl_core.tasks.pairs._MANY_PHOTOS", 10)
+    monkeypatch.setattr("czsl_core.tasks.pairs._has_enough_data_for_cams", lambda _: False)
+    monkeypatch.setattr("czsl_core.training.new_model.choose", lambda models: models[-1])
+    monkeypatch.setitem(TRIED, "inverse_penalty", (1e-6, 7.0))
+    settings = czsl_core.train(tiny_data, tmp_path / "many", **TINY).model.record.settings
+    assert (settings.method, settings.inverse_penalty) == ("linear-probe", 7.0)
 
 
 def test_test_photos_change_nothing_of_the_model(shop, folder, photos, tmp_path):

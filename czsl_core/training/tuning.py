@@ -1,4 +1,4 @@
-"""Tuning the linear probe on validation photos, so that it is a fair baseline."""
+"""Tuning the linear probe on validation photos, for `--method auto` and for benchmarks."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -16,7 +16,7 @@ from czsl_core.training.labels import with_shown_photos
 from czsl_core.training.validation import measure, selection_score
 
 # Each starts with the default, which wins a tie.
-_TRIED = {
+TRIED = {
     "inverse_penalty": (100.0, 0.3, 1.0, 3.0, 10.0, 30.0, 300.0, 1000.0),
     "zero_shot_weight": (0.5, 0.0, 0.125, 0.25, 1.0, 2.0),
 }
@@ -39,7 +39,7 @@ def tune_probe(
     training, validation = Evaluator(model, dataset, "train"), Evaluator(model, dataset, "val")
     labels = [photo.pairs for photo in training.samples]
 
-    tried = {n: values if n in tuned else (getattr(settings, n),) for n, values in _TRIED.items()}
+    tried = {n: values if n in tuned else (getattr(settings, n),) for n, values in TRIED.items()}
     scores = {}
     for inverse_penalty in tried["inverse_penalty"]:
         probe.settings = replace(settings, inverse_penalty=inverse_penalty)
