@@ -28,6 +28,8 @@ _NEVER = -60.0
 # Training labels state these poses so often that they would hide a bus's or a dog's colour. The
 # penalty, in logits, spares people, who are never given a colour.
 _USUAL_POSES, _USUAL_POSE_PENALTY = ("standing", "sitting", "parked"), 1.5
+# "Sliced pizza" says more than "red pizza", even when the pizza is red.
+_FOOD_KINDS, _FOOD_COLOUR_PENALTY = ("dish", "ingredient"), 3.0
 
 
 def pair_prior(grid: PairGrid) -> Tensor:
@@ -47,7 +49,11 @@ def general_prior(backbone: Backbone) -> dict[str, Tensor]:
     broad, words = broad_vocabulary(), broad_words()
     is_usual = np.isin(broad.attributes, _USUAL_POSES)[:, None]
     is_usual = is_usual & ~np.isin(broad.objects, words.objects["person"])
-    table = _broad_log_prior(backbone).cpu() - _USUAL_POSE_PENALTY * torch.from_numpy(is_usual)
+    is_food = np.isin(broad.objects, [word for kind in _FOOD_KINDS for word in words.objects[kind]])
+    is_colour = np.isin(broad.attributes, words.attributes["colour"])[:, None]
+    is_food_colour = is_colour & is_food & ~suited_pairs().reshape(is_usual.shape)
+    penalties = _USUAL_POSE_PENALTY * is_usual + _FOOD_COLOUR_PENALTY * is_food_colour
+    table = _broad_log_prior(backbone).cpu() - torch.from_numpy(penalties).float()
     return {ATTRIBUTE_PRIOR: table.log_softmax(0), OBJECT_PRIOR: _object_log_prior()}
 
 
