@@ -83,9 +83,9 @@ def detect_with_each(models: dict[str, Predictor], photo: Photo) -> dict[str, li
 
 def best_in_group(model: Predictor, photo: Photo, pair: Pair) -> str:
     """The object's likeliest attribute among those of the label's group."""
-    ranking = model.rank(photo, vocabulary="broad", filter="none")
+    ranking = model.rank(photo, objects=[pair[1]])
     choices = broad_words().attributes[GROUP_OF[pair[0]]]
-    return choices[ranking.probabilities[WORDS.ids((a, pair[1]) for a in choices)].argmax()]
+    return choices[ranking.probabilities[[ranking.column((a, pair[1])) for a in choices]].argmax()]
 
 
 def tally_description(tallies: Tallies, model: str, answer: Prediction, labels: set[Pair]) -> None:
@@ -172,6 +172,8 @@ def garments(models: dict[str, Predictor], pictures: list) -> Tallies:
                 found.append(bool(here) and colour in said(here[0]))
                 ((_, answer),) = models[name].predict_many(half)
                 marked.append(colour in said(answer))
+            for is_right in found:
+                tallies.add("each garment's colour, detected", name, is_right)
             tallies.add("both colours, detected", name, all(found))
             tallies.add("both colours, marked", name, all(marked))
     return tallies
