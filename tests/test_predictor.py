@@ -39,7 +39,8 @@ def cams(trained):
 
 @pytest.fixture
 def zero_shot():
-    return czsl_core.load("zero-shot", backbone="tiny-siglip")
+    """The backbone's own scores, which a model uses for new words. They have no focus term."""
+    return Predictor(czsl_core.load("zero-shot", backbone="tiny-siglip").model.untrained())
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from czsl_core.data.broad_words import broad_vocabulary, broad_words
 from czsl_core.data.images import load_photo
 from czsl_core.errors import UserError
 from czsl_core.models.lookup import GENERAL_MODELS, SHIPPED, SHOE_MODELS, find_checkpoint
+from czsl_core.predictor import Predictor
 from czsl_core.publishing.onnx_export import export_onnx
 from czsl_core.runtime.paths import assets_dir
 
@@ -124,8 +125,9 @@ def test_each_of_two_objects_in_a_photo_gets_its_own_colour(side_by_side, name, 
 
 @pytest.mark.parametrize("colour", ["green", "red"])
 def test_a_search_reads_the_colour_from_the_object(cams, side_by_side, colour):
-    found = czsl_core.search(side_by_side, f"{colour} bus", model=cams)
-    assert found.image[0].endswith(f"{colour}-bus.png") and found.score[0] > 2 * found.score[1]
+    whole_photo = Predictor(cams.model.with_calibration(focus_weight=0.0))
+    best = [czsl_core.search(side_by_side, f"{colour} bus", model=m) for m in (cams, whole_photo)]
+    assert [each.image[0].endswith(f"{colour}-bus.png") for each in best] == [True, False]
 
 
 def test_a_word_with_no_training_photo_is_marked_new(cams):

@@ -75,12 +75,12 @@ def test_it_learns_its_photos_among_the_broad_words(general):
     assert model.predict(PHOTO, **typed).pairs[0].name == "blue vase"
 
 
-def test_its_prior_holds_back_a_colour_that_is_not_the_objects_own(general):
+def test_its_prior_holds_back_a_dishs_colour_and_the_commonest_poses(general):
     model, words = czsl_core.load(general).model, broad_words.broad_vocabulary()
     change = prior.log_prior(model, words) - prior.log_prior(model.untrained(), words)
-    odd = words.ids([("white", "pizza"), ("blue", "street"), ("black", "zebra")])
-    usual = words.ids([("white", "rice"), ("blue", "banana"), ("standing", "zebra")])
-    assert change.flatten()[odd].max() < -1 and change.flatten()[usual].min() > -0.01
+    dull = words.ids([("red", "pizza"), ("parked", "bus"), ("standing", "zebra")])
+    kept = words.ids([("white", "rice"), ("blue", "banana"), ("standing", "man"), ("red", "bus")])
+    assert change.flatten()[dull].max() < -1 and change.flatten()[kept].min() > -0.01
 
 
 def test_it_keeps_its_answers_as_does_one_with_added_photos(general, tmp_path, change_the_lists):
