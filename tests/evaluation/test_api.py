@@ -13,6 +13,7 @@ from czsl_core.data.loading import load_dataset
 from czsl_core.errors import UserError
 from czsl_core.evaluation import evaluator
 from czsl_core.models.record import checkpoint_files
+from czsl_core.predictor import Predictor
 from czsl_core.runtime import progress
 from czsl_core.training import trainer
 
@@ -127,7 +128,7 @@ def test_accuracy_is_how_often_predict_is_right(trained, frame, options):
 @pytest.mark.parametrize("options", [{}, {"filter": "known"}], ids=str)
 def test_zero_shot_has_one_count_which_is_among_the_models_candidates(trained, frame, options):
     model, test = czsl_core.load(trained("cds")), frame[frame.split == "test"]
-    zero_shot = czsl_core.load("zero-shot", backbone="tiny-siglip")
+    zero_shot = Predictor(model.model.untrained())
     scores = zero_shot.scores(test.image, vocabulary=model.model.method.vocabulary)
     named = scores[model.scores(test.image[:1], **options).columns].idxmax(axis=1).to_numpy()
     result = czsl_core.evaluate(model, frame, compare_with=["zero-shot"], **options)

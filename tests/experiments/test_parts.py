@@ -21,7 +21,7 @@ from czsl_core.training.tuning import tune_probe
 
 def test_the_probe_takes_the_settings_that_validate_best(tiny_dataset, monkeypatch):
     tried = {"inverse_penalty": (1e-4, 3.0, 100.0), "zero_shot_weight": (2.0, 0.25)}
-    monkeypatch.setattr("czsl_core.training.tuning._TRIED", tried)
+    monkeypatch.setattr("czsl_core.training.tuning.TRIED", tried)
     settings = make_settings(
         "linear-probe", backbone="tiny-siglip", precision="fp32", zero_shot_weight=7
     )
