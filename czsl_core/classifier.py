@@ -13,17 +13,13 @@ from czsl_core.scoring.candidates import Candidates, Request, Resolver
 from czsl_core.scoring.confidence import thresholds_for
 from czsl_core.scoring.decisions import Criteria, Decisions, decide
 from czsl_core.scoring.embedded_pairs import EmbeddedPairs
-from czsl_core.scoring.out_of_distribution import InDistribution, competing_objects
+from czsl_core.scoring.out_of_distribution import InDistribution
 from czsl_core.scoring.scorer import Scorer
 from czsl_core.scoring.shortlist import needs_shortlist, shortlist
 from czsl_core.scoring.terms import detector_term
+from czsl_core.scoring.typed_objects import shows_typed_object
 from czsl_core.tasks import task_of
 
-_TYPED_OBJECTS_MAY_TRAIL = 3.5
-"""The logits by which a near-synonym of a typed object may suit the photo better.
-
-Of three sets of real photos with their own objects typed, 94% or more of each stayed within this.
-"""
 # With the largest vocabulary that is allowed, this many photos have 16 million scores.
 _BATCH = 16
 
@@ -122,19 +118,12 @@ class Classifier:
         self, embeddings: Embeddings, candidates: Candidates, request: Request
     ) -> Criteria:
         grid, is_own = candidates.grid, candidates.vocabulary_name == "model"
-        fitted, tower = self.model.record.calibration, embeddings[TOWER]
+        fitted = self.model.record.calibration
         distribution = self.in_distribution(embeddings)
         is_in_vocabulary = torch.ones_like(distribution.as_seen_pair)
         if candidates.vocabulary_name == "typed" and request.among is None:
-            competing = competing_objects(self.model, grid.vocabulary.objects)
-            # If the model's object names mean nothing to the backbone, built-in objects score
-            # higher even on in-distribution photos.
-            margin = torch.where(
-                distribution.as_unseen_pair,
-                competing.margin(tower, fitted.object_allowances),
-                competing.margin(tower, {}),
-            )
-            is_in_vocabulary = margin >= -_TYPED_OBJECTS_MAY_TRAIL
+            objects = grid.vocabulary.objects
+            is_in_vocabulary = shows_typed_object(self.model, embeddings, objects, distribution)
         return Criteria(
             thresholds_for(grid.groups, fitted.thresholds if is_own else None, request.min_score),
             self._field_readers(grid, is_own_vocabulary=is_own).with_min_score(request.min_score),

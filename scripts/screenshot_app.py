@@ -2,7 +2,7 @@
 
     python scripts/screenshot_app.py ADDRESS [EXAMPLE]
 
-EXAMPLE is the title of an example photo. Its things are found, and the first is compared.
+EXAMPLE is the title of an example photo. Its objects are found, and the first is compared.
 """
 
 import shutil
@@ -12,7 +12,7 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 PICTURE = Path(__file__).parents[1] / "docs" / "images" / "app.png"
-address, example, *_ = *sys.argv[1:], "room"
+address, example, *_ = *sys.argv[1:], "temple"
 
 with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

@@ -12,7 +12,9 @@ from czsl_core.errors import UserError
 from czsl_core.models.lookup import GENERAL_MODELS, SHIPPED, SHOE_MODELS, find_checkpoint
 from czsl_core.predictor import Predictor
 from czsl_core.publishing.onnx_export import export_onnx
+from czsl_core.regions.detection import Detection
 from czsl_core.runtime.paths import assets_dir
+from czsl_core.scoring.confidence import OUTSIDE_THE_VOCABULARY
 
 pytestmark = pytest.mark.slow
 
@@ -128,6 +130,24 @@ def test_a_search_reads_the_colour_from_the_object(cams, side_by_side, colour):
     whole_photo = Predictor(cams.model.with_calibration(focus_weight=0.0))
     best = [czsl_core.search(side_by_side, f"{colour} bus", model=m) for m in (cams, whole_photo)]
     assert [each.image[0].endswith(f"{colour}-bus.png") for each in best] == [True, False]
+
+
+def test_a_small_typed_object_is_recognised_and_an_absent_one_is_not(cams):
+    room = cams.encode(EXAMPLES / "room.jpg")
+    assert cams.predict(room, objects="wine glass").doubt is None
+    assert cams.predict(room, objects="giraffe").doubt == OUTSIDE_THE_VOCABULARY
+
+
+def test_a_product_that_is_added_to_the_default_model_is_known_when_typed_or_detected(tmp_path):
+    (folder := tmp_path / "new" / "blue sku-114").mkdir(parents=True)
+    cap = load_photo(EXAMPLES / "blue-cap.png")
+    for angle in (-12, -6, 6, 12):
+        cap.rotate(angle, fillcolor="white").save(folder / f"{angle}.png")
+    model = czsl_core.train(folder.parent, tmp_path / "model", start_from="cams")
+    assert model.predict(cap, objects="sku-114").doubt != OUTSIDE_THE_VOCABULARY
+    assert model.predict(EXAMPLES / "cat.jpg", objects="sku-114").doubt == OUTSIDE_THE_VOCABULARY
+    (region,) = model.detect(cap, detector=lambda *_: [Detection((0, 0, *cap.size), "cap", 0.9)])
+    assert region.pairs[0].name == "blue sku-114"
 
 
 def test_a_word_with_no_training_photo_is_marked_new(cams):

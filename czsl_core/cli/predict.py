@@ -288,7 +288,8 @@ def _words(options: Options) -> dict:
 
 def _describe(prediction: Prediction, fields: list[str]) -> str:
     branches = list(dict.fromkeys(chain(*(pair.branches for pair in prediction.pairs))))
-    pairs = [["pair", "score %", "", *branches]] + [
+    headings = ["pair branch" if branch == "pair" else branch for branch in branches]
+    pairs = [["pair", "score %", "", *headings]] + [
         [
             pair.name,
             percent(pair.score),
@@ -303,7 +304,7 @@ def _describe(prediction: Prediction, fields: list[str]) -> str:
         among = f"a shortlist of {prediction.shortlist} from {among}"
     lines = [
         *aligned(pairs).splitlines(),
-        prediction.summary,
+        *([prediction.summary] if prediction.description else []),
         *(_field(name, prediction.fields[name]) for name in fields if name in prediction.fields),
         f"attributes: {_listed(prediction.attributes)}",
         f"objects: {_listed(prediction.objects)}",

@@ -10,7 +10,7 @@ from czsl_core.methods import ZERO_SHOT
 from czsl_core.methods.base import kind_of
 from czsl_core.models.model import TOWER, Embeddings, select_photos
 from czsl_core.scoring.embedded_pairs import EmbeddedPairs
-from czsl_core.scoring.terms import NewWords, Term
+from czsl_core.scoring.terms import ADDED_PHOTOS, NewWords, Term
 
 # Blocks of over 32 MB go back to the system when freed. Smaller ones pile up in the heap.
 _BLOCK_CELLS = 9_000_000
@@ -62,7 +62,9 @@ class Scorer:
         return Scores(logits, terms, self._branch_probabilities(branches, logits, embeddings))
 
     def with_term(self, term: Term) -> "Scorer":
-        terms = *self.formula.candidate_terms, term
+        """The terms of added photos stay last, so that an added product can still win."""
+        terms = (*self.formula.candidate_terms, term)
+        terms = tuple(sorted(terms, key=lambda each: each.name == ADDED_PHOTOS))
         return replace(self, formula=replace(self.formula, candidate_terms=terms))
 
     def in_blocks(self, embeddings: Embeddings) -> Iterator[Embeddings]:

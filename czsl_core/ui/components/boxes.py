@@ -23,7 +23,7 @@ def things(found: list[tuple[Mark, Prediction]]) -> tuple[Markup, Markup]:
     """A line to go under the photo, and the labelled boxes."""
     if not found:
         return note(_NOTHING_FOUND), Markup()
-    summary = note(f"Found {counted(len(found), 'object')}. Click one to ask about it.")
+    summary = note(f"Found {counted(len(found), 'object')}. Click a label to ask about it.")
     boxes = (_thing(mark, answer) for mark, answer in found)
     return summary, tag(".things", *boxes, role="group", aria_label="The objects in the photo")
 

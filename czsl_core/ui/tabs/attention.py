@@ -16,6 +16,7 @@ from czsl_core.errors import UserError
 from czsl_core.heatmaps import Maps
 from czsl_core.models.zips import zip_files
 from czsl_core.prediction import Prediction
+from czsl_core.scoring.confidence import OUTSIDE_THE_VOCABULARY
 from czsl_core.ui.components import answers
 from czsl_core.ui.components.events import html
 from czsl_core.ui.components.markup import (
@@ -38,6 +39,7 @@ OPACITY = 0.6
 _SIDE = 560
 _ALL_UNITS = "All"
 _BARELY_SEEN = 0.05
+_SPOT = "Every map has a brightest spot, so do not rely on this one."
 _GATE = (
     " A latent unit is a learned query that attends to the photo’s patches, and its gate sets how "
     "much of the result is kept."
@@ -77,12 +79,19 @@ def _maps(
                 raise UserError(f"A map explains one {kind} at a time: type one.")
     stored = {object_name(word): word for word in question.predictor.model.record.objects}
     pair[1] = stored.get(pair[1], pair[1])
+    if question.predictor.model.has_focus and object_ and object_.strip():
+        answer = question.rank(objects=[pair[1]], filter="none").top(1)
+        pair[0] = pair[0] if attribute and attribute.strip() else answer.pairs[0].attribute
     return _explain(question.predictor, question.photo, (pair[0], pair[1])), answer
 
 
 def _unseen_words(question: Question, pair: Pair, answer: Prediction) -> Iterator[Markup]:
     """A map has a brightest spot whatever the photo shows, so doubtful words get a warning."""
     predictor, best = question.predictor, answers.pair_of(answer.pairs[0])
+    if predictor.model.has_focus and answer.doubt == OUTSIDE_THE_VOCABULARY:
+        yield notice(
+            f"{predictor.name} does not see “{object_name(pair[1])}” here. {_SPOT}", "warning"
+        )
     for kind, word, rival in zip(("attributes", "objects"), pair, best, strict=True):
         if word in (rival, *(each.name for each in answer.description)):
             continue
@@ -91,8 +100,7 @@ def _unseen_words(question: Question, pair: Pair, answer: Prediction) -> Iterato
         if (score := next((s.score for s in scores if s.name == word), 1)) < _BARELY_SEEN:
             yield notice(
                 f"{predictor.name} does not see “{object_name(word)}” here: it gets "
-                f"{percent(score)} against “{object_name(rival)}”. Every map has a brightest "
-                "spot, so do not rely on this one.",
+                f"{percent(score)} against “{object_name(rival)}”. {_SPOT}",
                 "warning",
             )
 

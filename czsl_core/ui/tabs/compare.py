@@ -48,8 +48,8 @@ _NONE_JUDGED = "No model is judged, because none has the words of the true pair.
 _FIGURES_MEANING = (
     "All are percentages. Accuracy is how often the top-1 prediction was right, and is also given "
     "for pairs with training photos (seen) and without (unseen). AUC is the papers’ summary of "
-    "both, among the dataset’s pairs. Open AUC is the same among all pairs of its words. Only "
-    "figures from the same data can be compared."
+    "both, among the dataset’s pairs. Open AUC, where it was measured, is the same among all pairs "
+    "of its words. Only figures from the same data can be compared."
 )
 _TYPED_FOR = "(photo, box, text) => JSON.stringify({photo, box, text})"
 
