@@ -227,7 +227,7 @@ def test_a_batch_shows_progress_and_follows_the_model(page, registry, photo, hol
     open_tab(page, "Train")
     open_tab(page, "Predict")
     send_old = next_reply()
-    expect(results).to_contain_text("Naming photos: 2 of 2")
+    expect(results).to_contain_text("Predicting: 2 of 2")
     choose(page, "Model", "Baseline")
     send_old()
     send_new = next_reply(last=True)
