@@ -18,8 +18,8 @@ class Options:
     """Export a model as one ONNX file, which runs without czsl or torch."""
 
     model: str = DEFAULT_MODEL
-    """The model to export: zero-shot, baseline, cams, cds, shoes-baseline, shoes-cams, a checkpoint
-    folder or a Hub repo.
+    """The model to export: zero-shot, baseline, cams, cds, shoes-baseline, shoes-cams, shoes-cds,
+    a checkpoint folder or a Hub repo.
     """
     out: Path
     """The folder for model.onnx, labels.json and example.py."""

@@ -9,8 +9,8 @@ from czsl_core.models.lookup import DEFAULT_MODEL
 @dataclass(kw_only=True)
 class ModelOptions:
     model: str = DEFAULT_MODEL
-    """The model to use: zero-shot, baseline, cams, cds, shoes-baseline, shoes-cams, a checkpoint
-    folder or a Hub repo.
+    """The model to use: zero-shot, baseline, cams, cds, shoes-baseline, shoes-cams, shoes-cds,
+    a checkpoint folder or a Hub repo.
     """
     backbone: str | None = None
     """The backbone for zero-shot, or the path of a trained model's backbone on this machine."""

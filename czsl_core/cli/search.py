@@ -32,8 +32,8 @@ class Options:
     top_k: int | None = None
     """How many photos to list. By default 20, or all of them with --json."""
     model: str = DEFAULT_MODEL
-    """The model to use: zero-shot, baseline, cams, cds, shoes-baseline, shoes-cams, a checkpoint
-    folder or a Hub repo.
+    """The model to use: zero-shot, baseline, cams, cds, shoes-baseline, shoes-cams, shoes-cds,
+    a checkpoint folder or a Hub repo.
     """
     backbone: str | None = None
     """The backbone for zero-shot, or the path of a trained model's backbone on this machine."""

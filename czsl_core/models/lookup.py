@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 GENERAL_MODELS = ("baseline", "cams", "cds")
-SHOE_MODELS = ("shoes-baseline", "shoes-cams")
+SHOE_MODELS = ("shoes-baseline", "shoes-cams", "shoes-cds")
 SHIPPED = (*GENERAL_MODELS, *SHOE_MODELS)
 DEFAULT_MODEL = "cams"
 

@@ -29,6 +29,7 @@ _LABELS = {
     "baseline": "Baseline",
     "shoes-baseline": "Shoes baseline",
     "shoes-cams": "Shoes CAMS",
+    "shoes-cds": "Shoes CDS",
     "few-shot": "Few-shot",
     "linear-probe": "Linear probe",
     "field-queries": "Field queries",
