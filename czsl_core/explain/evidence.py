@@ -19,8 +19,8 @@ from czsl_core.models.model import TOWER, Embeddings, Model, collect_embeddings
 from czsl_core.photo import Photo
 from czsl_core.predictor import Predictor
 from czsl_core.scoring.embedded_pairs import EmbeddedPairs
-from czsl_core.scoring.pair_grid import primitive_tables
-from czsl_core.vocabulary import Pair
+from czsl_core.scoring.pair_grid import PairGrid, primitive_tables
+from czsl_core.vocabulary import Pair, Vocabulary
 
 _MIN_BLOCKS = 2
 _BLUR_PATCHES = 0.8
@@ -64,18 +64,16 @@ def _backbone_contrasts(model: Model, patches: Embeddings, pair: Pair) -> Tensor
 
 def _learned_contrasts(predictor: Predictor, patches: Embeddings, pair: Pair) -> Tensor:
     """How far the pair's score falls, on average, with another word in each place, (2, P)."""
-    own = predictor.model.method.vocabulary
-    competing_pairs = [(a, pair[1]) for a in own.attributes], [(pair[0], o) for o in own.objects]
-    ids = np.unique(own.ids(competing_pairs[0] + competing_pairs[1]))
+    model, own = predictor.model, predictor.model.method.vocabulary
     # A single patch has nothing to focus on.
-    calibration = replace(predictor.model.record.calibration, focus_weight=0.0)
-    scorer = predictor.task.scorer(EmbeddedPairs(predictor.resolver.grid(own), ids), calibration)
-    scores = scorer.score(patches).logits
-
-    def mean(pairs: list[Pair]) -> Tensor:
-        return scores[:, ids.searchsorted(own.ids(pairs))].mean(1)
-
-    return torch.stack([mean([pair]) - mean(others) for others in competing_pairs])
+    calibration, contrasts = replace(model.record.calibration, focus_weight=0.0), []
+    # One column and one row of the grid are scored, since all of it can take seconds.
+    for attributes, objects in ((own.attributes, pair[1:]), (pair[:1], own.objects)):
+        words = Vocabulary(attributes, objects).with_seen(own.seen)
+        pairs = EmbeddedPairs(PairGrid(model, words), np.arange(len(words)))
+        scores = predictor.task.scorer(pairs, calibration).score(patches).logits
+        contrasts.append(scores[:, int(words.ids([pair])[0])] - scores.mean(1))
+    return torch.stack(contrasts)
 
 
 def _above_background(grid: NDArray) -> NDArray:

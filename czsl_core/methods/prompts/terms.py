@@ -22,6 +22,8 @@ from czsl_core.vocabulary import Vocabulary
 
 RANK = 96
 _ROWS_AT_ONCE = 1_024
+# With fewer pairs than this, embedding them is quicker than scoring the whole grid.
+_FEW_PAIRS_PER_PHOTO = 64
 _STEPS, _RATE, _DECAY = 600, 0.02, 0.1
 
 
@@ -84,6 +86,8 @@ Table = Tensor | ComposedTable
 def cosines(photos: Tensor, table: Table) -> Tensor:
     """Unit embeddings (B, D) against each row of a table, (B, N)."""
     if isinstance(table, ComposedTable):
+        if isinstance(table.ids, Tensor) and len(table.ids) < _FEW_PAIRS_PER_PHOTO * len(photos):
+            return photos @ rows_of(table, torch.arange(len(table.ids), device=photos.device)).T
         return table.terms.cosines(photos)[:, table.ids]
     if table.dtype != torch.half:
         return photos @ table.T
