@@ -37,6 +37,7 @@ class PhotoEmbeddings(WithPatches):
         backbone = model.backbone
         super().__init__(embeddings, lambda _, depth: photo().features(backbone, [depth])[depth])
         self.model, self.photo, self.name, self._key = model, photo, name, key
+        self._focused: dict[str, Tensor] = {}
 
     @classmethod
     def of(cls, photo: Photo, model: Model, key: str | None = None) -> "PhotoEmbeddings":
@@ -56,13 +57,15 @@ class PhotoEmbeddings(WithPatches):
 
     def focused(self, backbone: Backbone, directions: Tensor) -> Tensor:
         """The result is cached, since it is a fiftieth of the size of the patch tokens."""
-        if self._key is None:
-            return super().focused(backbone, directions)
-        key = f"{self._key}:{hashlib.sha256(directions.cpu().numpy().tobytes()).hexdigest()}"
-        if (stored := _read(key, backbone)) is None:
-            stored = {_FOCUSED: super().focused(backbone, directions)}
-            _write(key, stored)
-        return stored[_FOCUSED]
+        digest = hashlib.sha256(directions.cpu().numpy().tobytes()).hexdigest()
+        if digest not in self._focused:
+            key = self._key and f"{self._key}:{digest}"
+            if not (stored := key and _read(key, backbone)):
+                stored = {_FOCUSED: super().focused(backbone, directions)}
+                if key:
+                    _write(key, stored)
+            self._focused[digest] = stored[_FOCUSED]
+        return self._focused[digest]
 
 
 class EmbeddingCache:

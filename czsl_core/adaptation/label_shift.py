@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # Its submodules load on first use, which spares a prediction their import.
 from numpy.typing import NDArray
-from scipy.optimize import brentq
-from scipy.special import softmax
 
 _ITERATIONS = 20
 _MIN_SHARPNESS = 0.05
@@ -26,7 +25,7 @@ class Posteriors:
     def shifted(self, offsets: NDArray, sharpness: float = 1.0) -> NDArray[np.float32]:
         """The probabilities (photos, K) once each class's offset is added to its logit."""
         logits = self.log_probabilities + offsets.astype(np.float32)[self.classes]
-        return softmax(sharpness * logits, axis=1)
+        return scipy.special.softmax(sharpness * logits, axis=1)
 
     def best_classes(self, offsets: NDArray) -> NDArray[np.int32]:
         return self.classes[np.arange(len(self)), self.shifted(offsets).argmax(1)]
@@ -67,4 +66,4 @@ def sharpness_that_keeps_confidence(posteriors: Posteriors, offsets: NDArray) ->
         return 1.0
     if rise(_MIN_SHARPNESS) >= 0:
         return _MIN_SHARPNESS
-    return float(brentq(rise, _MIN_SHARPNESS, 1.0, xtol=1e-4))
+    return float(scipy.optimize.brentq(rise, _MIN_SHARPNESS, 1.0, xtol=1e-4))

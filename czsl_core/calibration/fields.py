@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy  # Its submodules load on first use, which spares a prediction their import.
 from numpy.typing import NDArray
-from scipy.optimize import minimize
-from scipy.special import expit, log_expit
 
 from czsl_core.calibration.folds import Folds, with_inference_settings
 from czsl_core.models.field_figures import Judged, by_field
@@ -66,10 +65,15 @@ def _chances(scores: NDArray, right: NDArray) -> NDArray:
 
     def log_loss(weights: NDArray) -> float:
         fitted = features @ weights
-        return -float(targets @ log_expit(fitted) + (1 - targets) @ log_expit(-fitted))
+        return -float(
+            targets @ scipy.special.log_expit(fitted)
+            + (1 - targets) @ scipy.special.log_expit(-fitted)
+        )
 
     bounds = [(0, None), (0, None), (None, None)]
-    return expit(features @ minimize(log_loss, [1.0, 1.0, 0.0], bounds=bounds).x)
+    return scipy.special.expit(
+        features @ scipy.optimize.minimize(log_loss, [1.0, 1.0, 0.0], bounds=bounds).x
+    )
 
 
 def _other_value_threshold(judged: Sequence[Judged]) -> float:

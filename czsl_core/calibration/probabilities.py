@@ -4,10 +4,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+import scipy  # Its submodules load on first use, which spares a prediction their import.
 import torch
 from numpy.typing import NDArray
-from scipy.optimize import minimize, minimize_scalar
-from scipy.special import expit
 from torch.nn.functional import normalize
 
 from czsl_core.calibration.folds import Folds, with_calibration_of, with_inference_settings
@@ -61,7 +60,7 @@ def best_bias(gaps: NDArray, gains: NDArray, is_unseen: NDArray[np.bool_]) -> fl
     # Each photo's step is smoothed, as in a kernel estimate, so that a few cannot decide.
     width = max(0.5 * gaps.std() * len(gaps) ** -0.2, 1e-6)
     biases = np.linspace(np.quantile(gaps, 0.01), np.quantile(gaps, 0.99), 200)
-    return float(biases[(expit((biases[:, None] - gaps) / width) @ weights).argmax()])
+    return float(biases[(scipy.special.expit((biases[:, None] - gaps) / width) @ weights).argmax()])
 
 
 def fit_temperature(model: Model, folds: Folds) -> Model:
@@ -121,7 +120,9 @@ def _best_temperature(
             logits.append(torch.cat([scorer.score(block).logits for block in blocks]).cpu())
         return log_loss(logits) + change**2
 
-    change = minimize_scalar(penalised_loss, bounds=(-4, 4), options={"xatol": 0.02}).x
+    change = scipy.optimize.minimize_scalar(
+        penalised_loss, bounds=(-4, 4), options={"xatol": 0.02}
+    ).x
     return model.with_calibration(temperature=start.temperature * float(np.exp(change)))
 
 
@@ -155,7 +156,7 @@ def fit_branch_weights(model: Model, folds: Folds) -> Model:
         return loss.item(), torch.autograd.grad(loss, values)[0].numpy()
 
     count = len(names) + 1
-    found = minimize(log_loss, np.zeros(count), jac=True, bounds=[(-8, 8)] * count)
+    found = scipy.optimize.minimize(log_loss, np.zeros(count), jac=True, bounds=[(-8, 8)] * count)
     factors = dict(zip(names, np.exp(found.x).tolist(), strict=False))
     return model.with_calibration(branch_weights=factors)
 

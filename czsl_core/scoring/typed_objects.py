@@ -31,9 +31,11 @@ def shows_typed_object(
     if model.has_focus and len(objects) <= OBJECTS_PER_PHOTO:
         # A small object is hidden by the photo's subject until the model looks for it.
         assert isinstance(embeddings, WithPatches)
-        likeliest = (tower @ competing.listed.T).argmax(1, keepdim=True)
-        focused = embeddings.focused(model.backbone, object_directions(model, objects)[likeliest])
-        found = found | (competing.margin(focused[:, 0], {}) >= -_MAY_TRAIL_IN_FOCUS)
+        directions = object_directions(model, objects).expand(len(tower), -1, -1)
+        focused = embeddings.focused(model.backbone, directions)  # The score asks for these too.
+        likeliest = (tower @ competing.listed.T).argmax(1)
+        focused = focused.take_along_dim(likeliest[:, None, None], 1)[:, 0]
+        found = found | (competing.margin(focused, {}) >= -_MAY_TRAIL_IN_FOCUS)
     return found
 
 
