@@ -37,7 +37,8 @@ def at_step(step, action):
 
 
 def ctrl_c():
-    signal.raise_signal(signal.SIGINT)
+    """Do what Python does on Ctrl-C. The signal itself is ignored in a shell's background job."""
+    raise KeyboardInterrupt
 
 
 def assert_same_run(folder, unbroken):
