@@ -18,10 +18,14 @@ def add_lora(
 ) -> None:
     """Adapt each layer in the module that has one of these names. B starts at zero."""
     from peft import LoraConfig, inject_adapter_in_model
+    from peft.tuners.lora import LoraLayer
 
     alpha: Any = scale * rank  # peft declares an integer, and only divides it by the rank.
     config = LoraConfig(r=rank, lora_alpha=alpha, lora_dropout=dropout, target_modules=list(layers))
-    inject_adapter_in_model(config, module)
+    for layer in inject_adapter_in_model(config, module).modules():
+        if isinstance(layer, LoraLayer):
+            # peft would copy a half-precision input to float32, only for autocast to undo it.
+            layer.cast_input_dtype_enabled = False
 
 
 @torch.no_grad()

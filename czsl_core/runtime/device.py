@@ -3,10 +3,12 @@
 import logging
 import os
 import threading
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from czsl_core.errors import UserError
 
@@ -103,3 +105,11 @@ def set_random_state(device: torch.device, state: torch.Tensor) -> None:
 def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager:
     mixed = dtype != torch.float32
     return torch.autocast(device.type, dtype if mixed else None, enabled=mixed)
+
+
+@contextmanager
+def autocast_for_training(device: torch.device, dtype: torch.dtype) -> Iterator[None]:
+    """Avoids a CPU's fused attention in bfloat16, whose gradient is slower than the plain one."""
+    is_fused_slow = device.type == "cpu" and dtype == torch.bfloat16
+    with autocast(device, dtype), sdpa_kernel(SDPBackend.MATH) if is_fused_slow else nullcontext():
+        yield

@@ -19,7 +19,7 @@ from czsl_core.errors import UserError
 from czsl_core.methods.base import Method
 from czsl_core.methods.prompts import Kind
 from czsl_core.runtime import processes
-from czsl_core.runtime.device import autocast, random_state, set_random_state
+from czsl_core.runtime.device import autocast_for_training, random_state, set_random_state
 from czsl_core.runtime.tensor_files import read_checked, write_checked
 from czsl_core.training.labels import Labels
 from czsl_core.training.optimization import Optimization
@@ -94,7 +94,7 @@ class Loop:
             for views, share in step:
                 rows = [view.index for view in views]
                 inputs = drop_patches(next(features), method.backbone, settings.patch_dropout)
-                with autocast(self.device, self.dtype):
+                with autocast_for_training(self.device, self.dtype):
                     encoding = method(inputs)
                 targets = self.labels.targets([pairs[row] for row in rows], self.device)
                 # A method written for one pair a photo takes no masks.
@@ -125,7 +125,7 @@ class Loop:
     def _prompt_tables(self) -> dict[Kind, Tensor]:
         prompts = self.method.prompts
         prompts.draw_dropout()
-        with autocast(self.device, self.dtype):
+        with autocast_for_training(self.device, self.dtype):
             return {kind: prompts(kind, self.labels.items[kind]) for kind in self.method.kinds}
 
     def _batches(self, shuffle: np.random.Generator) -> list[list[View]]:

@@ -82,6 +82,17 @@ def test_mixed_precision_trains(loop, method, options, dtype):
     assert last < 0.8 * first
 
 
+def test_bfloat16_gives_lora_and_soft_prompts_the_gradients_of_float32(loop):
+    exact, rounded = (
+        gradients_of_an_epoch(loop("cams", dtype, batch_size=60, residual=False, **SOFT_LORA))[0]
+        for dtype in (torch.float32, torch.bfloat16)
+    )
+    for part in ("tower", "prompts"):
+        names = [name for name in exact if name.startswith(part)]
+        wanted, found = (torch.cat([g[name].flatten() for name in names]) for g in (exact, rounded))
+        assert (found - wanted).norm() < 0.1 * wanted.norm()
+
+
 def test_patch_dropout_keeps_the_class_token_and_the_same_patches_at_every_depth():
     numbered = torch.arange(17.0).expand(3, 17)[..., None]
     features = {2: numbered, 3: numbered + 100, POOLED: torch.ones(3, 48)}
