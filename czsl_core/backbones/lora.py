@@ -24,7 +24,7 @@ def add_lora(
     config = LoraConfig(r=rank, lora_alpha=alpha, lora_dropout=dropout, target_modules=list(layers))
     for layer in inject_adapter_in_model(config, module).modules():
         if isinstance(layer, LoraLayer):
-            # peft would copy a half-precision input to float32, only for autocast to undo it.
+            # peft would copy a half-precision input to float32, and autocast would cast it back.
             layer.cast_input_dtype_enabled = False
 
 

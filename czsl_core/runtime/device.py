@@ -109,7 +109,11 @@ def autocast(device: torch.device, dtype: torch.dtype) -> AbstractContextManager
 
 @contextmanager
 def autocast_for_training(device: torch.device, dtype: torch.dtype) -> Iterator[None]:
-    """Avoids a CPU's fused attention in bfloat16, whose gradient is slower than the plain one."""
+    """Autocast for a forward pass whose gradients will be computed.
+
+    In bfloat16 on a CPU, the fused attention kernel has a slower backward pass than the unfused
+    one, so the unfused kernel is used there.
+    """
     is_fused_slow = device.type == "cpu" and dtype == torch.bfloat16
     with autocast(device, dtype), sdpa_kernel(SDPBackend.MATH) if is_fused_slow else nullcontext():
         yield
